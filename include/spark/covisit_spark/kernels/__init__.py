@@ -1,0 +1,1 @@
+"""The maths: arrays in, arrays out. Nothing here imports Spark or Airflow."""

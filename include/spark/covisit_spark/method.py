@@ -1,0 +1,76 @@
+"""The settings that decide the lists, given the pairs and the catalogue."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from covisit_spark.options import Section, option
+
+Measure = Literal["jaccard", "probabilistic", "cosine", "conditional", "lift", "llr", "excess", "walk"]
+Fill = Literal["svd", "attributes", "popular"]
+
+
+@dataclass(frozen=True)
+class Svd(Section):
+    rank: int = option(64, "Singular vectors to keep; lowered to what the data has.", ge=1, le=2048)
+    rcond: float = option(1e-6, "Drop singular values under this share of the largest.", ge=0, le=1)
+    normalise: bool = option(True, "Divide each cell by √(L(u)·L(b)) first.")
+    passes: int = option(8, "Passes of subspace iteration.", ge=1, le=100)
+    mode: Literal["fill", "merge"] = option("fill", "Fill short lists, or rank in one list with Jaccard.")
+    search: int = option(50_000, "Most items scored to fill one list; up to this many the fill is exact.", ge=1)
+
+
+@dataclass(frozen=True)
+class Walk(Section):
+    damping: float = option(1.0, "A shared user counts 1 / L(u) to this power.", ge=0, le=2)
+    origin: float = option(0.5, "Divide by L(a) to this power.", ge=0, le=2)
+    popularity: float = option(0.5, "Divide by L(b) to this power (β).", ge=0, le=2)
+
+
+@dataclass(frozen=True)
+class Blend(Section):
+    weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0)
+    popularity: float = option(0.5, "Scale the projection from a to b by L(b) / L(a) to this power.", ge=-1, le=1)
+    taper: float = option(0.0, "Weigh each singular vector by its value to this power.", ge=0, le=8)
+
+
+@dataclass(frozen=True)
+class Band(Section):
+    column: str = option(about="A numeric catalogue column.")
+    within: float = option(about="The largest difference, as a share of the value of the item in hand.", ge=0)
+
+
+@dataclass(frozen=True)
+class Cap(Section):
+    column: str = option(about="A catalogue column.")
+    at_most: int = option(1, "The most items of one list that may share a value.", ge=1)
+
+
+@dataclass(frozen=True)
+class Method(Section):
+    measure: Measure = option("jaccard", "How a pair of items is scored.")
+    shrink: float = option(10.0, "Added to E by the probabilistic and excess measures.", ge=0)
+    pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0)
+    asymmetry: float = option(0.5, "The cosine divides by L(b) to this power and L(a) to the rest.", ge=0, le=1)
+    walk: Walk = option(Walk())
+    top_n: int = option(20, "The length of a published list.", ge=1, le=10_000)
+    neighbours: int | Literal["all"] = option(100, "Neighbours stored per item, or 'all'.")
+    min_co_count: int = option(1, "The fewest shared users that make a pair a candidate.", ge=1)
+    max_user_items: int | None = option(10_000, "A user with more items is a bot; null for no limit.", ge=1)
+    half_life_days: float | None = option(None, "An item of a user's history counts half after this long.", gt=0)
+    blend: Blend = option(Blend())
+    fill: tuple[Fill, ...] = option(("svd", "popular"), "What fills a short list, in order.")
+    svd: Svd = option(Svd())
+    same: tuple[str, ...] = option((), "Catalogue columns that a neighbour must share.")
+    attributes: tuple[str, ...] = option((), "Columns that the attributes fill compares; by default all but the name.")
+    block: tuple[str, ...] = option((), "Ids of items that are never recommended.")
+    band: Band | None = option(None, "Keep neighbours whose numeric attribute is near the item's own.")
+    cap: Cap | None = option(None, "Limit how many items of a list share an attribute value.")
+
+    @property
+    def method(self) -> "Method":
+        """These settings alone, without a subclass's, which a worker could not unpickle."""
+        return Method(**{field.name: getattr(self, field.name) for field in fields(Method)})
+
+    @property
+    def needs_expected(self) -> bool:
+        return self.measure in ("probabilistic", "excess")

@@ -1,0 +1,1 @@
+"""The HiveQL of the DAG."""

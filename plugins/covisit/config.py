@@ -1,0 +1,156 @@
+"""Settings from YAML files, `--set` flags and plain dictionaries."""
+
+import copy
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+from covisit_spark.inputs import Location
+
+ADAPTER = TypeAdapter(Settings)
+L = TypeVar("L", bound=Location)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves every scalar but null as text, for each setting to convert: YAML alone would read the id 007 as 7."""
+
+
+_TextLoader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def load(file: Path | None = None, overrides: Iterable[str] = (), database: str | None = None) -> Settings:
+    """Read a config file, then KEY=VALUE overrides. Paths in the file are relative to it."""
+    values = _read(file) if file else {}
+    if database:
+        values.setdefault("database", database)
+    changes = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise CovisitError(f"--set {override}: write it as KEY=VALUE, such as top_n=10")
+        changes[key.strip()] = _yaml(text, f"--set {override}")
+    return _anchored(parse(values, changes), file.resolve().parent if file else Path.cwd())
+
+
+def load_all(path: Path) -> dict[str, Settings]:
+    """The settings of each DAG, by DAG id: one for a file, one per file for a folder."""
+    if not path.is_dir():
+        return {"item_similarity": load(path)}
+    dags: dict[str, Settings] = {}
+    for file in sorted([*path.glob("*.yaml"), *path.glob("*.yml")]):
+        name = re.sub(r"[^a-z0-9_]", "_", file.stem.lower())
+        settings = load(file, database=f"covisit_{name}")
+        if f"item_similarity_{name}" in dags or any(other.database == settings.database for other in dags.values()):
+            raise CovisitError(f"{file} shares its name or database with another config. Give each its own.")
+        dags[f"item_similarity_{name}"] = settings
+    if not dags:
+        raise CovisitError(f"{path} holds no .yaml file. `covisit init` writes one.")
+    return dags
+
+
+def parse(values: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -> Settings:
+    """Validate nested values, with `changes` by dotted key laid over them."""
+    merged = copy.deepcopy(dict(values))
+    for key, value in (changes or {}).items():
+        _assign(merged, key, value)
+    try:
+        settings = ADAPTER.validate_python(merged)
+    except ValidationError as error:
+        raise CovisitError("Bad settings:\n" + "\n".join(f"  {_explain(e)}" for e in error.errors())) from None
+    sources = tuple(replace(s, name=s.name or f"source{n}") for n, s in enumerate(settings.sources, 1))
+    settings = replace(settings, sources=sources)
+    if conflicts := settings.conflicts():
+        raise CovisitError("Bad settings:\n" + "\n".join(f"  {conflict}" for conflict in conflicts))
+    return settings
+
+
+def dump(settings: Settings) -> dict[str, Any]:
+    """The settings as JSON values, which `parse` reads back."""
+    values: dict[str, Any] = ADAPTER.dump_python(settings, mode="json")
+    return values
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """The JSON schema of every setting, by dotted key."""
+    root = ADAPTER.json_schema()
+
+    def walk(section: dict[str, Any], prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        for name, schema in section["properties"].items():
+            options = [schema, schema.get("items", {}), *schema.get("anyOf", [])]
+            if reference := next((option["$ref"] for option in options if "$ref" in option), None):
+                yield from walk(root["$defs"][reference.rpartition("/")[2]], f"{prefix}{name}.")
+            else:
+                yield prefix + name, schema
+
+    return dict(walk(root, ""))
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        values = _yaml(file.read_bytes(), str(file)) or {}
+    except OSError as error:
+        raise CovisitError(f"Cannot read the config {file}: {error.strerror}. `covisit init` writes one.") from None
+    if not isinstance(values, dict):
+        raise CovisitError(f"{file} must hold settings as `key: value` lines.")
+    return values
+
+
+def _yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        raise CovisitError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _assign(values: Any, key: str, value: Any) -> None:
+    *sections, last = key.split(".")
+    try:
+        for section in sections:
+            if isinstance(values, list):
+                values = values[int(section)]
+            else:
+                values[section] = values.get(section) or {}
+                values = values[section]
+            if section == "conf":  # its keys hold dots of their own
+                last = key.partition(".conf.")[2]
+                break
+        values[last] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise CovisitError(f"{key} is not a setting. See docs/settings.md.") from None
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in error["loc"] if part != "int" and "[" not in str(part))
+    if error["type"] == "unexpected_keyword_argument":
+        near = difflib.get_close_matches(re.sub(r"\.\d+", "", key), schemas(), n=1)
+        return f"{key}: no such setting" + (f"; did you mean {near[0]}?" if near else "; see docs/settings.md")
+    if error["type"] == "tuple_type":
+        return f"{key}: give a list, such as [{error['input']}]"
+    if error["type"] == "missing":
+        return f"{key}: this is required"
+    return f"{key}: {error['msg'].replace('Input should', 'should')}, not {error['input']!r}"
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def absolute(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    def anchor(location: L) -> L:
+        return replace(location, path=absolute(location.path)) if location.path and location.is_local else location
+
+    catalogue, serving = settings.catalogue, settings.serving
+    if catalogue:
+        catalogue = replace(anchor(catalogue), sql=catalogue.sql and absolute(catalogue.sql))
+    serving = replace(serving, path=serving.path and absolute(serving.path))
+    return replace(settings, sources=tuple(map(anchor, settings.sources)), catalogue=catalogue, serving=serving)

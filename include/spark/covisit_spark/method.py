@@ -74,3 +74,12 @@ class Method(Section):
     @property
     def needs_expected(self) -> bool:
         return self.measure in ("probabilistic", "excess")
+
+    @property
+    def needs_svd(self) -> bool:
+        return "svd" in self.fill or self.svd.mode == "merge" or self.blend.weight > 0
+
+    @property
+    def kept(self) -> int | None:
+        """How many neighbours each item needs for both lists; None for all."""
+        return None if self.neighbours == "all" else max(self.neighbours, self.top_n)

@@ -1,0 +1,74 @@
+"""The items whose vectors score best for a basket, without scoring them all."""
+
+import numpy as np
+
+from covisit_spark.kernels.items import NULL
+from covisit_spark.kernels.jit import Array, helper, jit
+from covisit_spark.kernels.projection import LEAST, Lens, aim, clusters_of, dot, piece_of, rounding_error
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.rules import Baskets, Rules, suits
+from covisit_spark.kernels.sheet import Lists, finish, is_open, lists_of, new_sheet, propose, resume, rows_of
+from covisit_spark.kernels.space import Space
+from covisit_spark.kernels.top import clear, could_enter, drain, key_of, new_top, offer
+
+
+def search(baskets: Baskets, listed: Rows, space: Space, lens: Lens, rules: Rules, length: int, limit: int) -> Rows:
+    """`items` and `score` that bring each list up to `length`. Exact unless it takes scoring more than `limit`."""
+    if not len(space.members):
+        return Rows.empty(listed.count, "items", "score")
+    reaches = np.maximum.reduceat(lens.reach, space.cluster_starts[:-1])
+    return rows_of(_search(baskets, lists_of(listed), space, lens, reaches, rules, length, limit))
+
+
+@helper
+def _best_cosine(to_centre: float, spread: float, error: float) -> float:
+    """The most that a cluster's member can have with the query, by the triangle inequality for angles."""
+    near, wide = min(to_centre + error, 1.0), max(spread - error, -1.0)
+    if near >= wide:
+        return 1.0 + error
+    return float(near * wide + np.sqrt(max((1 - near * near) * (1 - wide * wide), 0.0)) + error)
+
+
+@jit
+def _search(
+    baskets: Baskets, listed: Lists, space: Space, lens: Lens, reaches: Array, rules: Rules, length: int, limit: int
+) -> tuple[Array, Array, Array]:
+    sheet, rank = new_sheet(baskets, length, rules), len(lens.gains)
+    query, direction, error = np.empty(rank, np.float64), np.empty(rank, np.float32), rounding_error(rank)
+    visited = np.zeros(len(space.pieces), np.int64)
+    queue, order = new_top(len(reaches), rules), np.empty(len(reaches), np.int32)
+    promise = np.empty(len(reaches), np.float64)
+    for row in range(len(baskets.group)):
+        resume(sheet, baskets, row, listed, rules)
+        # A user's history lies in one piece. Only a basket made by hand has more.
+        for a in baskets.items[baskets.starts[row] : baskets.starts[row + 1]]:
+            piece = piece_of(space, a)
+            if piece == NULL or visited[piece] == row + 1:
+                continue
+            visited[piece] = row + 1
+            size = aim(space, lens, baskets, row, piece, query)
+            if size == 0:
+                continue
+            for k in range(rank):
+                direction[k] = query[k] / size
+            first, stop = clusters_of(space, baskets.group[row], piece)
+            clear(queue, stop - first)
+            for cluster in range(first, stop):
+                cosine = float(dot(space.centres, cluster, direction))
+                promise[cluster] = size * reaches[cluster] * _best_cosine(cosine, space.spreads[cluster], error)
+                if promise[cluster] > LEAST:
+                    offer(queue, key_of(cosine * reaches[cluster], cluster), NULL)
+            scored = 0
+            for cluster in order[: drain(queue, order, sheet.starts[0])]:
+                if scored >= limit or not could_enter(sheet.top, promise[cluster]):
+                    continue
+                scored += space.cluster_starts[cluster + 1] - space.cluster_starts[cluster]
+                for member in range(space.cluster_starts[cluster], space.cluster_starts[cluster + 1]):
+                    most = (dot(space.units, member, direction) + error) * size * lens.reach[member]
+                    if most > LEAST and could_enter(sheet.top, most):
+                        b = space.members[member]
+                        score = lens.target[b] * dot(space.vectors, b, query)
+                        if score > LEAST and is_open(sheet, row, b) and suits(rules, baskets, row, b):
+                            propose(sheet, rules, b, score, b)
+        finish(sheet, row)
+    return sheet.starts, sheet.items, sheet.scores

@@ -1,0 +1,57 @@
+"""score(u,b): the sum of b's scores among the neighbours of u's items."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covisit_spark.kernels.jit import Array, allocator, helper, jit
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.rules import Baskets, Rules
+from covisit_spark.kernels.sheet import Lists, begin, finish, is_open, lists_of, new_sheet, propose, rows_of
+from covisit_spark.kernels.top import could_enter
+
+
+class Votes(NamedTuple):
+    totals: Array  # per item; the reader zeroes them again
+    rows: Array  # per item: 1 + the last row that reached it
+    reached: Array  # the items that the current row reached
+
+
+def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) -> Rows:
+    return rows_of(_most_voted(baskets, lists_of(neighbours), neighbours.columns["score"], rules, length))
+
+
+@allocator
+def new_votes(size: int) -> Votes:
+    return Votes(np.zeros(size, np.float64), np.zeros(size, np.int32), np.empty(size + 1, np.int32))
+
+
+@helper
+def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Array) -> int:
+    """Add up one basket's votes. Returns how many items got any."""
+    count = np.uint64(0)
+    for held in range(baskets.starts[row], baskets.starts[row + 1]):
+        a, weight = baskets.items[held], baskets.weights[held]
+        if a < len(neighbours.starts) - 1:
+            for pair in range(np.uint64(neighbours.starts[a]), np.uint64(neighbours.starts[a + 1])):
+                b = np.uint32(neighbours.items[pair])
+                votes.totals[b] += weight * scores[pair]
+                votes.reached[count] = b  # it stays only if b is new: a branch here would often be mispredicted
+                count += np.uint64(votes.rows[b] != row + 1)
+                votes.rows[b] = row + 1
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@jit
+def _most_voted(
+    baskets: Baskets, neighbours: Lists, scores: Array, rules: Rules, length: int
+) -> tuple[Array, Array, Array]:
+    sheet, votes = new_sheet(baskets, length, rules), new_votes(len(rules.group))
+    for row in range(len(baskets.group)):
+        begin(sheet, baskets, row)
+        for b in votes.reached[: cast(votes, baskets, row, neighbours, scores)]:
+            if could_enter(sheet.top, votes.totals[b]) and is_open(sheet, row, b):
+                propose(sheet, rules, b, votes.totals[b], b)
+            votes.totals[b] = 0.0
+        finish(sheet, row)
+    return sheet.starts, sheet.items, sheet.scores

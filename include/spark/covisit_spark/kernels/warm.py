@@ -1,0 +1,36 @@
+"""`python -m covisit_spark.kernels.warm` compiles every kernel into the cache, in the order that a build needs them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from covisit_spark.kernels.count import count
+from covisit_spark.kernels.expected import expected
+from covisit_spark.kernels.items import describe
+from covisit_spark.kernels.pieces import pieces
+from covisit_spark.kernels.recommend import recommend
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.similar import neighbours, similar_lists
+from covisit_spark.kernels.space import build_space
+from covisit_spark.kernels.svd import Multiplier, decompose
+from covisit_spark.method import Blend, Method
+
+
+def warm() -> None:
+    method = Method(same=("city",), fill=("svd", "attributes", "popular"))
+    table = pa.table({"users": [1, 1, 2, 0], "eligible": [True] * 4, "attribute.city": ["x"] * 4})
+    items, wanted = describe(table, method), np.arange(4, dtype=np.int32)
+    histories = Rows(np.array([0, 2, 4]), {"items": np.array([0, 2, 1, 2], np.int32)})
+    pairs = count(histories, wanted, items, method)
+    expected(pairs.with_constants(fi=1), pairs.with_constants(fu=1, users=1), 1.0)
+    values, vectors = decompose(Multiplier(histories, items.users, method), items.users, method)
+    space = build_space(values, vectors, pieces(histories, items.active), items, method)
+    stored = neighbours(wanted, pairs, items, space, method, histories.count)
+    similar_lists(wanted, stored, items, space, method)
+    recommend(histories, stored, items, space, method)
+    recommend(histories, stored, items, space, replace(method, blend=Blend(weight=1.0)))
+
+
+if __name__ == "__main__":
+    warm()

@@ -1,0 +1,323 @@
+"""The method, written out literally and slowly. It shares no code with the product.
+
+    truth = Reference(pairs, catalogue, {"measure": "probabilistic", "svd": {"rank": 2}})
+    assert_same(rows, truth.similar_items())
+
+`pairs` holds (user, item) or (user, item, weight); `catalogue` holds dicts of `item_id`, optionally `eligible`, and
+attributes. Lists are tuples in the order of the published columns.
+"""
+
+import math
+from collections import Counter
+from fractions import Fraction
+from functools import cache, cached_property
+
+import numpy as np
+
+DEFAULTS = {
+    "measure": "jaccard",
+    "shrink": 10,
+    "pi": None,
+    "asymmetry": 0.5,
+    "walk": {"damping": 1, "origin": 0.5, "popularity": 0.5},
+    "top_n": 20,
+    "neighbours": 100,
+    "min_co_count": 1,
+    "max_user_items": 10_000,
+    "blend": {"weight": 0, "popularity": 0.5, "taper": 0},
+    "fill": ["svd", "popular"],
+    "svd": {"rank": 64, "rcond": 1e-6, "normalise": True, "passes": 8, "mode": "fill"},
+    "same": [],
+    "attributes": [],
+    "block": [],
+    "band": None,
+    "cap": None,
+}
+
+
+def assert_same(rows, expected):
+    """Equal lists, with floats compared to 1e-6. `rows` may be a frame with the published columns."""
+    rows = list(rows.itertuples(index=False, name=None)) if hasattr(rows, "itertuples") else list(rows)
+    for row, truth in zip(rows, expected, strict=False):
+        for got, want in zip(row, truth, strict=True):
+            close = isinstance(want, float) and math.isclose(got, want, rel_tol=1e-6, abs_tol=1e-9)
+            assert close or got == want, f"{row} should be {truth}"
+    assert len(rows) == len(expected), f"{len(rows)} rows should be {len(expected)}"
+
+
+def rounded(score):
+    return float(np.float32(score))
+
+
+def log_likelihood(k11, k12, k21, k22):
+    total = k11 + k12 + k21 + k22
+    cells = [(k11, k12, k21), (k12, k11, k22), (k21, k22, k11), (k22, k21, k12)]
+    return 2 * sum(k * math.log(k * total / ((k + beside) * (k + under))) for k, beside, under in cells if k)
+
+
+class Reference:
+    def __init__(self, pairs, catalogue=None, settings=None):
+        self.s = dict(DEFAULTS)
+        for key, value in (settings or {}).items():
+            self.s[key] = {**DEFAULTS[key], **value} if isinstance(DEFAULTS.get(key), dict) else value
+        histories = {}
+        for user, item, *weight in pairs:
+            if user not in (None, "") and item not in (None, ""):
+                history = histories.setdefault(str(user), {})
+                history[str(item)] = max(history.get(str(item), 0), *weight or [1])
+        limit = self.s["max_user_items"] or math.inf
+        self.histories = {user: history for user, history in sorted(histories.items()) if len(history) <= limit}
+        self.users_of = {}
+        for user, history in self.histories.items():
+            for item in history:
+                self.users_of.setdefault(item, set()).add(user)
+        self.items = sorted(self.users_of, key=self.tie)
+        self.U, self.A, self.V = len(self.histories), len(self.items), sum(map(len, self.histories.values()))
+        derived = self.V / (self.U * self.A - self.V) if self.V < self.U * self.A else 0.0
+        self.pi = derived if self.s["pi"] is None else self.s["pi"]
+        self.catalogue = None if catalogue is None else self._merged(catalogue)
+        self.everything = sorted({*self.items, *(self.catalogue or ())})
+        self.neighbours = cache(self.neighbours)
+
+    @staticmethod
+    def _merged(rows):
+        def attributes(row):
+            return {k: None if v is None else str(v) for k, v in row.items() if k not in ("item_id", "eligible")}
+
+        def preference(row):
+            return not row.get("eligible", True), [(v is not None, v or "") for v in attributes(row).values()]
+
+        merged = {}
+        for row in sorted(rows, key=preference):
+            if row["item_id"] not in (None, ""):
+                merged.setdefault(str(row["item_id"]), (bool(row.get("eligible", True)), attributes(row)))
+        return merged
+
+    # Quantities
+
+    def L(self, item):
+        return len(self.users_of.get(item, ()))
+
+    def tie(self, item):
+        return self.L(item), item  # code points order as UTF-8 bytes do
+
+    def shared(self, a, b):
+        return self.users_of.get(a, set()) & self.users_of.get(b, set())
+
+    def co(self, a, b):
+        return len(self.shared(a, b))
+
+    def fu(self, user):
+        return (self.A - len(self.histories[user])) / len(self.histories[user])
+
+    def fi(self, item):
+        return (self.U - self.L(item)) / self.L(item)
+
+    def expected(self, a, b):
+        return math.fsum(1 / (1 + self.pi * self.fu(user) * self.fi(b)) for user in self.users_of[a])
+
+    def jaccard(self, a, b):
+        return self.co(a, b) / len(self.users_of[a] | self.users_of[b])
+
+    def sim(self, a, b):
+        return self.co(a, b) / self.expected(a, b)
+
+    def measure(self, a, b):
+        s, co, la, lb = self.s, self.co(a, b), self.L(a), self.L(b)
+        match s["measure"]:
+            case "jaccard":
+                return self.jaccard(a, b)
+            case "probabilistic":
+                return co / (self.expected(a, b) + s["shrink"])
+            case "excess":
+                return (co - self.expected(a, b)) / math.sqrt(self.expected(a, b) + s["shrink"])
+            case "cosine":
+                return co / (la ** (1 - s["asymmetry"]) * lb ** s["asymmetry"])
+            case "conditional":
+                return co / la
+            case "lift":
+                return co * self.U / (la * lb)
+            case "llr":
+                sign = 1 if co * self.U >= la * lb else -1
+                return sign * log_likelihood(co, la - co, lb - co, self.U - la - lb + co)
+            case "walk":
+                steps = math.fsum(len(self.histories[user]) ** -s["walk"]["damping"] for user in self.shared(a, b))
+                return steps / la ** s["walk"]["origin"] / lb ** s["walk"]["popularity"]
+
+    # The SVD
+
+    @cached_property
+    def factors(self):
+        """The singular values, and each item's vector: from a dense SVD where the iteration would span everything."""
+        svd = self.s["svd"]
+        matrix = np.array([[float(item in history) for item in self.items] for history in self.histories.values()])
+        if svd["normalise"]:
+            matrix /= np.sqrt(np.outer(matrix.sum(axis=1), matrix.sum(axis=0)))
+        if svd["rank"] + 10 >= self.A:
+            _, values, rows = np.linalg.svd(matrix, full_matrices=False)
+            vectors = rows.T
+        else:
+            product = np.random.default_rng(0).standard_normal((self.A, svd["rank"] + 10))
+            for _ in range(svd["passes"]):
+                product = matrix.T @ (matrix @ np.linalg.qr(product)[0])
+            vectors, squares, _ = np.linalg.svd(product, full_matrices=False)
+            values = np.sqrt(squares)
+        rank = min(svd["rank"], sum(values >= svd["rcond"] * values[0]))
+        while 0 < rank < len(values) and values[rank - 1] - values[rank] <= 1e-6 * values[0]:
+            rank -= 1
+        vectors = [vector * (np.linalg.norm(vector) >= 1e-6) for vector in vectors[:, :rank]]
+        return values[:rank], dict(zip(self.items, vectors, strict=True))
+
+    @cached_property
+    def piece(self):
+        piece = {item: frozenset([item]) for item in self.items}
+        for history in self.histories.values():
+            joined = frozenset().union(*(piece[item] for item in history))
+            piece.update(dict.fromkeys(joined, joined))
+        return piece
+
+    def connected(self, a, b):
+        return b in self.piece.get(a, ())
+
+    def product(self, a, b):
+        return float(self.factors[1][a] @ self.factors[1][b]) if self.connected(a, b) else 0.0
+
+    def svd(self, a, b):
+        return self.product(a, b) and self.product(a, b) / math.sqrt(self.product(a, a) * self.product(b, b))
+
+    def blended(self, a, b):
+        (values, vectors), blend = self.factors, self.s["blend"]
+        gains = np.array([(value / values[0]) ** blend["taper"] for value in values])
+        projection = float(np.sum(gains * vectors[a] * vectors[b]))
+        return blend["weight"] * projection * (self.L(b) / self.L(a)) ** blend["popularity"]
+
+    # Rules
+
+    def attribute(self, item, column):
+        return self.catalogue[item][1][column] if item in self.catalogue else None
+
+    def eligible(self, item):
+        listed = self.catalogue is None or (item in self.catalogue and self.catalogue[item][0])
+        return listed and item not in self.s["block"]
+
+    def group(self, item):
+        values = tuple(self.attribute(item, column) for column in self.s["same"])
+        return None if None in values else values
+
+    def near(self, a, b):
+        band = self.s["band"]
+        x, y = self.attribute(a, band["column"]), self.attribute(b, band["column"])
+        return bool(x and y) and abs(Fraction(y) - Fraction(x)) <= Fraction(str(band["within"])) * abs(Fraction(x))
+
+    def allowed(self, basket):
+        """What a basket may be offered. For one item, these are the rules for its neighbours."""
+        groups = Counter(group for group in map(self.group, basket) if group is not None)
+        main = min(groups, key=lambda group: (-groups[group], group), default=None) if self.s["same"] else ()
+        return [
+            b
+            for b in self.everything
+            if b not in basket and self.eligible(b) and main is not None and self.group(b) == main
+            if not self.s["band"] or any(self.near(a, b) for a in basket)
+        ]
+
+    def extend(self, listed, scores, source, length, tie=None):
+        """Add the best of `scores` to `listed`, a dict of (score, source) by item."""
+        cap = self.s["cap"]
+        for b in sorted(scores, key=lambda b: (-rounded(scores[b]), (tie or self.tie)(b))):
+            value = self.attribute(b, cap["column"]) if cap else None
+            alike = [item for item in listed if value is not None and self.attribute(item, cap["column"]) == value]
+            if b not in listed and len(listed) < length and not (alike and len(alike) >= cap.get("at_most", 1)):
+                listed[b] = (scores[b], source)
+        return listed
+
+    def fill(self, listed, allowed, svd, attributes):
+        for kind in self.s["fill"]:
+            score = {"svd": svd, "attributes": attributes, "popular": lambda b: float(self.L(b))}[kind]
+            scores = {b: score(b) for b in allowed if score(b) > 1e-6}
+            self.extend(listed, scores, kind, self.s["top_n"], None if kind == "svd" else lambda b: (-self.L(b), b))
+        return listed
+
+    # Lists
+
+    def neighbours(self, a):
+        """Every neighbour of a, best first, as (score, source) by item."""
+        allowed = self.allowed([a])
+        scores = {b: self.measure(a, b) for b in allowed if self.co(a, b) >= self.s["min_co_count"]}
+        if self.s["svd"]["mode"] == "merge":
+            scores |= {b: self.svd(a, b) for b in allowed if not self.co(a, b) and self.svd(a, b) > 1e-6}
+        ranked = self.extend({}, scores, None, math.inf)
+        return {b: (scores[b], self.s["measure"] if self.co(a, b) else "svd") for b in ranked}
+
+    def stored(self, a):
+        return dict(list(self.neighbours(a).items())[: None if self.s["neighbours"] == "all" else self.s["neighbours"]])
+
+    def matched(self, a, b):
+        if self.L(a):
+            return 0.0
+        columns = self.s["attributes"] or [c for c in self.catalogue[a][1] if c not in ["name", *self.s["same"]]]
+        same = [c for c in columns if self.attribute(a, c) is not None and self.attribute(a, c) == self.attribute(b, c)]
+        return len(same) / max(len(columns), 1)
+
+    def similar(self, a):
+        listed = dict(list(self.neighbours(a).items())[: self.s["top_n"]])
+        measured = set(listed)
+        self.fill(listed, self.allowed([a]), lambda b: self.svd(a, b), lambda b: self.matched(a, b))
+        return [
+            (rank, b, rounded(score), source, self.co(a, b) if b in measured else 0)
+            for rank, (b, (score, source)) in enumerate(listed.items(), 1)
+        ]
+
+    def recommend(self, basket):
+        """(rank, item_id, score, source, because_id) for a list of items, or a dict of their weights."""
+        weights = basket if isinstance(basket, dict) else dict.fromkeys(basket, 1)
+        history = sorted(weights, key=self.tie)
+        stored, allowed = {a: self.stored(a) for a in history}, self.allowed(history)
+        blends = self.s["blend"]["weight"] > 0
+
+        def votes(b):
+            return {a: weights[a] * stored[a][b][0] for a in history if b in stored[a]}
+
+        def projected(b, term):
+            return {a: weights[a] * term(a, b) for a in history if self.connected(a, b)}
+
+        def parts(b):
+            return (
+                {a: part + votes(b).get(a, 0) for a, part in projected(b, self.blended).items()} if blends else votes(b)
+            )
+
+        def top(parts):
+            return min(parts, key=lambda a: (-rounded(parts[a]), self.tie(a)))
+
+        def explained(b, source):
+            if source:
+                return source, top(projected(b, self.product)) if source == "svd" else None
+            because = top(parts(b))
+            measured = b in stored[because] and self.co(because, b) if self.s["svd"]["mode"] == "merge" else votes(b)
+            return self.s["measure"] if measured else "svd", because
+
+        scores = {b: sum(parts(b).values()) for b in self.items if b not in weights}
+        scores = {b: score for b, score in scores.items() if votes(b) or (b in allowed and score > 1e-6)}
+        listed = self.extend({}, scores, None, self.s["top_n"])
+        self.fill(listed, allowed, lambda b: sum(projected(b, self.product).values()), lambda b: 0.0)
+        return [
+            (rank, b, rounded(score), *explained(b, source))
+            for rank, (b, (score, source)) in enumerate(listed.items(), 1)
+        ]
+
+    def similar_items(self):
+        """(item_id, rank, similar_id, score, source, co_count), by id and rank."""
+        return [(a, *row) for a in self.everything for row in self.similar(a)]
+
+    def user_recommendations(self):
+        """(user_id, rank, item_id, score, source, because_id), by id and rank."""
+        return [(user, *row) for user, history in self.histories.items() for row in self.recommend(history)]
+
+    def pairs(self):
+        """(item_a, item_b, co, expected, sim, jaccard) for every co-visited pair, by ids."""
+        ids = sorted(self.items)
+        return [
+            (a, b, self.co(a, b), self.expected(a, b), self.sim(a, b), self.jaccard(a, b))
+            for a in ids
+            for b in ids
+            if a != b and self.co(a, b)
+        ]

@@ -27,6 +27,8 @@ class Location(Section):
     path: str | None = option(None, "A file or folder: local, or a URI that Spark reads.")
     format: FileFormat | None = option(None, "The files' format, where their names do not say.")
     encoding: str = option("utf-8", "The encoding of text files.")
+    sheet: str | None = option(None, "The sheet of an xlsx file, where several could be meant.")
+    trim: bool = option(False, "Remove spaces around the ids of local files.")
 
     @property
     def is_local(self) -> bool:
@@ -38,7 +40,7 @@ class Source(Location):
     name: str | None = option(None, "What messages and tables call this source.", pattern=r"^\w+$")
     user: str | None = option(None, "The user: a column or an SQL expression.")
     item: str | None = option(None, "The item: a column or an SQL expression.")
-    time: str | None = option(None, "The event's time: a column or an SQL expression.")
+    time: str | None = option(None, "The event's time: a column, an SQL expression, or none.")
     time_format: str | None = option(None, "How a local file spells times, such as %d/%m/%Y %H:%M.")
     where: str | None = option(None, "An SQL condition that rows must meet.")
     partition: Partition | None = option(None, "Dates the events and limits what is read.")

@@ -1,0 +1,1 @@
+"""A synthetic property portal: its logs, its catalogue and the config that maps them."""

@@ -1,0 +1,85 @@
+"""Which files a path stands for, and what kind each is."""
+
+import gzip
+import io
+import os
+from pathlib import Path
+from urllib.parse import unquote
+
+from covisit_spark.errors import CovisitError
+from covisit_spark.inputs import FileFormat, Location
+
+EXTENSIONS: dict[str, FileFormat] = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".orc": "orc",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+}
+UNREADABLE = (".xls", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst", ".snappy", ".avro", ".feather")
+HIDDEN = ("_", ".", "~$")  # markers such as _SUCCESS, checksums, and the locks of open workbooks
+
+
+def list_files(root: Path) -> list[Path]:
+    """The file itself, or a folder's files at any depth. Files of no bytes hold no rows and are passed over."""
+    if not root.exists():
+        raise CovisitError(f"{root} does not exist. Check the path.")
+    if not root.is_dir():
+        if not root.is_file():
+            raise CovisitError(f"{root} is a pipe or device, which can be read only once. Save it to a file first.")
+        return [root] if root.stat().st_size else []
+
+    def refuse(error: OSError) -> None:
+        raise CovisitError(f"Cannot list {error.filename}: {error.strerror}.")
+
+    files: list[Path] = []
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
+        files += [Path(folder, name) for name in names if not name.startswith(HIDDEN)]
+    return sorted(file for file in files if not file.exists() or file.stat().st_size)
+
+
+def folder_values(root: Path, file: Path) -> dict[str, str]:
+    """The columns that folders such as dt=20240101 give a file."""
+    parts = (part.partition("=") for part in file.relative_to(root.parent).parts[:-1])
+    return {key: unquote(value) for key, equals, value in parts if key and equals}
+
+
+def format_of(file: Path, location: Location) -> FileFormat:
+    """The stated format, else the extension's, else the content's: Hive's files have no extension."""
+    extension = Path(file.name.lower().removesuffix(".gz")).suffix
+    if stated := location.format or EXTENSIONS.get(extension):
+        return stated
+    if extension in UNREADABLE:
+        raise CovisitError(f"{file}: {extension} files cannot be read. Unpack it, or save it as CSV, xlsx or Parquet.")
+    with file.open("rb") as raw:
+        raw.seek(max(0, file.stat().st_size - 4))
+        tail = raw.read()
+    with _open_bytes(file) as stream:
+        head = stream.read(5)
+    if head.startswith(b"PAR1") and tail == b"PAR1":
+        return "parquet"
+    if head.startswith(b"ORC") and tail.startswith(b"ORC"):
+        return "orc"
+    return "jsonl" if head.startswith(b'{"') else "tsv"
+
+
+def open_text(file: Path, encoding: str) -> io.TextIOWrapper:
+    """The file's text, without a byte-order mark and with every line end as \\n."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise CovisitError(f"--encoding {encoding} is unknown. Use a name such as utf-8, cp1252 or gb18030.") from None
+    is_utf8 = encoding.lower().replace("_", "-") in ("utf-8", "utf8")
+    return io.TextIOWrapper(_open_bytes(file), "utf-8-sig" if is_utf8 else encoding)
+
+
+def _open_bytes(file: Path) -> io.BufferedReader | gzip.GzipFile:
+    with file.open("rb") as raw:
+        is_gzip = raw.read(2) == b"\x1f\x8b"
+    return gzip.open(file) if is_gzip else file.open("rb")

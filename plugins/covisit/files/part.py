@@ -1,0 +1,90 @@
+"""What the readers of all formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.files.header import Rows, usual_width
+from covisit.files.names import distinct
+
+BATCH_ROWS = 250_000
+Dropped = Counter[str]
+
+
+class Part(ABC):
+    """One file, opened far enough to know its columns."""
+
+    file: Path
+    form: str  # how it is read, in words
+    columns: list[str]
+    has_header = True
+    is_text = False  # every cell is text, whatever it stands for
+    is_padded = False  # spaces around cells belong to the layout
+
+    @abstractmethod
+    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+        """These columns, a batch at a time, with each row that is left out counted by reason."""
+
+    def schema(self) -> pa.Schema:
+        """The columns' own types."""
+        return pa.schema([(column, pa.string()) for column in self.columns])
+
+    def read_typed(self, ids: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+        """Every column in the type that `schema` gives, save that `ids` may come as text."""
+        return self.read(self.columns, dropped)
+
+
+class Grid(Part):
+    """A file of rows of text cells, with or without a header."""
+
+    is_text = True
+
+    def set_header(self, sample: Rows, header: int | None) -> None:
+        self.has_header = header is not None
+        self.header = [] if header is None else [cell.strip() for cell in sample[header]]
+        self.rows_above = header or 0
+        width = usual_width(sample if header is None else sample[header + 1 :])
+        if header is not None and any(cell.strip() for row in sample[header:] for cell in row[len(self.header) :]):
+            # Cells beyond the header may be halves of values that hold the separator, and must not shift the rest.
+            width = 0
+        self.columns = distinct([*self.header, *[""] * (width - len(self.header))])
+
+    @abstractmethod
+    def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
+        """The rows below the header, with null for an empty cell."""
+
+    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+        dropped["above_header"] += self.rows_above
+        for table in self.cells(dropped):
+            table = _without(table, [""] * table.num_columns, "empty_row", dropped)
+            if self.header:
+                table = _without(table, self.header, "repeated_header", dropped)
+            yield table.select(columns)
+
+    def table_of(self, rows: Iterable[list[str]], dropped: Dropped) -> pa.Table:
+        """Rows of any length as a table: short ones end in empty cells, and long ones cannot be trusted."""
+        width = len(self.columns)
+        kept = []
+        for row in rows:
+            if len(row) == width:
+                kept.append(row)
+            elif any(cell.strip() for cell in row[width:]):
+                dropped["too_many_fields"] += 1
+            else:
+                kept.append((row + [""] * width)[:width])
+        return pa.table([pa.array([row[n] or None for row in kept], pa.string()) for n in range(width)], self.columns)
+
+
+def _without(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped) -> pa.Table:
+    """Leave out the rows that hold just these cells."""
+    same = pa.scalar(True)
+    for column, cell in zip(table.columns, cells, strict=False):
+        same = pc.and_(same, pc.equal(pc.utf8_trim_whitespace(column).fill_null(""), cell))
+        if not pc.any(same).as_py():
+            return table
+    dropped[reason] += pc.sum(same).as_py()
+    return table.filter(pc.invert(same))

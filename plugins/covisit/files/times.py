@@ -1,0 +1,168 @@
+"""Times as instants, however a file spells them."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import reduce
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit_spark.errors import CovisitError
+
+INSTANT = pa.timestamp("us", "UTC")
+LOCAL = pa.timestamp("us")
+FORMAT_OPTION = "--time-format (the source's `time_format`)"
+EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+
+# Two-digit years come first, and years in front last, since %Y also takes "24" for the year 24.
+DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+PLAIN_DATES = (
+    *("%d.%m.%y", "%d.%m.%Y", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%d/%b/%Y", "%a, %d %b %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"),
+)
+CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
+EITHER_ORDER = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d"
+# Numbers are told apart by size: (from, below, microseconds in the unit). Each range spans 1973 to 2200 or more.
+EPOCHS = ((1e8, 1e11, 1e6), (1e11, 1e14, 1e3), (1e14, 1e17, 1.0), (1e17, 1e20, 1e-3))
+COMPACT = ((19e6, 22e6, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, "%Y%m%d%H%M%S"))
+SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
+
+
+class TimeReader:
+    """Converts one source's times, batch by batch. A value that is no time becomes null."""
+
+    def __init__(self, timezone: str, stated: str | None, batches: Iterable[pa.ChunkedArray], where: str) -> None:
+        """`batches` are read only as far as it takes to tell days from months."""
+        self.timezone, self.stated = timezone, stated
+        self.dates = (*(() if stated else _order(batches, where)), *PLAIN_DATES)
+        self.formats: list[str] = []
+
+    def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        kind = values.type
+        if pa.types.is_timestamp(kind) and kind.tz:
+            times = values.cast(INSTANT, safe=False)
+        elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            times = self._localised(values.cast(LOCAL, safe=False))
+        elif self.stated:
+            times = self._as_stated(as_text(values), self.stated)
+        elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
+            times = self._from_numbers(values.cast(pa.float64(), safe=False))
+        else:
+            times = self._from_text(as_text(values))
+        return pc.if_else(pc.and_(pc.greater_equal(times, EARLIEST), pc.less(times, LATEST)), times, None)
+
+    def _localised(self, times: pa.ChunkedArray) -> pa.ChunkedArray:
+        if self.timezone != "UTC":
+            times = pc.assume_timezone(times, self.timezone, ambiguous="earliest", nonexistent="latest")
+        return times.cast(INSTANT)
+
+    def _as_stated(self, text: pa.ChunkedArray, spelling: str) -> pa.ChunkedArray:
+        if spelling == "%s":
+            return _query(text, "try(to_timestamp(v::DOUBLE))").cast(INSTANT)
+        try:
+            return self._parsed(text, [spelling])
+        except duckdb.Error:
+            raise CovisitError(f"{FORMAT_OPTION}: {spelling!r} is no format. Write one like %d/%m/%Y %H:%M.") from None
+
+    def _parsed(self, text: pa.ChunkedArray, formats: Sequence[str]) -> pa.ChunkedArray:
+        times = _query(text, "try_strptime(v, ?)", list(formats))
+        return times.cast(INSTANT) if times.type.tz else self._localised(times.cast(LOCAL, safe=False))
+
+    def _from_numbers(self, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+        def within(low: float, high: float) -> pa.ChunkedArray:
+            return pc.if_else(pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high)), numbers, None)
+
+        def whole(values: pa.ChunkedArray) -> pa.ChunkedArray:
+            return pc.round(values).cast(pa.int64(), safe=False)
+
+        readings = [pa.chunked_array([pa.nulls(len(numbers), INSTANT)])]
+        least, most = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
+        for low, high, spelling in COMPACT:
+            if least < high and most >= low:
+                readings.append(self._parsed(whole(within(low, high)).cast(pa.string()), [spelling]))
+        for low, high, unit in EPOCHS:
+            if least < high and most >= low:
+                readings.append(whole(pc.multiply(within(low, high), unit)).cast(INSTANT))
+        if least < SERIAL_2100:
+            seconds = whole(pc.multiply(pc.subtract(within(SERIAL_1970, SERIAL_2100), SERIAL_1970), 86_400))
+            readings.append(self._localised(seconds.cast(pa.timestamp("s")).cast(LOCAL)))
+        return reduce(pc.coalesce, readings)
+
+    def _from_text(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        for kind, finish in ((LOCAL, self._localised), (INSTANT, pa.chunked_array), (pa.float64(), self._from_numbers)):
+            with suppress(pa.ArrowInvalid):
+                text[:100].cast(kind)  # Arrow is slow to refuse a whole batch
+                return finish(text.cast(kind))
+        return self._from_any_spelling(text)
+
+    def _from_any_spelling(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        self.formats = self.formats or self._likeliest_first(text)
+        times = self._parsed(text, self.formats)
+        rest = pc.if_else(pc.is_null(times), text, None)
+        if rest.null_count == len(rest):
+            return times
+        for pattern, replacement in ((r" ?(Z|UTC|GMT)$", "+00"), (r" ([+-][\d:]+)$", r"\1"), (r"(\.\d{6})\d+", r"\1")):
+            rest = pc.replace_substring_regex(rest, pattern, replacement)
+        zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if ":" in spelling]
+        numbers = self._from_numbers(_query(rest, "try_cast(v AS DOUBLE)"))
+        return pc.coalesce(times, self._parsed(rest, zoned), numbers, self._parsed(rest, self.formats))
+
+    def _likeliest_first(self, text: pa.ChunkedArray, zone: str = "") -> list[str]:
+        """Every format, led by the one that a first value has, so that most values are tried against only one."""
+        formats = [day + clock for day in self.dates for clock in ("", *(f" {clock}" for clock in CLOCKS))]
+        formats += [f"%Y-%m-%dT{clock}" for clock in CLOCKS[:3]] + ["%d/%b/%Y:%H:%M:%S"]
+        first = text.drop_null()[:1].to_pylist()
+
+        def fits(spelling: str) -> bool:
+            try:
+                return bool(first and datetime.strptime(first[0], spelling + zone))
+            except ValueError:
+                return False
+
+        likeliest = next(filter(fits, formats), None)
+        return sorted(formats, key=lambda spelling: spelling != likeliest)
+
+
+def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Trimmed text, with null for a blank."""
+    text = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
+    """Whether 01/02/2024 has its day or its month first, as shown by the first number above 12."""
+    doubtful = None
+    for values in batches:
+        if values.null_count == len(values):
+            continue
+        if pa.types.is_primitive(values.type):
+            break
+        text = as_text(values)
+        dates = text.filter(pc.match_substring_regex(text, EITHER_ORDER))
+        if not len(dates) and doubtful is None:
+            break
+        first, second = (numbers.cast(pa.int8()) for numbers in pc.extract_regex(dates, EITHER_ORDER).flatten())
+        day_first, month_first = (dates.filter(pc.greater(numbers, 12)) for numbers in (first, second))
+        if len(day_first) and len(month_first):
+            raise CovisitError(
+                f"{where} mixes days first ({day_first[0].as_py()!r}) with months first "
+                f"({month_first[0].as_py()!r}). Export it in one spelling, or choose one with {FORMAT_OPTION}."
+            )
+        if len(day_first) or len(month_first):
+            return DAY_FIRST if len(day_first) else MONTH_FIRST
+        doubtful = doubtful or next(iter(dates.filter(pc.not_equal(first, second))[:1].to_pylist()), "")
+    if doubtful:
+        raise CovisitError(
+            f"{where}: {doubtful!r} could have its day or its month first, and no date settles it. "
+            f"Say which with {FORMAT_OPTION}, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
+        )
+    return () if doubtful is None else DAY_FIRST
+
+
+def _query(values: pa.ChunkedArray, expression: str, *parameters: object) -> pa.ChunkedArray:
+    with duckdb.cursor() as db:
+        db.register("batch", pa.table({"v": values}))
+        return db.execute(f"SELECT {expression} FROM batch", parameters).to_arrow_table()[0]

@@ -1,0 +1,76 @@
+"""Excel workbooks."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from covisit.files.header import find_header, named_row
+from covisit.files.names import Role, listed
+from covisit.files.part import BATCH_ROWS, Dropped, Grid
+from covisit_spark.errors import CovisitError
+
+SAMPLE_ROWS = 200
+
+
+class Workbook(Grid):
+    def __init__(self, file: Path, sheet: str | None, roles: Sequence[Role]) -> None:
+        self.file = file
+        with _opened(file) as book:
+            samples = {page.title: list(islice(_rows(page), SAMPLE_ROWS)) for page in book.worksheets}
+        filled = [title for title, rows in samples.items() if any(map(any, rows))]
+        fitting = [title for title in filled if named_row(samples[title], roles) is not None]
+        choices = [sheet] if sheet else fitting or filled or list(samples)[:1]
+        if len(choices) != 1 or choices[0] not in samples:
+            raise CovisitError(
+                f"{file} has the sheets {listed(list(samples))}. Name one in the setting `sheet`, or save it alone."
+            )
+        self.sheet = choices[0]
+        width = max(map(len, samples[self.sheet]), default=0)
+        sample = [row + [""] * (width - len(row)) for row in samples[self.sheet]]
+        header = find_header(sample, roles, file)
+        self.set_header(sample, header)
+        self.form = f"xlsx, sheet {self.sheet!r}, " + ("no header" if header is None else f"header on row {header + 1}")
+
+    def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
+        with _opened(self.file) as book:
+            rows = islice(_rows(book[self.sheet]), self.rows_above + self.has_header, None)
+            while batch := list(islice(rows, BATCH_ROWS)):
+                # Cells cannot shift in a sheet, so those right of the table are only notes.
+                yield self.table_of((row[: len(self.columns)] for row in batch), dropped)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Any]:
+    import openpyxl  # a fifth of a second, which other formats need not pay
+
+    with file.open("rb") as stream:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        with closing(book):
+            yield book
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some writers state a size that would cut the sheet short
+    return ([_text(cell) for cell in row] for row in sheet.iter_rows())
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, int | float) and value == int(value):
+        # The format 000 is how a sheet shows the id 007.
+        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
+    return str(value)

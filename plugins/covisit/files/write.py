@@ -1,0 +1,96 @@
+"""Tables as files."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from covisit.files.formats import plain_type
+from covisit_spark.errors import CovisitError
+
+EXTENSIONS = (".csv", ".tsv", ".parquet", ".jsonl")
+FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def check_extension(path: Path) -> None:
+    if path.suffix.lower() not in EXTENSIONS:
+        raise CovisitError(f"{path}: the extension picks the format. End the name in one of {', '.join(EXTENSIONS)}.")
+
+
+def write_table(table: pa.Table, path: Path, exact: bool = False) -> int:
+    """Write all of the file or none. Returns how many cells got an apostrophe, lest a spreadsheet run them."""
+    check_extension(path)
+    extension, guarded = path.suffix.lower(), 0
+    if extension in (".csv", ".tsv") and not exact:
+        table, guarded = _guard_formulas(table)
+    with replacing(path) as draft:
+        if extension == ".parquet":
+            pq.write_table(table, draft)
+        else:
+            _write_text(table, draft, extension)
+    return guarded
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the path's place once it is whole."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".covisit-", dir=path.parent) as folder:
+            draft = Path(folder, "draft").absolute()
+            yield draft
+            draft.replace(path)
+    except (OSError, duckdb.IOException) as error:
+        # An OSError, since a retry may well find room on the disk.
+        if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):
+            raise OSError(errno.ENOSPC, f"No space left to write {path}") from None
+        raise CovisitError(
+            f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. Choose another place."
+        ) from None
+
+
+def _guard_formulas(table: pa.Table) -> tuple[pa.Table, int]:
+    names, count = _guarded(pa.array(table.column_names, pa.string()))
+    columns = []
+    for column in table.columns:
+        if plain_type(column.type) == pa.string():
+            column, changed = _guarded(column.cast(pa.string()))
+            count += changed
+        columns.append(column)
+    return pa.table(columns, names.to_pylist()), count
+
+
+def _guarded(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
+    values = text.unique()  # ids repeat, and patterns are slow
+    formulas = values.filter(pc.match_substring_regex(values, FORMULA))
+    formulas = formulas.filter(pc.invert(pc.match_substring_regex(formulas, NUMBER)))
+    if not len(formulas):
+        return text, 0
+    risky = pc.is_in(text, formulas)
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text), pc.sum(risky).as_py()
+
+
+def _write_text(table: pa.Table, file: Path, extension: str) -> None:
+    is_json = extension == ".jsonl"
+
+    def selected(field: pa.Field) -> str:
+        name = value = '"' + field.name.replace('"', '""') + '"'
+        if is_json and pa.types.is_floating(field.type):
+            # By way of text, a 32-bit 0.2 is not widened to 0.20000000298. JSON has no NaN.
+            value = f"CASE WHEN isfinite({name}) THEN {name}{'::VARCHAR' * (field.type == pa.float32())}::DOUBLE END"
+        elif not is_json and pa.types.is_nested(field.type):
+            value = f"to_json({name})"
+        return f"{value} AS {name}"
+
+    options = {".jsonl": "FORMAT json", ".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'"}[extension]
+    with duckdb.connect() as db:
+        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        db.register("source", table)
+        db.execute(f"COPY (SELECT {', '.join(map(selected, table.schema))} FROM source) TO ? ({options})", [str(file)])

@@ -1,0 +1,22 @@
+"""The Airflow connection of a server store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from covisit_spark.errors import CovisitError
+
+CONNECT_SECONDS = 10
+ANSWER_SECONDS = 30
+
+
+@contextmanager
+def defined(conn_id: str, example: str) -> Iterator[None]:
+    try:
+        yield
+    except AirflowNotFoundException:
+        raise CovisitError(
+            f"The Airflow connection {conn_id} is not defined. "
+            f"Add it to Airflow, or export AIRFLOW_CONN_{conn_id.upper()}={example}"
+        ) from None

@@ -1,0 +1,89 @@
+"""The embedded store: one SQLite file, built aside and renamed into place."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from covisit.stores.base import FORMAT, KINDS, Records, Release, Store, StoreUnavailable
+from covisit_spark.errors import CovisitError
+
+APPLICATION_ID = int.from_bytes(b"covi")
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.name = f"The store {path}"
+
+    def _load(self, release: Release, records: Records) -> None:
+        draft = self.path.with_name(f"{self.path.name}.loading")
+        with self._locked():
+            draft.unlink(missing_ok=True)  # a killed load's
+            if self.release() == release:
+                return
+            try:
+                _build(draft, release, records)
+                _sync(draft)
+                draft.replace(self.path)
+                _sync(self.path.parent)
+            except sqlite3.OperationalError as error:
+                raise StoreUnavailable(f"{self.name} could not be written: {error}. Check its disk.") from error
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Release | None, dict[str, str]]:
+        if not self.path.exists() or not self.path.stat().st_size:
+            return None, {}
+        try:
+            # The open file is never written again, so it stays one release even if a load replaces it meanwhile.
+            with closing(sqlite3.connect(f"{self.path.as_uri()}?immutable=1&mode=ro", uri=True)) as db:
+                if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                    raise CovisitError(
+                        f"{self.path} is not covisit's, and a load would replace it. Change serving.path."
+                    )
+                self._check_format(db.execute("SELECT format FROM release").fetchone()[0])
+                release = Release(*db.execute("SELECT release_id, build_id, ds FROM release").fetchone())
+                query = f"SELECT key, value FROM {kind}_json WHERE key = ?"
+                return release, dict(row for key in keys for row in db.execute(query, [key]))
+        except sqlite3.DatabaseError as error:
+            raise CovisitError(
+                f"{self.name} cannot be read: {error}. Check serving.path; if the file is damaged, delete it and run again."
+            ) from None
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Loads take turns. The lock is beside the file, since several homes may share a path."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock = self.path.with_name(f"{self.path.name}.lock").open("w")
+        except OSError as error:
+            raise StoreUnavailable(f"{self.name} could not be written: {error.strerror}. Check serving.path.") from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+
+def _build(file: Path, release: Release, records: Records) -> None:
+    with closing(sqlite3.connect(file)) as db:
+        # A draft that fails is deleted, so it needs no journal.
+        db.executescript(
+            f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}"
+        )
+        db.execute("CREATE TABLE release (format INTEGER, release_id TEXT, build_id TEXT, ds TEXT)")
+        db.execute("INSERT INTO release VALUES (?, ?, ?, ?)", [FORMAT, *release])
+        for kind in KINDS:
+            db.execute(f"CREATE TABLE {kind}_json (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+        for kind, pairs in records.items():
+            db.executemany(f"INSERT OR REPLACE INTO {kind}_json VALUES (?, ?)", pairs)
+        db.commit()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,96 @@
+"""Real Postgres and Redis servers for tests, on free loopback ports."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+class Server:
+    """A server that can be stopped, and started again with its data."""
+
+    def __init__(self, command, probe, folder, port, uri, stop_signal, user=None):
+        self.command, self.probe, self.folder = command, probe, folder
+        self.port, self.uri = port, uri
+        self.stop_signal, self.user = stop_signal, user
+        self.process = None
+
+    def start(self):
+        if self.process:
+            return
+        log = self.folder / "server.log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, stdout=output, stderr=output, user=self.user)
+        deadline = time.monotonic() + 60
+        while subprocess.run(self.probe, capture_output=True).returncode:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{self.command[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait(60)
+            self.process = None
+
+
+@contextmanager
+def postgres_server():
+    user = "postgres" if os.geteuid() == 0 else None  # Postgres refuses to run as root
+    with TemporaryDirectory(prefix="covisit-postgres-") as name:
+        folder, port = Path(name), free_port()
+        if user:
+            shutil.chown(folder, user)
+        initdb = [
+            program("initdb"),
+            "--no-sync",
+            "--auth=trust",
+            "--username=covisit",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "data",
+        ]
+        subprocess.run(initdb, cwd=folder, user=user, check=True, capture_output=True)
+        command = [program("postgres"), "-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        probe = [program("pg_isready"), "-h", "127.0.0.1", "-p", str(port), "-U", "covisit", "-d", "postgres"]
+        uri = f"postgres://covisit@127.0.0.1:{port}/postgres"
+        with running(Server(command, probe, folder, port, uri, signal.SIGINT, user)) as server:
+            yield server
+
+
+@contextmanager
+def redis_server(*options):
+    with TemporaryDirectory(prefix="covisit-redis-") as name:
+        port = free_port()
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--appendonly", "yes", *options]
+        probe = [program("redis-cli"), "-e", "-h", "127.0.0.1", "-p", str(port), "DBSIZE"]
+        with running(Server(command, probe, Path(name), port, f"redis://127.0.0.1:{port}", signal.SIGTERM)) as server:
+            yield server
+
+
+@contextmanager
+def running(server):
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def program(name):
+    # Debian keeps Postgres's server programs off the PATH.
+    found = max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None) or shutil.which(name)
+    if not found:
+        raise RuntimeError(f"{name} is not installed. On Debian: apt-get install postgresql redis-server")
+    return str(found)

@@ -1,0 +1,212 @@
+"""`covisit.fit`: the DAG's lists from a frame, by the same kernels in one process."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property, reduce
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from covisit import config
+from covisit.frames import encode_events, encode_ids, merge_catalogue, places
+from covisit.log import Log, prepare
+from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.count import Counter
+from covisit_spark.kernels.expected import expected
+from covisit_spark.kernels.items import describe
+from covisit_spark.kernels.jit import Array
+from covisit_spark.kernels.pieces import pieces
+from covisit_spark.kernels.rank import rank
+from covisit_spark.kernels.recommend import recommend
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
+from covisit_spark.kernels.space import Space, build_space
+from covisit_spark.kernels.svd import Multiplier, decompose
+from covisit_spark.method import Method
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def fit(
+    frame: Any,
+    *,
+    catalogue: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    **settings: Any,
+) -> "Model":
+    """Recommend from a pandas frame or Arrow table of events.
+
+    `user`, `item`, `time` and `weight` name its columns. By default they are user or user_id, item or item_id (else the
+    first two columns), time, ts or timestamp, and weight. `catalogue` is a frame with item_id, optionally eligible, and
+    any attributes. The other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
+    """
+    parsed = config.parse(settings)
+    timed = bool(parsed.half_life_days or parsed.window_days)
+    events = encode_events(frame, parsed.timezone, user, item, time, weight, timed)
+    return Model(prepare(events, None if catalogue is None else merge_catalogue(catalogue), parsed), parsed.method)
+
+
+class Model:
+    """Each part is computed when it is first needed, on all cores, and then kept."""
+
+    def __init__(self, log: Log, method: Method) -> None:
+        self.log, self.method = log, method
+        self.items = describe(log.item_table, method)
+        self._parts: dict[str, tuple[object, Any]] = {}
+
+    def similar_items(self) -> pd.DataFrame:
+        """item_id, rank, similar_id, score, source and co_count, by id and rank."""
+        return self._similar_items.copy(deep=False)
+
+    def user_recommendations(self) -> pd.DataFrame:
+        """user_id, rank, item_id, score, source and because_id, by id and rank."""
+        return self._user_recommendations.copy(deep=False)
+
+    def recommend(self, items: Iterable[object]) -> pd.DataFrame:
+        """rank, item_id, score, source and because_id for a basket. Unknown items are ignored."""
+        if isinstance(items, str | int):
+            raise CovisitError(f"Give the basket as a list, such as [{items!r}].")
+        numbers = places(encode_ids(pd.Series(list(items), dtype=object))[1], self.log.item_ids)
+        basket = np.sort(numbers[numbers >= 0])
+        history = Rows(np.array([0, len(basket)]), {"items": basket})
+        return self._explained({}, recommend(history, self.stored, self.items, self.space, self.method))
+
+    def varied(self, method: Method) -> "Model":
+        """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
+        model = Model(self.log, method)
+        model._parts = dict(self._parts)
+        return model
+
+    def item_lists(self, wanted: Array) -> Rows:
+        """The published lists of some item numbers."""
+        method, space = self.method, self.space
+        if method.neighbours != "all":
+            method = replace(method, neighbours=method.top_n)  # the rest would be counted only to be cut
+        counter = Counter(self.log.histories, self.items, method)
+
+        def lists(some: Array) -> Rows:
+            return similar_lists(some, self._ranked(some, counter.count(some), method), self.items, space, method)
+
+        return Rows.concat(_each(lists, _slices(wanted, method)))
+
+    def user_lists(self, users: Array, explain: bool = True) -> Rows:
+        """The lists of some user codes."""
+        histories = self._part("histories", self.method.half_life_days, self.log.weighted)
+        stored, space = self.stored, self.space
+
+        def lists(some: Array) -> Rows:
+            return recommend(histories.take(some), stored, self.items, space, self.method, explain)
+
+        return Rows.concat(_each(lists, np.array_split(users, max(1, min(4 * CORES, len(users) // 256)))))
+
+    @property
+    def stored(self) -> Rows:
+        """Each item's stored neighbours."""
+        method = self.method
+        scoring = replace(method, blend=Method().blend, half_life_days=None, fill=())
+        if method.svd.mode != "merge":
+            scoring = replace(scoring, svd=Method().svd)
+        return self._part("stored", scoring, self._neighbours)
+
+    @property
+    def space(self) -> Space:
+        method = self.method
+        factors = self._part("factors", method.svd, self._factors) if method.needs_svd else (None, None, None)
+        key = (method.needs_svd and method.svd, method.fill)
+        return self._part("space", key, lambda _: build_space(*factors, self.items, method))
+
+    def _part(self, name: str, settings: T, make: Callable[[T], R]) -> R:
+        if name not in self._parts or self._parts[name][0] != settings:
+            self._parts[name] = settings, make(settings)
+        return cast(R, self._parts[name][1])
+
+    def _factors(self, _: object) -> tuple[Array, Array, Array]:
+        histories, users = self.log.histories, self.items.users
+        cuts = np.searchsorted(histories.starts, np.linspace(0, histories.starts[-1], min(CORES, 8) + 1))
+        shards = [Multiplier(histories.slice(*span), users, self.method) for span in pairwise(cuts)]
+
+        def multiply(basis: Array) -> Array:
+            return reduce(np.add, _each(lambda shard: shard(basis), shards))
+
+        return *decompose(multiply, users, self.method), pieces(histories, self.items.active)
+
+    def _neighbours(self, method: Method) -> Rows:
+        counter = Counter(self.log.histories, self.items, method)
+
+        def best(some: Array) -> Rows:
+            ranked = self._ranked(some, counter.count(some), method)
+            return ranked if method.neighbours == "all" else ranked.head(method.neighbours)
+
+        if method.svd.mode == "merge":
+            _ = self.space  # before the threads, which would each build it
+        return Rows.concat(_each(best, _slices(np.arange(self.items.active), method)))
+
+    def _ranked(self, wanted: Array, pairs: Rows, method: Method) -> Rows:
+        log = self.log
+        if method.needs_expected:
+            popularity = log.popularity.take(pairs.items)
+            odds = pairs.with_columns(fi=(log.users - popularity) / popularity)
+            pi = log.pi if method.pi is None else method.pi
+            pairs = pairs.with_columns(expected=expected(odds, log.activity.take(wanted), pi))
+        if method.svd.mode == "merge":
+            return neighbours(wanted, pairs, self.items, self.space, method, log.users)
+        return rank(wanted, pairs, self.items, method, log.users)
+
+    @cached_property
+    def _ids(self) -> Array:
+        """The id of each item number, and None for −1."""
+        return np.append(self.log.item_ids.to_numpy(zero_copy_only=False), np.array([None]))
+
+    @cached_property
+    def _similar_items(self) -> pd.DataFrame:
+        wanted = np.asarray(pc.sort_indices(self.log.item_ids), np.int32)
+        lists = self.item_lists(wanted)
+        columns = self._columns(lists, "similar_id")
+        return _frame({"item_id": lists.spread(self._ids[wanted]), **columns, "co_count": lists.columns["co"]})
+
+    @cached_property
+    def _user_recommendations(self) -> pd.DataFrame:
+        ids = self.log.events.user_ids
+        users = np.asarray(pc.sort_indices(ids), np.int64)
+        users = users[self.log.histories.lengths[users] > 0]
+        lists = self.user_lists(users)
+        return self._explained({"user_id": lists.spread(ids.take(users).to_numpy(zero_copy_only=False))}, lists)
+
+    def _explained(self, owners: Mapping[str, Array], lists: Rows) -> pd.DataFrame:
+        return _frame({**owners, **self._columns(lists, "item_id"), "because_id": self._ids[lists.columns["because"]]})
+
+    def _columns(self, lists: Rows, item: str) -> dict[str, Array]:
+        return {
+            "rank": (np.arange(1, lists.starts[-1] + 1) - lists.spread(lists.starts[:-1])).astype(np.int32),
+            item: self._ids.take(lists.items),
+            "score": lists.columns["score"],
+            "source": np.array(source_names(self.method), object).take(lists.columns["source"]),
+        }
+
+
+def _frame(columns: Mapping[str, Array]) -> pd.DataFrame:
+    # With its type stated, pandas does not search a text column for dates.
+    return pd.DataFrame({name: pd.Series(c, dtype=c.dtype, copy=False) for name, c in columns.items()}, copy=False)
+
+
+def _slices(wanted: Array, method: Method) -> list[Array]:
+    count = max(len(wanted) // max(256, SLICE_PAIRS // (method.kept or SLICE_PAIRS)), 8 * CORES)
+    return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))
+
+
+def _each(work: Callable[[T], R], parts: list[T]) -> list[R]:
+    if len(parts) == 1:
+        return [work(parts[0])]
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, parts))

@@ -18,6 +18,7 @@ from covisit.files.part import Dropped, Grid
 from covisit_spark.errors import CovisitError
 
 SEPARATORS = {"\t": "tabs", "\x01": "Hive's ^A", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
+UNQUOTED = "\t\x01"  # the separators of Hive and shell tools, which write neither quotes nor headers
 SAMPLE_LINES = 1000
 CHUNK_CHARACTERS = 2**21
 
@@ -31,13 +32,13 @@ class Delimited(Grid):
         self.skipped_lines = int(bool(hint))
         lines = lines[self.skipped_lines :]
         self.separator = hint[1] if hint else max(SEPARATORS, key=lambda mark: _fitness(lines, mark, roles))
-        self.is_quoted = self.separator not in "\t\x01" or _uses_quotes(lines, self.separator)
+        self.is_quoted = _uses_quotes(lines, self.separator)
         self.is_padded = _is_padded(lines, self.separator)
 
         reader = csv.reader(lines, **self._dialect)
         numbered = [(row, reader.line_num) for row in reader]
         sample = [row for row, _ in numbered]
-        header = find_header(sample, roles, file, tabs=self.separator in "\t\x01")
+        header = find_header(sample, roles, file, tabs=self.separator in UNQUOTED)
         self.set_header(sample, header)
         if header is not None:
             self.skipped_lines += numbered[header][1]
@@ -58,8 +59,7 @@ class Delimited(Grid):
 
     @property
     def _dialect(self) -> dict[str, Any]:
-        quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
-        return {"delimiter": self.separator, "quoting": quoting, "skipinitialspace": self.is_padded}
+        return _dialect(self.separator, self.is_quoted, self.is_padded)
 
     def _regular(self, chunk: str) -> pa.Table | None:
         """Parse at Arrow's speed a chunk in which every line is one whole row."""
@@ -110,11 +110,15 @@ class Delimited(Grid):
             ) from None
 
 
+def _dialect(separator: str, is_quoted: bool, is_padded: bool) -> dict[str, Any]:
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    return {"delimiter": separator, "quoting": quoting, "skipinitialspace": is_padded}
+
+
 def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tuple[bool, bool, float]:
     """How well a separator explains the lines: it splits them, it shows a header, and the rows are of one width."""
-    quoting = csv.QUOTE_NONE if separator in "\t\x01" and not _uses_quotes(lines, separator) else csv.QUOTE_MINIMAL
     try:
-        rows = [row for row in csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True) if row]
+        rows = [row for row in csv.reader(lines, **_dialect(separator, _uses_quotes(lines, separator), True)) if row]
     except csv.Error:
         return False, False, 0
     width, header = usual_width(rows), named_row(rows, roles)
@@ -126,7 +130,9 @@ def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tup
 
 
 def _uses_quotes(lines: Sequence[str], separator: str) -> bool:
-    """Whether quotes were put there by a CSV writer. Hive and shell tools write none, so theirs are part of the ids."""
+    """Whether quotes were put there by a CSV writer. If not, they are part of the ids."""
+    if separator not in UNQUOTED:
+        return True
     quotes = sum(line.count('"') for line in lines)
     if not quotes:
         return False

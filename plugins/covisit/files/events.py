@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -32,17 +33,16 @@ def read_events(source: Source, timezone: str) -> pa.Table:
 def usable_events(log: Log) -> Iterator[pa.Table]:
     """Apply the rules that Spark applies in a run, counting in `log.dropped`. Adds each event's `day`."""
     source, kept = log.source, 0
-    ignored = pa.array(source.ignore_users, pa.string())
+    rules = {
+        "no_user": ("user", pc.is_null),
+        "no_item": ("item", pc.is_null),
+        "ignored_user": ("user", partial(pc.is_in, value_set=pa.array(source.ignore_users, pa.string()))),
+    }
+    if "time" in log.chosen and not source.partition:
+        rules["no_time"] = ("time", pc.is_null)
     for table in log.batches():
-        rules = {
-            "no_user": lambda rows: pc.is_null(rows[STAGED["user"]]),
-            "no_item": lambda rows: pc.is_null(rows[STAGED["item"]]),
-            "ignored_user": lambda rows: pc.is_in(rows[STAGED["user"]], ignored),
-        }
-        if "time" in log.chosen and not source.partition:
-            rules["no_time"] = lambda rows: pc.is_null(rows[STAGED["time"]])
-        for reason, rule in rules.items():
-            if count := pc.sum(broken := rule(table)).as_py():
+        for reason, (role, is_broken) in rules.items():
+            if count := pc.sum(broken := is_broken(table[STAGED[role]])).as_py():
                 log.dropped[reason] += count
                 table = table.filter(pc.invert(broken))
         users = table[STAGED["user"]]

@@ -70,7 +70,7 @@ class JsonLines(Part):
 def _unpack(lines: pa.Table, types: dict[str, Any]) -> pa.Table:
     with duckdb.cursor() as db:
         db.register("lines", lines)
-        return db.execute("SELECT unnest(from_json(line, ?)) FROM lines", [json.dumps(types)]).to_arrow_table()
+        return db.sql("SELECT unnest(from_json(line, ?)) FROM lines", params=[json.dumps(types)]).to_arrow_table()
 
 
 def _structure(lines: pa.Table) -> Any:

@@ -106,14 +106,15 @@ class TimeReader:
             return times
         for pattern, replacement in ((r" ?(Z|UTC|GMT)$", "+00"), (r" ([+-][\d:]+)$", r"\1"), (r"(\.\d{6})\d+", r"\1")):
             rest = pc.replace_substring_regex(rest, pattern, replacement)
-        zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if ":" in spelling]
+        zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if "%M" in spelling]
         numbers = self._from_numbers(_query(rest, "try_cast(v AS DOUBLE)"))
         return pc.coalesce(times, self._parsed(rest, zoned), numbers, self._parsed(rest, self.formats))
 
     def _likeliest_first(self, text: pa.ChunkedArray, zone: str = "") -> list[str]:
         """Every format, led by the one that a first value has, so that most values are tried against only one."""
         formats = [day + clock for day in self.dates for clock in ("", *(f" {clock}" for clock in CLOCKS))]
-        formats += [f"%Y-%m-%dT{clock}" for clock in CLOCKS[:3]] + ["%d/%b/%Y:%H:%M:%S"]
+        formats += [f"{day}T{clock}" for day in ("%Y-%m-%d", "%Y/%m/%d") for clock in CLOCKS[:3]]
+        formats += ["%Y%m%dT%H%M%S", "%Y%m%d %H:%M:%S", "%d/%b/%Y:%H:%M:%S"]
         first = text.drop_null()[:1].to_pylist()
 
         def fits(spelling: str) -> bool:
@@ -165,4 +166,4 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
 def _query(values: pa.ChunkedArray, expression: str, *parameters: object) -> pa.ChunkedArray:
     with duckdb.cursor() as db:
         db.register("batch", pa.table({"v": values}))
-        return db.execute(f"SELECT {expression} FROM batch", parameters).to_arrow_table()[0]
+        return db.sql(f"SELECT {expression} FROM batch", params=parameters).to_arrow_table()[0]

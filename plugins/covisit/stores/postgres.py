@@ -98,7 +98,8 @@ class PostgresStore(Store):
                 yield db
         except (psycopg.ProgrammingError, psycopg.DataError) as error:
             raise CovisitError(
-                f"{self.name} refused: {error}. covisit needs a UTF-8 database, and the schema {self.database} to itself."
+                f"{self.name} refused: {error}. "
+                f"covisit needs a UTF-8 database, and the schema {self.database} to itself."
             ) from None
         except psycopg.Error as error:
             raise StoreUnavailable(f"{self.name} is unavailable: {error}") from error

@@ -50,7 +50,8 @@ class SqliteStore(Store):
                 return release, dict(row for key in keys for row in db.execute(query, [key]))
         except sqlite3.DatabaseError as error:
             raise CovisitError(
-                f"{self.name} cannot be read: {error}. Check serving.path; if the file is damaged, delete it and run again."
+                f"{self.name} cannot be read: {error}. "
+                "Check serving.path; if the file is damaged, delete it and run again."
             ) from None
 
     @contextmanager

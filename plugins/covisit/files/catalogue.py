@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.files.attributes import clean
 from covisit.files.formats import common_schema, conform, open_part, reading
 from covisit.files.ids import IdReader
 from covisit.files.listing import folder_values, list_files
@@ -18,6 +19,7 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.inputs import Catalogue
 
 log = logging.getLogger(__name__)
+FOOTERS = ("total", "totals", "grand total", "sum", "合计", "总计", "```")
 YES, NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 
 
@@ -52,16 +54,27 @@ def _items(part: Part, id_column: str, folders: dict[str, str], trim: bool, drop
     if not batches:
         return []
     table = pa.concat_tables(batches)
+    if part.is_text:
+        table = _without_footer(table, id_column, dropped)
     ids = IdReader(part, id_column, trim)(table[id_column])
     for key in sorted(folders.keys() - set(table.column_names)):
         table = table.append_column(key, pa.repeat(folders[key], len(table)))
     names = distinct(["item_id", *(snake(name) for name in table.column_names if name != id_column)])[1:]
     columns = dict(zip(names, table.drop_columns(id_column).columns, strict=True))
-    if part.is_text:
-        columns = {name: pc.utf8_normalize(as_text(values), "NFC") for name, values in columns.items()}
     eligible = _eligible(columns.pop("eligible"), part.file) if "eligible" in columns else pa.repeat(True, len(table))
+    if part.is_text:
+        columns = {name: clean(values, f"{part.file}, column {name!r}") for name, values in columns.items()}
     dropped["no_id"] += ids.null_count
     return [pa.table({"item_id": ids, "eligible": eligible, **columns}).filter(pc.is_valid(ids))]
+
+
+def _without_footer(table: pa.Table, id_column: str, dropped: Dropped) -> pa.Table:
+    """A last row of totals is not an item. An item that is really called Total has its other cells filled."""
+    for last in table[-1:].to_pylist():
+        if (last[id_column] or "").strip(" :").casefold() in FOOTERS and None in last.values():
+            dropped["footer"] += 1
+            return table[:-1]
+    return table
 
 
 def _eligible(values: pa.ChunkedArray, file: Path) -> pa.ChunkedArray:

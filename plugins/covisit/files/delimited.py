@@ -124,7 +124,7 @@ def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tup
     width, header = usual_width(rows), named_row(rows, roles)
     evenness = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0
     if separator == " ":  # ordinary text has spaces too, so they separate only where nothing else does
-        return header is not None and evenness == 1, False, 0.01 * (evenness == 1)
+        return False, False, 0.01 * (evenness == 1)
     # One bad line must not hand a tab-separated file to the commas inside its ids.
     return header is not None, header is not None and len(rows[header]) > 1, min(evenness, 0.6)
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.listing import list_files
-from covisit.files.log import STAGED, Log, folder_day, parse_day
+from covisit.files.log import STAGED, Log
+from covisit.files.partitions import folder_day, parse_day
 from covisit.files.times import INSTANT
 from covisit_spark.errors import CovisitError
 from covisit_spark.inputs import Source

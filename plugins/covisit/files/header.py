@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from covisit.files.names import Role, listed
@@ -29,30 +30,31 @@ def find_header(rows: Rows, roles: Sequence[Role], file: Path, tabs: bool = Fals
     """The header's position. Where it could as well be data, the user is asked."""
     named = named_row(rows, roles)
     if named is not None:
-        above = rows[:named]
-        if above and all(_filled(row) >= max(2, _filled(rows[named])) for row in above):
+        if named and all(_filled(row) >= max(2, _filled(rows[named])) for row in rows[:named]):
             _refuse_doubt(rows[named], roles, file, f"row {named + 1}, below rows that look like data,")
-            if _by_position(roles):
-                return None
         return named
-    if _by_position(roles):
-        return None
     width = max(map(_filled, rows[:SEARCHED_ROWS]), default=0)
     first = next((n for n, row in enumerate(rows) if _filled(row) > width / 2), None)
     if first is None:
         return None
     row, rest = rows[first], rows[first + 1 :]
-    if any(role.given for role in roles):
-        return first
-    if any(_shape(cell) == "number" for cell in row) or any(
-        map(set(enumerate(row)).intersection, map(enumerate, rest))
-    ):
+    if given := [role.given for role in roles if role.given]:
+        by_position = all(re.search(r"\bcolumn\d+\b", name) for name in given)
+        has_names = named_row([row], [replace(role, given=None) for role in roles]) is not None
+        return None if by_position and not has_names else first
+    if _is_like_data(row, rest):
         return None
-    if any(role.recognises(cell) for role in roles for cell in row):
+    if any(role.is_sure_of(cell) for role in roles for cell in row):
         return first
     if _stands_out(row, rest, tabs):
         _refuse_doubt(row, roles, file, f"row {first + 1}")
     return None
+
+
+def _is_like_data(row: Sequence[str], rest: Rows) -> bool:
+    """Whether a row holds a number, or a value that comes again in its column."""
+    cells = {(position, cell) for position, cell in enumerate(row) if cell.strip()}
+    return any(_shape(cell) == "number" for cell in row) or any(cells & set(enumerate(other)) for other in rest)
 
 
 def _stands_out(row: Sequence[str], rest: Rows, tabs: bool) -> bool:
@@ -71,10 +73,6 @@ def _refuse_doubt(row: Sequence[str], roles: Sequence[Role], file: Path, where: 
             f"{file}: {where} could be a header or data: {listed(row)}. If it is a header, name the right "
             f"columns with {options}. If the file has none, give positions there instead: column1, column2."
         )
-
-
-def _by_position(roles: Sequence[Role]) -> bool:
-    return any(re.search(r"\bcolumn\d+\b", role.given or "") for role in roles)
 
 
 def _shape(cell: str) -> str:

@@ -19,7 +19,7 @@ class IdReader:
     def __init__(self, part: Part, column: str, trim: bool) -> None:
         self.where = f"{part.file}, column {column!r}"
         self.trim = trim or part.is_padded
-        self.was_float: bool | None = None if part.is_text or part.form == "JSON Lines" else False
+        self.was_float: bool | None = None if part.spells_numbers else False
         self.warned = False
 
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -21,6 +21,7 @@ NUMBERS = ("UBIGINT", "BIGINT", "DOUBLE")  # narrowest first
 
 class JsonLines(Part):
     form = "JSON Lines"
+    spells_numbers = True
 
     def __init__(self, file: Path, encoding: str) -> None:
         self.file, self.encoding = file, encoding

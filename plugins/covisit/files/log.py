@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import NoReturn
@@ -11,20 +10,21 @@ from typing import NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.files.choice import choose_columns, id_roles, time_setting
 from covisit.files.formats import common_schema, conform, open_part, reading
 from covisit.files.ids import IdReader
 from covisit.files.listing import folder_values, list_files
-from covisit.files.names import ITEM, TIME, USER, find_column, listed
+from covisit.files.names import TIME, find_column, listed
 from covisit.files.part import Dropped, Part
+from covisit.files.partitions import folder_day
 from covisit.files.times import FORMAT_OPTION, INSTANT, TimeReader, as_text
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Partition, Source
+from covisit_spark.inputs import Source
 
 log = logging.getLogger(__name__)
 # The converted columns, under names that leave the file's own free for SQL expressions.
 STAGED = {"user": "_covisit_user", "item": "_covisit_item", "time": "_covisit_time"}
 MAX_BAD_SHARE = 0.01  # more unreadable rows than this are a misread file, not a few broken lines
-LOOKS_LIKE_TIME = r"^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?|(9\d{8}|1\d{9})(\d{3}|\.\d+)?)$"
 
 
 class Log:
@@ -34,20 +34,20 @@ class Log:
         self.dropped = Dropped()
         self.rows = 0
         self._bad_time: str | None = None
-        self._roles = {"user": replace(USER, given=source.user), "item": replace(ITEM, given=source.item)}
         self.days = days if source.partition else None
         files = list_files(self.root)
         self.parts = self._opened([file for file in files if self._is_wanted(file)])
         # With no file for these days, another day's still shows the columns.
         others = (part for file in reversed(files) for part in self._opened([file]))
         self.model = self.parts[0] if self.parts else next(others, None) or self._refuse_empty()
-        self.chosen = self._choose()  # role -> column, for the roles that are plain columns
+        with reading(self.model.file, source):
+            self.chosen = choose_columns(self.model, self._columns(self.model), source)
 
     @property
     def expressions(self) -> dict[str, str]:
         """The settings that only Spark can evaluate."""
         source = self.source
-        given = {"user": source.user, "item": source.item, "time": self._time_setting, "where": source.where}
+        given = {"user": source.user, "item": source.item, "time": time_setting(source), "where": source.where}
         return {role: text for role, text in given.items() if text and role not in self.chosen}
 
     def schema(self, whole: bool) -> pa.Schema:
@@ -76,7 +76,7 @@ class Log:
             self._refuse_empty()
 
     def _opened(self, files: Sequence[Path]) -> list[Part]:
-        parts = (open_part(file, self.source, list(self._roles.values())) for file in files)
+        parts = (open_part(file, self.source, id_roles(self.source)) for file in files)
         return [part for part in parts if part.columns]
 
     def _is_wanted(self, file: Path) -> bool:
@@ -92,49 +92,8 @@ class Log:
         wanted = pc.is_in(table[self.source.partition.column], pa.array(spelled, pa.string()))
         return table if pc.all(wanted).as_py() else table.filter(wanted)
 
-    @property
-    def _time_setting(self) -> str | None:
-        return None if (self.source.time or "").lower() == "none" else self.source.time
-
     def _columns(self, part: Part) -> list[str]:
         return [*part.columns, *folder_values(self.root, part.file)]
-
-    def _choose(self) -> dict[str, str]:
-        part, source = self.model, self.source
-        columns = self._columns(part)
-        if not (part.has_header or source.user or source.item):
-            return self._choose_by_position()
-        chosen = {name: role.choose(columns, part.file) for name, role in self._roles.items()}
-        if self._time_setting or (not source.time and TIME.candidates(part.columns)):
-            chosen["time"] = replace(TIME, given=source.time).choose(
-                columns if source.time else part.columns, part.file
-            )
-        return {role: column for role, column in chosen.items() if column}
-
-    def _choose_by_position(self) -> dict[str, str]:
-        """Without a header: the user, then the item, and at most one column of times."""
-        part = self.model
-        with reading(part.file, self.source):
-            sample = next((table for table in part.read(part.columns, Dropped()) if len(table)), None)
-        if sample is None:
-            self._refuse_empty()
-        columns = part.columns[:2] + [name for name in part.columns[2:] if sample[name].null_count < len(sample)]
-        if self._time_setting:
-            times = [replace(TIME, given=self.source.time).choose(self._columns(part), part.file) or ""]
-        else:
-            shares = {
-                c: pc.mean(pc.match_substring_regex(as_text(sample[c]), LOOKS_LIKE_TIME)).as_py() for c in columns
-            }
-            times = [column for column in columns if len(columns) > 2 and (shares[column] or 0) > 0.9]
-        ids = [column for column in columns if column not in times]
-        if len(ids) != 2 or len(times) > 1:
-            first = [str(cell or "") for cell in sample[:1].to_pylist()[0].values()]
-            raise CovisitError(
-                f"{part.file} has no header, and its rows are not just a user and an item: {listed(first)}. "
-                "Name the columns by position, as in --user column1 --item column2 --time column4."
-            )
-        has_time = times and times[0] and (self._time_setting or not self.source.time)
-        return {"user": ids[0], "item": ids[1]} | ({"time": times[0]} if has_time else {})
 
     @cached_property
     def _own_schema(self) -> pa.Schema:
@@ -218,20 +177,3 @@ class Log:
 
     def _refuse_empty(self) -> NoReturn:
         raise CovisitError(f"{self.root} is empty: it holds no events. Check the path, or export it again.")
-
-
-def folder_day(root: Path, file: Path, partition: Partition) -> date | None:
-    """The day of the partition folder that a file is in, if it is in one."""
-    values = folder_values(root, file)
-    column = find_column(partition.column, list(values))
-    return parse_day(values[column], partition, file.parent) if column else None
-
-
-def parse_day(value: str, partition: Partition, where: Path) -> date:
-    try:
-        day = datetime.strptime(value, partition.strftime).date()
-        if day.strftime(partition.strftime) == value:
-            return day
-    except ValueError:
-        pass
-    raise CovisitError(f"{where}: {value!r} is not a day spelled {partition.format}. Correct partition.format.")

@@ -59,6 +59,10 @@ class Role:
             return self.column_in([cell]) is not None or (self.is_expression and snake(cell) in self._words)
         return any(squash(cell) in tier for tier in self.tiers)
 
+    def is_sure_of(self, cell: str) -> bool:
+        """Whether the cell alone marks a header. A word such as `book` could as well be an id."""
+        return squash(cell) in self.tiers[0] | self.tiers[1] | {self.noun}
+
     @property
     def is_expression(self) -> bool:
         """Whether the setting reads as SQL, should no column have that very name."""

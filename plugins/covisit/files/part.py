@@ -23,6 +23,7 @@ class Part(ABC):
     columns: list[str]
     has_header = True
     is_text = False  # every cell is text, whatever it stands for
+    spells_numbers = False  # a number comes as text, in its writer's spelling
     is_padded = False  # spaces around cells belong to the layout
 
     @abstractmethod
@@ -41,7 +42,7 @@ class Part(ABC):
 class Grid(Part):
     """A file of rows of text cells, with or without a header."""
 
-    is_text = True
+    is_text = spells_numbers = True
 
     def set_header(self, sample: Rows, header: int | None) -> None:
         self.has_header = header is not None

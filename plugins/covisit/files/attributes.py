@@ -1,0 +1,47 @@
+"""A text catalogue's attributes, made fit for the rules that compare them."""
+
+import logging
+import re
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.files.times import as_text
+
+log = logging.getLogger(__name__)
+PLAIN = r"^-?\d+(\.\d+)?$"
+# By the decimal mark: the pattern of a number, and the marks between its thousands.
+SPELLINGS = {
+    mark: (rf"^-?(\d+|[1-9]\d?\d?({groups}\d{{3}})+)({re.escape(mark)}\d+)?$", groups)
+    for mark, groups in ((".", "[,' \u00a0\u202f]"), (",", "[. \u00a0\u202f]"))
+}
+MAX_LABELS = 1000  # a column with more values than this is free text
+
+
+def clean(values: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
+    """Trimmed text, with accents in one form and numbers such as 1.200,5 as 1200.5."""
+    text = pc.utf8_normalize(as_text(values), "NFC")
+
+    def all_match(pattern: str) -> bool:
+        return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+
+    marks = [] if all_match(PLAIN) else [mark for mark, (pattern, _) in SPELLINGS.items() if all_match(pattern)]
+    readings = [pc.replace_substring(pc.replace_substring_regex(text, SPELLINGS[m][1], ""), m, ".") for m in marks]
+    if readings and readings[0].equals(readings[-1]):
+        return readings[0]
+    if readings:
+        example = text.filter(pc.not_equal(*readings))[0].as_py()
+        log.warning("%s: %r may have thousands or decimals, so it stays text. Write plain numbers.", where, example)
+    _warn_of_twins(text, where)
+    return text
+
+
+def _warn_of_twins(text: pa.ChunkedArray, where: str) -> None:
+    labels = text.drop_null().unique()
+    first: dict[str, str] = {}
+    for label in labels.to_pylist() if len(labels) <= MAX_LABELS else []:
+        twin = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            log.warning("%s has both %r and %r, which rules take for different values.", where, twin, label)
+            return

@@ -1,0 +1,320 @@
+"""One suite for the three stores, against real servers."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from uuid import uuid4
+
+import psycopg
+import pytest
+import redis
+
+from covisit import CovisitError, config
+from covisit.stores import KINDS, Release, StoreUnavailable, open_store
+from servers import free_port, postgres_server, redis_server
+
+KEYS = [str(n) for n in range(1200)]
+STALLED_LOADER = """
+import json, sys, time
+from covisit import config
+from covisit.stores import Release, open_store
+
+def pairs():
+    yield from ((str(n), json.dumps("killed " * 100)) for n in range(5000))
+    print("stalled", flush=True)
+    time.sleep(120)
+
+open_store(config.parse(json.loads(sys.argv[1]))).load(Release("killed", "b", "d"), {"items": pairs()})
+"""
+
+
+def only(*stores):
+    return pytest.mark.parametrize("settings", stores, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with postgres_server() as postgres, redis_server() as cache, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AIRFLOW_CONN_COVISIT_POSTGRES", postgres.uri)
+        patch.setenv("AIRFLOW_CONN_COVISIT_REDIS", cache.uri)
+        yield {"postgres": postgres, "redis": cache}
+
+
+@pytest.fixture(params=["sqlite", "postgres", "redis"])
+def settings(request, servers, tmp_path, monkeypatch):
+    monkeypatch.setenv("COVISIT_HOME", str(tmp_path))
+    return config.parse({"database": f"d{uuid4().hex}", "serving": {"store": request.param}})
+
+
+@pytest.fixture
+def store(settings):
+    """A store that holds the release `old`."""
+    store = open_store(settings)
+    store.load(release("old"), records("old"))
+    return store
+
+
+@pytest.fixture
+def cache(servers):
+    with redis.Redis("127.0.0.1", servers["redis"].port, decode_responses=True) as client:
+        yield client
+
+
+def release(name):
+    return Release(name, f"build-{name}", "2024-01-01")
+
+
+def records(name):
+    return {kind: iter([(key, json.dumps([name, kind])) for key in KEYS]) for kind in KINDS}
+
+
+def whole(store):
+    """The live release's name, having checked that each kind holds every record of one release."""
+    for kind in KINDS:
+        live, found = store.read(kind, [*KEYS, "4999"])
+        assert found == {key: [live.release_id, kind] for key in KEYS}
+    return live.release_id
+
+
+@contextmanager
+def polled(store):
+    stop, seen = threading.Event(), set()
+
+    def poll():
+        while not seen or not stop.wait(0.002):
+            seen.add(whole(store))
+
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(poll)
+        try:
+            yield seen
+        finally:
+            stop.set()
+        reader.result()
+
+
+def test_nothing_before_the_first_load(settings):
+    store = open_store(settings)
+    assert (store.release(), store.get("items", ["a"])) == (None, {})
+
+
+def test_keys_and_values_are_exact(store):
+    keys = ["007", "7", "中文", "a'b\"c\\", "a\tb\n", "%s", "{x}", "\\N", os.urandom(5000).hex()]
+    store.load(release("new"), {"items": ((key, json.dumps({"id": key}, ensure_ascii=False)) for key in keys)})
+    assert store.get("items", [*keys, "0"]) == {key: {"id": key} for key in keys}
+    assert (store.release(), store.get("similar_items", KEYS)) == (release("new"), {})
+
+
+def test_databases_are_apart(store, settings):
+    other = open_store(config.parse(config.dump(settings), {"database": "order"}))
+    other.load(release("other"), records("other"))
+    assert (whole(store), whole(other)) == ("old", "other")
+
+
+def test_readers_see_whole_releases_through_loads_and_rollbacks(store):
+    with polled(store) as seen:
+        for name in ["new", "old"] * 5:
+            store.load(release(name), records(name))
+            assert whole(store) == name
+    assert seen == {"old", "new"}
+
+
+def test_loading_the_live_release_reads_nothing(store):
+    store.load(release("old"), {"items": (1 / 0 for _ in "x")})
+    assert whole(store) == "old"
+
+
+def test_a_failed_load_changes_nothing(store):
+    with polled(store), pytest.raises(ZeroDivisionError):
+        store.load(release("new"), records("new") | {"items": (1 / 0 for _ in "x")})
+    assert whole(store) == "old"
+
+
+def test_a_killed_load_changes_nothing_and_is_cleared(store, settings, tmp_path, cache):
+    def leftovers():
+        return [*tmp_path.rglob("*.loading"), *cache.keys(f"*{settings.database}*load*")]
+
+    command = [sys.executable, "-c", STALLED_LOADER, json.dumps(config.dump(settings))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as loader:
+        try:
+            assert "stalled\n" in loader.stdout
+            assert whole(store) == "old"
+        finally:
+            loader.kill()
+    assert whole(store) == "old"
+    assert leftovers() or settings.serving.store == "postgres"
+    store.load(release("new"), records("new"))
+    assert (whole(store), leftovers()) == ("new", [])
+
+
+def test_two_loads_at_once(store):
+    started = threading.Event()
+
+    def slowly():
+        started.set()
+        time.sleep(0.3)
+        yield from records("first")["items"]
+
+    with polled(store), ThreadPoolExecutor(1) as pool:
+        first = pool.submit(store.load, release("first"), records("first") | {"items": slowly()})
+        assert started.wait(30)
+        store.load(release("second"), records("second"))
+        assert first.exception() is None or "another load took over" in str(first.exception())
+    assert whole(store) == "second"
+
+
+@only("postgres", "redis")
+def test_a_store_that_goes_down_in_a_load(store, settings, servers):
+    server = servers[settings.serving.store]
+
+    def stopping():
+        server.stop()
+        yield from records("new")["items"]
+
+    try:
+        with pytest.raises(StoreUnavailable, match="covisit_"):
+            store.load(release("new"), records("new") | {"items": stopping()})
+        with pytest.raises(StoreUnavailable):
+            store.release()
+    finally:
+        server.start()
+    assert whole(store) == "old"
+    store.load(release("new"), records("new"))
+    assert whole(store) == "new"
+
+
+@only("postgres", "redis")
+def test_a_server_that_never_answers(settings, monkeypatch):
+    name = settings.serving.store
+    monkeypatch.setattr("covisit.stores.redis.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("covisit.stores.postgres.TIMEOUTS", {"connect_timeout": 2})
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv(f"AIRFLOW_CONN_COVISIT_{name.upper()}", f"{name}://127.0.0.1:{silent.getsockname()[1]}")
+        started = time.monotonic()
+        with pytest.raises(StoreUnavailable, match=r"(?i)timeout"):
+            open_store(settings).release()
+        assert time.monotonic() - started < 4.5
+
+
+@only("sqlite")
+def test_a_disk_that_takes_no_more(store, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(StoreUnavailable, match="disk"):
+            store.load(release("new"), records("new"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert (whole(store), list(tmp_path.rglob("*.loading"))) == ("old", [])
+
+
+@only("redis")
+def test_a_redis_out_of_memory(store, cache):
+    cache.config_set("maxmemory", cache.info()["used_memory"] + 2**21)
+    try:
+        with polled(store), pytest.raises(StoreUnavailable, match="maxmemory"):
+            store.load(release("new"), {"items": ((str(n), json.dumps("x" * 500)) for n in range(50_000))})
+    finally:
+        cache.config_set("maxmemory", 0)
+    assert (whole(store), cache.keys("*load*")) == ("old", [])
+
+
+@only("redis")
+def test_an_evicted_draft_never_goes_live(store, cache):
+    def evicting():
+        cache.delete(f"{store.prefix}loading:similar_items")
+        yield from ()
+
+    with pytest.raises(StoreUnavailable, match="evicted"):
+        store.load(release("new"), records("new") | {"items": evicting()})
+    assert whole(store) == "old"
+
+
+@only("redis")
+def test_a_redis_cluster(settings, monkeypatch):
+    options = ("--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--cluster-announce-ip", "127.0.0.1")
+    with redis_server(*options) as server, redis.Redis("127.0.0.1", server.port) as node:
+        node.execute_command("CLUSTER ADDSLOTSRANGE", 0, 16383)
+        deadline = time.monotonic() + 20
+        while node.execute_command("CLUSTER INFO")["cluster_state"] != "ok" and time.monotonic() < deadline:
+            time.sleep(0.1)
+        monkeypatch.setenv("AIRFLOW_CONN_COVISIT_REDIS", f"{server.uri}?cluster=true")
+        store = open_store(settings)
+        store.load(release("new"), records("new"))
+        assert whole(store) == "new"
+
+
+def test_a_newer_format_is_refused(store, settings, servers, cache):
+    if settings.serving.store == "redis":
+        cache.hset(f"{store.prefix}release", "format", 2)
+    elif settings.serving.store == "postgres":
+        with psycopg.connect(servers["postgres"].uri) as db:
+            db.execute(f"UPDATE {settings.database}.release SET format = 2")
+    else:
+        with closing(sqlite3.connect(store.path)) as db, db:
+            db.execute("UPDATE release SET format = 2")
+    for use in (store.release, lambda: store.load(release("new"), records("new"))):
+        with pytest.raises(CovisitError, match=r"format 2.*Upgrade"):
+            use()
+
+
+@only("postgres")
+def test_postgres_views_have_a_row_per_rank(store, settings, servers):
+    similar = [{"rank": 1, "similar_id": "007", "score": 0.5, "source": "jaccard", "co_count": 2}]
+    guesses = [{"rank": 1, "item_id": "007", "score": 0.25, "source": "popular", "because_id": None}]
+    lists = [("a", similar), ("u", guesses), ("007", {"eligible": True, "attributes": {"name": "中"}})]
+    store.load(release("new"), {kind: [(key, json.dumps(v))] for kind, (key, v) in zip(KINDS, lists, strict=True)})
+    with psycopg.connect(servers["postgres"].uri) as db:
+        assert [db.execute(f"TABLE {settings.database}.{kind}").fetchall() for kind in KINDS] == [
+            [("a", 1, "007", 0.5, "jaccard", 2, "2024-01-01", "build-new")],
+            [("u", 1, "007", 0.25, "popular", None, "2024-01-01", "build-new")],
+            [("007", True, {"name": "中"})],
+        ]
+
+
+@only("postgres")
+def test_a_nul_in_one_id_does_not_stop_postgres(store, caplog):
+    store.load(release("new"), {"items": [("a\0", "1"), ("b", '"\\u0000"')]})
+    assert store.get("items", ["a\0", "b"]) == {"b": "\0"}
+    assert "1 records were left out" in caplog.text
+
+
+@only("sqlite")
+def test_someone_elses_file_is_not_replaced(settings):
+    store = open_store(settings)
+    with closing(sqlite3.connect(store.path)) as db:
+        db.execute("CREATE TABLE orders (id)")
+    with pytest.raises(CovisitError, match="not covisit's"):
+        store.load(release("new"), records("new"))
+
+
+@only("sqlite")
+def test_sqlite_is_read_without_heavy_imports(store, settings):
+    code = (
+        "import sys; from covisit import config, stores;"
+        f"print(stores.open_store(config.parse({{'database': '{settings.database}'}})).release().release_id,"
+        "{'airflow', 'numpy', 'pandas', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "old set()\n"
+
+
+@only("postgres", "redis")
+def test_a_missing_connection_or_extra_is_named(settings, monkeypatch):
+    name = settings.serving.store
+    with pytest.raises(CovisitError, match="AIRFLOW_CONN_ABSENT"):
+        open_store(config.parse(config.dump(settings), {"serving.conn_id": "absent"})).release()
+    monkeypatch.delitem(sys.modules, f"covisit.stores.{name}")
+    monkeypatch.setitem(sys.modules, f"airflow.providers.{name}.hooks.{name}", None)
+    with pytest.raises(CovisitError, match=rf"\[{name}\]"):
+        open_store(settings)

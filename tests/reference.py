@@ -24,7 +24,7 @@ DEFAULTS = {
     "neighbours": 100,
     "min_co_count": 1,
     "max_user_items": 10_000,
-    "blend": {"weight": 0, "popularity": 0.5, "taper": 0},
+    "blend": {"weight": 0, "origin": 0.5, "popularity": 0.5, "taper": 0},
     "fill": ["svd", "popular"],
     "svd": {"rank": 64, "rcond": 1e-6, "normalise": True, "passes": 8, "mode": "fill"},
     "same": [],
@@ -189,7 +189,7 @@ class Reference:
         (values, vectors), blend = self.factors, self.s["blend"]
         gains = np.array([(value / values[0]) ** blend["taper"] for value in values])
         projection = float(np.sum(gains * vectors[a] * vectors[b]))
-        return blend["weight"] * projection * (self.L(b) / self.L(a)) ** blend["popularity"]
+        return blend["weight"] * projection * self.L(b) ** blend["popularity"] / self.L(a) ** blend["origin"]
 
     # Rules
 

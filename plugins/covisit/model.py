@@ -122,9 +122,9 @@ class Model:
     @property
     def space(self) -> Space:
         method = self.method
-        factors = self._part("factors", method.svd, self._factors) if method.needs_svd else (None, None, None)
+        values, vectors, labels = self._part("factors", method.svd, self._factors) if method.needs_svd else [None] * 3
         key = (method.needs_svd and method.svd, method.fill)
-        return self._part("space", key, lambda _: build_space(*factors, self.items, method))
+        return self._part("space", key, lambda _: build_space(values, vectors, labels, self.items, method))
 
     def _part(self, name: str, settings: T, make: Callable[[T], R]) -> R:
         if name not in self._parts or self._parts[name][0] != settings:

@@ -85,5 +85,6 @@ def test_merge_mode(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_blend(seed):
     rng = random.Random(seed)
-    blend = {"weight": rng.choice([0.2, 3]), "popularity": rng.choice([0, 0.5]), "taper": rng.choice([0, 1.5])}
+    blend = {"weight": rng.choice([0.2, 3]), "popularity": rng.choice([0, 0.5]), "origin": 0.3}
+    blend["taper"] = rng.choice([-1, 0, 1.5])
     compare(rng, {"measure": rng.choice(["walk", "jaccard"]), "blend": blend})

@@ -3,30 +3,26 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic
 
 from covisit_spark.kernels.jit import Array
 
 
-def _comparison(lanes: int) -> Callable[[Array, int, int], int]:
-    """Make `above(array, start, floor)`, whose bit i says whether the integer array[start + i] exceeds floor."""
+def _above_64(typing: Any, array: Any, start: Any, floor: Any) -> Any:
+    """Bit i of the result says whether the integer array[start + i] exceeds floor."""
 
-    def above(typing: Any, array: Any, start: Any, floor: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            vector = ir.VectorType(context.get_data_type(array.dtype), lanes)
-            first = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-            cells = builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
-            limit = context.cast(builder, arguments[2], types.int64, array.dtype)
-            limits = builder.insert_element(vector(None), limit, ir.IntType(32)(0))
-            limits = builder.shuffle_vector(limits, limits, ir.VectorType(ir.IntType(32), lanes)(None))
-            mask = builder.bitcast(builder.icmp_signed(">", cells, limits), ir.IntType(lanes))
-            return builder.zext(mask, ir.IntType(64))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(array.dtype), 64)
+        first = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        cells = builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
+        limit = context.cast(builder, arguments[2], types.int64, array.dtype)
+        limits = builder.insert_element(vector(None), limit, ir.IntType(32)(0))
+        limits = builder.shuffle_vector(limits, limits, ir.VectorType(ir.IntType(32), 64)(None))
+        return builder.bitcast(builder.icmp_signed(">", cells, limits), ir.IntType(64))
 
-        return types.int64(array, types.int64, types.int64), generate
-
-    return cast(Callable[[Array, int, int], int], intrinsic(above))
+    return types.int64(array, types.int64, types.int64), generate
 
 
 def _lowest_bit(typing: Any, mask: Any) -> Any:
@@ -36,6 +32,13 @@ def _lowest_bit(typing: Any, mask: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-above_16 = _comparison(16)
-above_64 = _comparison(64)
+def _bit_count(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+bit_count = cast(Callable[[int], int], intrinsic(_bit_count))
+above_64 = cast(Callable[[Array, int, int], int], intrinsic(_above_64))
 lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))

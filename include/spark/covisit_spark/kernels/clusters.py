@@ -15,7 +15,7 @@ def normalised(vectors: Array) -> Array:
 
 def cluster(units: Array) -> Array:
     """A label per vector, by spherical k-means on an even sample. Nothing in it is random."""
-    count = int(2 * np.sqrt(len(units)))
+    count = min(int(2 * np.sqrt(len(units))), len(units))
     sample = units[:: max(1, len(units) // (count * SAMPLE_PER_CLUSTER))]
     centres = sample[np.linspace(0, len(sample) - 1, count).astype(int)]
     for _ in range(ROUNDS):

@@ -1,18 +1,19 @@
 """co(a,b) without a join: add the histories of a's users into one dense row, and keep what could rank."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.bits import above_16, above_64, lowest_bit
+from covisit_spark.kernels.bar import admit, admit_walk, lower, new_bar
+from covisit_spark.kernels.bits import above_64, lowest_bit
 from covisit_spark.kernels.items import Items
-from covisit_spark.kernels.jit import Array, helper, jit
+from covisit_spark.kernels.jit import Array, allocator, helper, jit
 from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.rules import Rules, may_follow, rules_of
 from covisit_spark.kernels.top import clear, new_top, offer
 from covisit_spark.method import Method
 
-LINE = 16  # cells that are compared at once: one cache line of counts
+LINE = 64  # cells that are compared at once
 PAGE = 64 * LINE  # cells whose lines are tested at once
 BUFFER = 1 << 22  # pairs per call of the kernel
 
@@ -105,6 +106,13 @@ def _add_users(graph: Graph, a: int, tally: Tally) -> None:
             touched[line] = 1
 
 
+@allocator
+def _aligned(cells: Array, size: int) -> Array:
+    """Skip to the start of a cache line, so that no vector straddles two."""
+    skip = -np.int64(cells.ctypes.data) % 64 // cells.itemsize
+    return cells[skip : skip + size]
+
+
 @helper
 def _wipe(cells: Array, first: int, size: int) -> None:
     for i in range(size):
@@ -120,17 +128,24 @@ def _count(graph: Graph, wanted: Array, rules: Rules, active: int, kept: int) ->
     """
     walks = len(graph.weights) > 0
     size, room = (active // PAGE + 1) * PAGE, min(BUFFER, len(wanted) * active) + active
-    tally = Tally(np.zeros(size, np.int32), np.zeros(size * walks, np.float64), np.zeros(size // LINE, np.int8))
+    tally = Tally(
+        _aligned(np.zeros(size + 16, np.int32), size),
+        np.zeros(size * walks, np.float64),
+        np.zeros(size // LINE, np.int8),
+    )
     walk_keys = tally.walk.view(np.int64)  # positive floats order as their bits do
-    by_co, by_walk = new_top(kept, rules), new_top(kept, rules)
+    capped = rules.at_most > 0  # a cap needs the best ones themselves; otherwise their level is enough
+    by_co, by_walk, co_bar, walk_bar = new_top(kept, rules), new_top(kept, rules), new_bar(), new_bar()
     starts = np.zeros(len(wanted) + 1, np.int64)
     items, co, walk = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room * walks, np.float64)
     row = end = 0
     while row < len(wanted) and end + active <= room:
         a = wanted[row]
         _add_users(graph, a, tally)
-        clear(by_co, kept)
-        clear(by_walk, kept * walks)
+        clear(by_co, kept * capped)
+        clear(by_walk, kept * capped * walks)
+        lower(co_bar)
+        lower(walk_bar)
         co_floor = walk_floor = 0
         for page in range(0, size, PAGE):
             lines = above_64(tally.touched, page // LINE, 0)
@@ -138,26 +153,29 @@ def _count(graph: Graph, wanted: Array, rules: Rules, active: int, kept: int) ->
             while lines:
                 first = page + lowest_bit(lines) * LINE
                 lines &= lines - 1
-                cells = above_16(tally.co, first, co_floor)
+                cells = above_64(tally.co, first, co_floor)
                 if walks:
-                    cells |= above_16(walk_keys, first, walk_floor)
+                    cells |= above_64(walk_keys, first, walk_floor)
                 while cells:
-                    b = first + lowest_bit(cells)
+                    b: Any = np.uint32(first + lowest_bit(cells))
                     cells &= cells - 1
-                    keep = b != a
-                    if keep and kept:
-                        if tally.co[b] < rules.min_co_count or not may_follow(rules, a, b):
-                            continue
-                        keep = offer(by_co, tally.co[b], rules.cap[b])
-                        co_floor = max(by_co.keys[1], 0)
+                    shared = tally.co[b]
+                    if b == a or (kept and (shared < rules.min_co_count or not may_follow(rules, a, b))):
+                        continue
+                    keep = shared > co_floor or (walks and walk_keys[b] > walk_floor)
+                    if kept and capped:
+                        keep = offer(by_co, shared, rules.cap[b]) | (
+                            walks and offer(by_walk, walk_keys[b], rules.cap[b])
+                        )
+                        co_floor, walk_floor = max(by_co.keys[1], 0), max(by_walk.keys[1], 0)
+                    elif kept:
+                        co_floor = admit(co_bar, shared, kept)
                         if walks:
-                            keep |= offer(by_walk, walk_keys[b], rules.cap[b])
-                            walk_floor = max(by_walk.keys[1], 0)
-                    if keep:
-                        items[end], co[end] = b, tally.co[b]
-                        if walks:
-                            walk[end] = tally.walk[b]
-                        end += 1
+                            walk_floor = admit_walk(walk_bar, walk_keys[b], kept)
+                    items[np.uint64(end)], co[np.uint64(end)] = b, shared
+                    if walks:
+                        walk[np.uint64(end)] = tally.walk[b]
+                    end += keep
                 _wipe(tally.co, first, LINE)
                 if walks:
                     _wipe(tally.walk, first, LINE)

@@ -38,9 +38,9 @@ def plain_lens(space: Space) -> Lens:
 
 
 def blend_lens(space: Space, items: Items, blend: Blend) -> Lens:
-    scale = items.users[: len(space.lengths)].astype(np.float64) ** blend.popularity
+    users = items.users[: len(space.lengths)].astype(np.float64)
     gains = blend.weight * (space.values / space.values.max(initial=0)) ** blend.taper
-    return _lens(space, gains, 1 / scale, scale)
+    return _lens(space, gains, users**-blend.origin, users**blend.popularity)
 
 
 @reordering

@@ -1,13 +1,16 @@
 """From counted pairs to each item's best neighbours."""
 
+from typing import Any
+
 import numpy as np
 
-from covisit_spark.kernels.items import Items
+from covisit_spark.kernels.items import NULL, Items
 from covisit_spark.kernels.jit import Array, jit
 from covisit_spark.kernels.measures import MEASURES, Evidence
 from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.rules import Rules, may_follow, rules_of
-from covisit_spark.kernels.top import clear, drain, key_of, new_top, offer
+from covisit_spark.kernels.sort import LEAF, sort_best
+from covisit_spark.kernels.top import key_of, tie_of
 from covisit_spark.method import Method
 
 
@@ -44,20 +47,31 @@ def rank(wanted: Array, pairs: Rows, items: Items, method: Method, users: int, r
 def _rank(
     wanted: Array, starts: Array, items: Array, co: Array, scores: Array, rules: Rules, lengths: Array, room: int
 ) -> tuple[Array, Array]:
-    top = new_top(len(rules.group), rules)
-    cell_of, best = np.empty(len(rules.group), np.int64), np.empty(len(rules.group), np.int32)
+    size = len(rules.group)
+    keys, best, stack = np.empty(size + LEAF, np.int64), np.empty(size, np.int64), np.empty(size + 1, np.int64)
+    cell_of, used = np.empty(size, np.int64), np.zeros(size, np.int32)
     ends, cells = np.zeros(len(starts), np.int64), np.empty(room, np.int64)
     for row, a in enumerate(wanted):
-        clear(top, lengths[row])
-        # Backwards, because after pruning the later pairs tend to be the better ones.
-        for cell in range(starts[row + 1] - 1, starts[row] - 1, -1):
-            b = items[cell]
+        count = 0
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            b: Any = np.uint32(items[cell])
             # A pair with co 0 is one that merge mode scored by the SVD.
-            if b != a and not 0 < co[cell] < rules.min_co_count and may_follow(rules, a, b):
-                cell_of[b] = cell
-                offer(top, key_of(scores[cell], b), rules.cap[b])
-        size = drain(top, best, ends[0])
-        for i in range(size):
-            cells[ends[row] + i] = cell_of[best[i]]
-        ends[row + 1] = ends[row] + size
+            if b != a and (co[cell] >= rules.min_co_count or co[cell] == 0) and may_follow(rules, a, b):
+                keys[np.uint64(count)], cell_of[b] = key_of(scores[cell], b), cell
+                count += 1
+        sort_best(keys, count, count if rules.at_most else lengths[row], best, stack)
+        end = ends[row]
+        for key in best[:count]:
+            if end - ends[row] == lengths[row]:
+                break
+            b = np.uint32(tie_of(key))
+            if rules.at_most and rules.cap[b] != NULL:
+                if used[rules.cap[b]] == rules.at_most:
+                    continue
+                used[rules.cap[b]] += 1
+            cells[np.uint64(end)] = cell_of[b]
+            end += 1
+        for cell in cells[ends[row] : end if rules.at_most else 0]:
+            used[rules.cap[items[cell]]] = 0
+        ends[row + 1] = end
     return ends, cells[: ends[-1]]

@@ -24,7 +24,9 @@ def recommend(
     baskets, rules = baskets_of(histories, items, method), rules_of(items, method)
     lens = blend_lens(space, items, method.blend) if method.blend.weight and len(space.values) else None
     if lens:
-        lists = best_blended(baskets, neighbours, space, lens, rules, method.top_n)
+        lists = best_blended(
+            baskets, Rows.empty(histories.count, "items"), neighbours, space, lens, rules, method.top_n
+        )
     else:
         lists = most_voted(baskets, neighbours, rules, method.top_n)
     lists = lists.with_columns(score=lists.columns["score"].astype(np.float32))

@@ -28,6 +28,10 @@ class Baskets(NamedTuple):
     weights: Array
     group: Array  # the group that fill comes from
 
+    def take(self, rows: Array) -> "Baskets":
+        some = Rows(self.starts, {"items": self.items, "weights": self.weights}).take(rows)
+        return Baskets(some.starts, some.items, some.columns["weights"], self.group[rows])
+
 
 def rules_of(items: Items, method: Method) -> Rules:
     within = float(method.band.within) if method.band else -1.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covisit_spark.kernels.blend import best_blended, region_spans
 from covisit_spark.kernels.items import NULL
 from covisit_spark.kernels.jit import Array, helper, jit
 from covisit_spark.kernels.projection import LEAST, Lens, aim, clusters_of, dot, piece_of, rounding_error
@@ -9,15 +10,24 @@ from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.rules import Baskets, Rules, suits
 from covisit_spark.kernels.sheet import Lists, finish, is_open, lists_of, new_sheet, propose, resume, rows_of
 from covisit_spark.kernels.space import Space
-from covisit_spark.kernels.top import clear, could_enter, drain, key_of, new_top, offer
+from covisit_spark.kernels.top import clear, drain, key_of, lowest_score, new_top, offer
 
 
 def search(baskets: Baskets, listed: Rows, space: Space, lens: Lens, rules: Rules, length: int, limit: int) -> Rows:
     """`items` and `score` that bring each list up to `length`. Exact unless it takes scoring more than `limit`."""
+    found = Rows.empty(listed.count, "items", "score")
     if not len(space.members):
-        return Rows.empty(listed.count, "items", "score")
-    reaches = np.maximum.reduceat(lens.reach, space.cluster_starts[:-1])
-    return rows_of(_search(baskets, lists_of(listed), space, lens, reaches, rules, length, limit))
+        return found
+    listed, sizes = listed.select("items"), np.diff(region_spans(baskets, space)).ravel()
+    if len(rows := np.flatnonzero(sizes <= limit)):
+        no_votes = Rows.empty(0, "items", "score")
+        more = best_blended(baskets.take(rows), listed.take(rows), no_votes, space, lens, rules, length)
+        found = found.extend(more, rows)
+    if len(rows := np.flatnonzero(sizes > limit)):
+        reaches, begun = np.maximum.reduceat(lens.reach, space.cluster_starts[:-1]), lists_of(listed.take(rows))
+        more = rows_of(_search(baskets.take(rows), begun, space, lens, reaches, rules, length, limit))
+        found = found.extend(more, rows)
+    return found
 
 
 @helper
@@ -33,6 +43,7 @@ def _best_cosine(to_centre: float, spread: float, error: float) -> float:
 def _search(
     baskets: Baskets, listed: Lists, space: Space, lens: Lens, reaches: Array, rules: Rules, length: int, limit: int
 ) -> tuple[Array, Array, Array]:
+    """Visit the clusters from the nearest on, passing over those that cannot hold a better item."""
     sheet, rank = new_sheet(baskets, length, rules), len(lens.gains)
     query, direction, error = np.empty(rank, np.float64), np.empty(rank, np.float32), rounding_error(rank)
     visited = np.zeros(len(space.pieces), np.int64)
@@ -54,18 +65,18 @@ def _search(
             first, stop = clusters_of(space, baskets.group[row], piece)
             clear(queue, stop - first)
             for cluster in range(first, stop):
-                cosine = float(dot(space.centres, cluster, direction))
+                cosine = dot(space.centres, cluster, direction) * 1.0
                 promise[cluster] = size * reaches[cluster] * _best_cosine(cosine, space.spreads[cluster], error)
                 if promise[cluster] > LEAST:
                     offer(queue, key_of(cosine * reaches[cluster], cluster), NULL)
             scored = 0
             for cluster in order[: drain(queue, order, sheet.starts[0])]:
-                if scored >= limit or not could_enter(sheet.top, promise[cluster]):
+                if scored >= limit or promise[cluster] < lowest_score(sheet.top):
                     continue
                 scored += space.cluster_starts[cluster + 1] - space.cluster_starts[cluster]
                 for member in range(space.cluster_starts[cluster], space.cluster_starts[cluster + 1]):
                     most = (dot(space.units, member, direction) + error) * size * lens.reach[member]
-                    if most > LEAST and could_enter(sheet.top, most):
+                    if most > LEAST and most >= lowest_score(sheet.top):
                         b = space.members[member]
                         score = lens.target[b] * dot(space.vectors, b, query)
                         if score > LEAST and is_open(sheet, row, b) and suits(rules, baskets, row, b):

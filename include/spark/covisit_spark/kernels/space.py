@@ -11,7 +11,6 @@ from covisit_spark.kernels.rows import Rows, starts_of
 from covisit_spark.method import Method
 
 SHORTEST = 1e-6  # a shorter vector counts as none
-SMALL_REGION = 512  # up to this many items are simply all scored
 PER_VALUE = 1000  # candidates of the attributes fill per group, column and value
 
 
@@ -54,7 +53,7 @@ def build_space(
         vectors,
         lengths,
         pieces,
-        *_regions(vectors, lengths, pieces, items),
+        *_regions(vectors, lengths, pieces, items, method.svd.search),
         popular,
         popular_starts,
         *_buckets(popular, items),
@@ -62,15 +61,16 @@ def build_space(
 
 
 def _regions(
-    vectors: Array, lengths: Array, pieces: Array, items: Items
+    vectors: Array, lengths: Array, pieces: Array, items: Items, limit: int
 ) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    """A region that is small enough to be scored whole is one cluster."""
     members = np.flatnonzero((items.offered[: len(lengths)] != NEVER) & (lengths > 0))[::-1]
     keys = items.offered[members].astype(np.int64) * len(lengths) + pieces[members]
     order = np.argsort(keys, kind="stable")
     members, keys = members[order], keys[order]
     units = (vectors[members] / lengths[members, None]).astype(np.float32)
     bounds, labels = run_starts(keys), np.zeros(len(members), np.int64)
-    for region in np.flatnonzero(np.diff(bounds) > SMALL_REGION):
+    for region in np.flatnonzero(np.diff(bounds) > limit):
         span = slice(bounds[region], bounds[region + 1])
         labels[span] = cluster(units[span])
     order = np.lexsort((labels, keys))

@@ -1,4 +1,4 @@
-"""The best k of a stream, with at most N per value. Pruning, ranking and every fill choose through it."""
+"""The best k of a stream, with at most N per value."""
 
 from typing import NamedTuple
 
@@ -38,8 +38,18 @@ def key_of(score: float, tie: int) -> int:
 
 
 @helper
-def could_enter(top: Top, score: float) -> bool:
-    return bool(key_of(score, 0) > top.keys[1])
+def tie_of(key: int) -> int:
+    return LAST - (key & LAST)
+
+
+@helper
+def lowest_score(top: Top) -> float:
+    """No score under this can enter, even after rounding."""
+    if top.keys[1] == VACANT:
+        return -np.inf
+    bits = top.keys[1] >> 32
+    worst = np.float64(np.int32(bits ^ ((bits >> 31) & LAST)).view(np.float32))
+    return float(worst - abs(worst) * 1.2e-7 - 1e-44)
 
 
 @helper
@@ -101,7 +111,7 @@ def drain(top: Top, out: Array, at: int) -> int:
     while cell > at:
         if top.keys[1] != VACANT:
             cell -= 1
-            out[cell] = LAST - (top.keys[1] & LAST)
+            out[cell] = tie_of(top.keys[1])
         key, top.keys[k] = top.keys[k], PINNED
         k -= 1
         _sink(top, 1, key, top.values[k + 1], k)

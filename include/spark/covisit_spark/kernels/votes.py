@@ -8,7 +8,7 @@ from covisit_spark.kernels.jit import Array, allocator, helper, jit
 from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.rules import Baskets, Rules
 from covisit_spark.kernels.sheet import Lists, begin, finish, is_open, lists_of, new_sheet, propose, rows_of
-from covisit_spark.kernels.top import could_enter
+from covisit_spark.kernels.top import lowest_score
 
 
 class Votes(NamedTuple):
@@ -49,9 +49,11 @@ def _most_voted(
     sheet, votes = new_sheet(baskets, length, rules), new_votes(len(rules.group))
     for row in range(len(baskets.group)):
         begin(sheet, baskets, row)
+        floor = -np.inf
         for b in votes.reached[: cast(votes, baskets, row, neighbours, scores)]:
-            if could_enter(sheet.top, votes.totals[b]) and is_open(sheet, row, b):
+            if votes.totals[b] >= floor and is_open(sheet, row, b):
                 propose(sheet, rules, b, votes.totals[b], b)
+                floor = lowest_score(sheet.top)
             votes.totals[b] = 0.0
         finish(sheet, row)
     return sheet.starts, sheet.items, sheet.scores

@@ -5,16 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from covisit_spark.kernels.basic import number
+from covisit_spark.kernels.blend import queries_of
 from covisit_spark.kernels.count import count
 from covisit_spark.kernels.expected import expected
 from covisit_spark.kernels.items import describe
 from covisit_spark.kernels.pieces import pieces
+from covisit_spark.kernels.projection import plain_lens
 from covisit_spark.kernels.recommend import recommend
 from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.rules import baskets_of
 from covisit_spark.kernels.similar import neighbours, similar_lists
 from covisit_spark.kernels.space import build_space
 from covisit_spark.kernels.svd import Multiplier, decompose
-from covisit_spark.method import Blend, Method
+from covisit_spark.method import Method, Svd
 
 
 def warm() -> None:
@@ -29,7 +33,10 @@ def warm() -> None:
     stored = neighbours(wanted, pairs, items, space, method, histories.count)
     similar_lists(wanted, stored, items, space, method)
     recommend(histories, stored, items, space, method)
-    recommend(histories, stored, items, space, replace(method, blend=Blend(weight=1.0)))
+    # What only large catalogues and `fit` need.
+    queries_of(baskets_of(histories, items, method), space, plain_lens(space))
+    similar_lists(wanted, stored, items, space, replace(method, svd=Svd(search=1)))
+    number(histories.items, histories.items, 3, np.arange(3), None)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -43,14 +44,14 @@ def load(file: Path | None = None, overrides: Iterable[str] = (), database: str 
     return _anchored(parse(values, changes), file.resolve().parent if file else Path.cwd())
 
 
-def load_all(path: Path) -> dict[str, Settings]:
+def load_all(path: Path, overrides: Iterable[str] = ()) -> dict[str, Settings]:
     """The settings of each DAG, by DAG id: one for a file, one per file for a folder."""
     if not path.is_dir():
-        return {"item_similarity": load(path)}
+        return {"item_similarity": load(path, overrides)}
     dags: dict[str, Settings] = {}
     for file in sorted([*path.glob("*.yaml"), *path.glob("*.yml")]):
         name = re.sub(r"[^a-z0-9_]", "_", file.stem.lower())
-        settings = load(file, database=f"covisit_{name}")
+        settings = load(file, overrides, database=f"covisit_{name}")
         if f"item_similarity_{name}" in dags or any(other.database == settings.database for other in dags.values()):
             raise CovisitError(f"{file} shares its name or database with another config. Give each its own.")
         dags[f"item_similarity_{name}"] = settings
@@ -79,6 +80,13 @@ def dump(settings: Settings) -> dict[str, Any]:
     """The settings as JSON values, which `parse` reads back."""
     values: dict[str, Any] = ADAPTER.dump_python(settings, mode="json")
     return values
+
+
+def save(settings: Settings, file: Path) -> None:
+    """Write a config that `load` reads back. Readers see the old file or the new one."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}")
+    partial.write_text(yaml.safe_dump(dump(settings), allow_unicode=True, sort_keys=False), "utf-8")
+    partial.replace(file)
 
 
 def schemas() -> dict[str, dict[str, Any]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import available_timezones
 
+from covisit_spark.errors import CovisitError
 from covisit_spark.inputs import Catalogue, Source
 from covisit_spark.method import Method
 from covisit_spark.options import Section, option
@@ -79,8 +80,9 @@ class Settings(Method):
     window_days: int | None = option(None, "Days of events to use; null for all history.", ge=1, le=36_500)
     timezone: str = option("UTC", "The time zone in which days begin and end.")
     late_days: int = option(2, "Days before the run's own that are read again, for late events.", ge=0, le=36_500)
-    max_work: float = option(1e12, "Refuse to count if the estimated steps exceed this.", gt=0)
+    max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0)
     schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
+    scratch: bool = option(False, "Each build stands alone: it is compared with none, and goes live whatever its day.")
     steps: Steps = option(Steps())
     check: Limits = option(Limits())
     retention: Retention = option(Retention())
@@ -89,6 +91,13 @@ class Settings(Method):
     tasks: Tasks = option(Tasks())
     hive: Hive = option(Hive())
     spark: Spark = option(Spark())
+
+    def require_attributes(self, attributes: list[str]) -> None:
+        """Stop if a rule names a column that is not among the catalogue's."""
+        ruled = [*self.same, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule)]
+        if missing := [column for column in ruled if column not in attributes]:
+            has = f"It has {', '.join(attributes) or 'no attributes'}" if self.catalogue else "No catalogue is set"
+            raise CovisitError(f"The settings name {', '.join(missing)}, which the catalogue lacks. {has}.")
 
     def conflicts(self) -> list[str]:
         """What is wrong beyond the type and range of each setting."""

@@ -1,0 +1,55 @@
+"""The `covisit` command. Each module imports what is slow only when its command runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from covisit.cli import demo, export, lookup, run, services
+from covisit.cli.console import progress, safe
+from covisit_spark.errors import CovisitError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def covisit(
+    airflow: Annotated[
+        bool, typer.Option("--airflow", help="Use the connections of the Airflow that this shell is set up for.")
+    ] = False,
+) -> None:
+    """Similar items and "guess you like" lists from click or purchase logs.
+
+    Start with `covisit run FILE --out DIR`, or `covisit demo`. State is kept under COVISIT_HOME (~/.covisit).
+    """
+    if airflow:
+        os.environ["COVISIT_OWN_AIRFLOW"] = "1"
+
+
+for command in (
+    run.run,
+    lookup.similar,
+    lookup.recommend,
+    export.export,
+    run.refresh,
+    run.rollback,
+    services.up,
+    services.down,
+    demo.demo,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("COVISIT_DEBUG"):
+            raise
+        from covisit.hive import reason
+
+        expected = isinstance(error, CovisitError | OSError)
+        message = str(error) if expected else f"{type(error).__name__}: {reason(error)} (COVISIT_DEBUG=1 shows more)"
+        progress.print(f"covisit: {safe(message, keep_lines=True)}")
+        sys.exit(1)

@@ -1,0 +1,88 @@
+"""The Airflow DAG: wiring only. Each step is in the file of its name, under include/ or covisit/steps/."""
+
+import os
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from airflow.sdk import DAG, CronDataIntervalTimetable, chain
+
+from covisit import alerts, config, on_call
+from covisit.operators import HiveStep, Plan, PythonStep, SparkStep, Wait, always, counting, expecting, listing
+from covisit.params import params
+from covisit.settings import Settings
+from covisit.steps import catalogue_source, check, clean, events, figures, hit_rate, publish, scripts, serve
+
+
+def create_dag(dag_id: str, settings: Settings) -> DAG:
+    tasks = settings.tasks
+    dag = DAG(
+        dag_id,
+        description=f"Similar items and 'guess you like' lists in {settings.database}",
+        doc_md=on_call.DAG,
+        schedule=CronDataIntervalTimetable(settings.schedule, settings.timezone) if settings.schedule else None,
+        start_date=datetime(2000, 1, 1, tzinfo=ZoneInfo(settings.timezone)),
+        catchup=False,
+        max_active_runs=4,
+        params=params(settings),
+        deadline=alerts.deadline(settings.notify),
+        tags={"covisit"},
+        auto_register=False,
+        default_args={
+            "owner": tasks.owner,
+            "retries": tasks.retries,
+            "retry_delay": timedelta(seconds=tasks.retry_seconds),
+            "execution_timeout": timedelta(minutes=tasks.timeout_minutes),
+            "on_failure_callback": partial(alerts.on_failure, settings.notify),
+            "trigger_rule": "none_failed",  # a refresh and a rollback skip the steps that they do not need
+            **{key: value for key, value in (("queue", tasks.queue), ("pool", tasks.pool)) if value},
+        },
+    )
+    sql = partial(HiveStep, settings=settings)
+    spark = partial(SparkStep, settings=settings, script=scripts.run)
+    alone = partial(PythonStep, when=always, max_active_tis_per_dag=1)
+
+    with dag:
+        plan, wait = Plan(task_id="plan", settings=settings), Wait(task_id="wait", settings=settings)
+        source = PythonStep(task_id="catalogue_source", function=catalogue_source.run)
+        loaded = spark(task_id="events", script=events.run)
+        scored = PythonStep(task_id="hit_rate", function=hit_rate.run, when=counting)
+        basic, catalogue = sql(task_id="basic"), sql(task_id="catalogue", when=listing)
+        index = spark(task_id="index")
+        totals = sql(task_id="totals", then=figures.totals)
+        pi = PythonStep(task_id="pi", function=figures.pi, when=counting)
+        fu, fi = sql(task_id="fu"), sql(task_id="fi")
+        co_count, jaccard, svd = spark(task_id="co_count"), spark(task_id="jaccard"), spark(task_id="svd")
+        iteminfo, userinfo = spark(task_id="iteminfo", when=expecting), sql(task_id="userinfo", when=expecting)
+        sim = spark(task_id="sim", when=expecting)
+        top_n = spark(task_id="top_n", when=listing)
+        user_top_n = spark(task_id="user_top_n", when=listing, last=True)
+        gate = PythonStep(task_id="check", function=check.run)
+
+        chain(plan, wait, loaded, basic, catalogue, index, totals, [pi, fu, fi, co_count, svd])
+        chain(wait, source, catalogue)
+        chain(loaded, scored, gate)
+        chain([co_count, fi], iteminfo, sim)
+        chain(fu, userinfo, sim)
+        chain(pi, sim)
+        chain(co_count, jaccard)
+        chain([sim, jaccard, svd], top_n, user_top_n, gate)
+        chain(
+            gate,
+            alone(task_id="publish", function=publish.run, outlets=[publish.asset(settings)]),
+            alone(task_id="serve", function=serve.run, when=serve.is_wanted),
+            alone(task_id="clean", function=clean.run, when=listing),
+        )
+    for task in dag.tasks:
+        task.doc_md = on_call.TASKS[task.task_id]
+    return dag
+
+
+def create_dags(path: str | Path | None) -> dict[str, DAG]:
+    """The DAG of a config file, or one for each file of a folder."""
+    configs = config.load_all(Path(path)) if path else {"item_similarity": config.load()}
+    return {dag_id: create_dag(dag_id, settings) for dag_id, settings in configs.items()}
+
+
+globals().update(create_dags(os.environ.get("COVISIT_CONFIG")))

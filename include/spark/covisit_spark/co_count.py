@@ -1,0 +1,43 @@
+"""co(a, b) without a join: each shard owns some items, and adds up the histories of their users."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from covisit_spark.job import Job
+from covisit_spark.kernels.count import Counter
+from covisit_spark.packing import gather, slices
+from covisit_spark.stored import read_listing
+from covisit_spark.workers import map_batches, share
+
+#: A counting task holds a few bytes for each of its pairs, so it can own more of them than other tasks do.
+_ROOMIER = 5
+
+
+def run(spark: SparkSession, args: Job) -> None:
+    method, item_count = args.method, args.values["items"]
+    shards = args.shards(args.shard_pairs * _ROOMIER)
+    items = share(spark, read_listing(spark, args).items)
+
+    def count(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        histories, task = gather(batches, ["items"]), TaskContext.get()
+        if histories is None or task is None:
+            return
+        owned = np.arange(task.partitionId(), item_count, shards, dtype=np.int32)
+        counter = Counter(histories, items.load(), method)
+        for part in slices(len(owned)):
+            pairs = counter.count(owned[part]).to_arrow()
+            walk = pairs.get("walk", pa.nulls(len(part), pa.list_(pa.float64())))
+            yield {"item_no": owned[part], "items": pairs["items"], "co": pairs["co"], "walk": walk}
+
+    # Items are numbered by popularity, so dealing them out in turn gives each shard the same work.
+    touched = F.array_distinct(F.transform("items", lambda item: item % shards))
+    histories = args.read(spark, "histories").select(F.explode(touched).alias("shard"), "items")
+    sharded = histories.repartitionById(shards, "shard").select("items")
+    schema = "item_no int, items array<int>, co array<int>, walk array<double>"
+    args.write(map_batches(sharded, count, schema), "co_count")

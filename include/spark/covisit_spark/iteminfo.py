@@ -1,0 +1,30 @@
+"""Each item's co-visited items, with co and fi."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from covisit_spark.job import Job
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.packing import unpack
+from covisit_spark.workers import map_batches, share
+
+
+def run(spark: SparkSession, args: Job) -> None:
+    odds = share(spark, np.array(args.read(spark, "fi").select("item_no", "fi").toArrow().sort_by("item_no")["fi"]))
+
+    def look_up(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        fi = odds.load()
+        for batch in batches:
+            pairs = unpack(batch, ["items"])
+            yield (
+                dict(zip(batch.column_names, batch.columns, strict=True))
+                | Rows(pairs.starts, {"fi": fi[pairs.columns["items"]]}).to_arrow()
+            )
+
+    counts = args.read(spark, "co_count").select("item_no", "items", "co")
+    schema = "item_no int, items array<int>, co array<int>, fi array<double>"
+    args.write(map_batches(counts, look_up, schema), "iteminfo")

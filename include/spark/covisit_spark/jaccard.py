@@ -1,0 +1,30 @@
+"""Each item's best neighbours by co / (L(a) + L(b) − co), or with `neighbours: all`, every pair."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from covisit_spark.job import Job
+from covisit_spark.kernels.rank import rank
+from covisit_spark.packing import item_numbers, unpack
+from covisit_spark.stored import read_listing
+from covisit_spark.workers import map_batches, share
+
+
+def run(spark: SparkSession, args: Job) -> None:
+    method, users = replace(args.method, measure="jaccard"), args.values["users"]
+    shared = share(spark, read_listing(spark, args).items)
+
+    def score(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        items = shared.load()
+        for batch in batches:
+            pairs = unpack(batch, ["items", "co"])
+            best = rank(item_numbers(batch), pairs, items, method, users, rules=method.neighbours != "all").to_arrow()
+            yield {"item_no": batch["item_no"]} | {name: best[name] for name in ("items", "co", "score")}
+
+    counts = args.read(spark, "co_count").select("item_no", "items", "co")
+    schema = "item_no int, items array<int>, co array<int>, score array<double>"
+    args.write(map_batches(counts, score, schema), "jaccard")

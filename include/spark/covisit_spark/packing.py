@@ -1,0 +1,57 @@
+"""Between the kernels' ragged rows and the Arrow batches that Spark sends and takes."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from covisit_spark.kernels.rows import Rows
+
+#: Owners per call of a kernel, which bounds the memory that its output takes.
+_SLICE = 2048
+
+
+def unpack(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
+    return Rows.from_arrow(pa.Table.from_batches([batch]), list(names))
+
+
+def item_numbers(batch: pa.RecordBatch) -> NDArray[np.int32]:
+    return np.array(batch["item_no"], dtype=np.int32)
+
+
+def slices(count: int) -> Iterator[NDArray[np.int32]]:
+    for start in range(0, count, _SLICE):
+        yield np.arange(start, min(start + _SLICE, count), dtype=np.int32)
+
+
+def gather(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Rows | None:
+    """A whole partition as rows that are mapped from local disk, since it may not fit in memory. None if empty."""
+    lengths, dtypes = [], {}
+    with ExitStack() as stack:
+        files = {name: stack.enter_context(tempfile.TemporaryFile()) for name in names}
+        for batch in batches:
+            rows = unpack(batch, names)
+            lengths.append(np.diff(rows.starts))
+            for name, file in files.items():
+                dtypes[name] = rows.columns[name].dtype
+                file.write(rows.columns[name].data)
+        if not lengths:
+            return None
+        starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int64)
+        columns: dict[str, Any] = {}
+        for name, file in files.items():
+            file.write(bytes(dtypes[name].itemsize))  # an empty file cannot be mapped
+            file.flush()
+            columns[name] = np.asarray(np.memmap(file, dtypes[name], "r+"))[:-1]
+    return Rows(starts, columns)
+
+
+def entries(lists: Rows, **fields: Any) -> pa.ListArray:
+    """Lists as arrays of structs: the rank, then `fields`, each aligned with the lists' flat columns."""
+    ranks = np.arange(1, lists.starts[-1] + 1) - np.repeat(lists.starts[:-1], np.diff(lists.starts))
+    structs = pa.StructArray.from_arrays([ranks.astype(np.int32), *fields.values()], ["rank", *fields])
+    return pa.ListArray.from_arrays(lists.starts.astype(np.int32), structs)

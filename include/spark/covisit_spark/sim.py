@@ -1,0 +1,27 @@
+"""E(a, b), the shared users expected by chance, from iteminfo and userinfo. sim is co / E. π comes from XCom."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from covisit_spark.job import Job
+from covisit_spark.kernels.expected import expected
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.packing import unpack
+from covisit_spark.workers import map_batches
+
+
+def run(spark: SparkSession, args: Job) -> None:
+    pi = float(args.values["pi"])
+
+    def expect(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        for batch in batches:
+            pairs = unpack(batch, ["fi"])
+            values = Rows(pairs.starts, {"expected": expected(pairs, unpack(batch, ["fu", "users"]), pi)})
+            yield {name: batch[name] for name in ("item_no", "items", "co")} | values.to_arrow()
+
+    both = args.read(spark, "iteminfo").join(args.read(spark, "userinfo"), "item_no", "inner")
+    schema = "item_no int, items array<int>, co array<int>, expected array<double>"
+    args.write(map_batches(both, expect, schema), "sim")

@@ -1,0 +1,65 @@
+"""Similar items: each item's stored neighbours, and its list, cut to length and filled."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from covisit_spark.job import Job
+from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
+from covisit_spark.packing import entries, item_numbers, slices, unpack
+from covisit_spark.stored import read_listing, read_space
+from covisit_spark.workers import map_batches, share
+
+_SCHEMA = (
+    "item_no int, item_id string, item_users bigint, items array<int>, co array<int>, score array<double>, "
+    "entries array<struct<rank: int, similar_id: string, score: float, source: string, co_count: bigint>>"
+)
+
+
+def run(spark: SparkSession, args: Job) -> None:
+    method, users = args.method, args.values["users"]
+    listing = read_listing(spark, args)
+    shared = share(spark, (listing, read_space(spark, args, listing.items)))
+
+    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        (ids, items), space = shared.load()
+        for whole in batches:
+            for batch in (whole.slice(part[0], len(part)) for part in slices(whole.num_rows)):
+                wanted = item_numbers(batch)
+                best = neighbours(wanted, unpack(batch, batch.column_names[1:]), items, space, method, users)
+                lists = similar_lists(wanted, best, items, space, method)
+                stored = (best if method.neighbours == "all" else best.head(method.neighbours)).to_arrow()
+                yield {
+                    "item_no": wanted,
+                    "item_id": ids.take(wanted),
+                    "item_users": items.users[wanted].astype(np.int64),
+                    **{name: stored[name] for name in ("items", "co", "score")},
+                    "entries": entries(
+                        lists,
+                        similar_id=ids.take(lists.columns["items"]),
+                        score=lists.columns["score"],
+                        source=pa.array(source_names(method)).take(lists.columns["source"]),
+                        co_count=lists.columns["co"].astype(np.int64),
+                    ),
+                }
+
+    pairs = _scored_pairs(spark, args)
+    if len(listing.ids) > args.values["items"]:
+        empty = [F.array().cast(column.dataType) for column in pairs.schema.fields[1:]]
+        cold = spark.range(args.values["items"], len(listing.ids)).select(F.col("id").cast("int"), *empty)
+        pairs = pairs.union(cold)
+    args.write(map_batches(pairs, choose, _SCHEMA), "top_n")
+
+
+def _scored_pairs(spark: SparkSession, args: Job) -> DataFrame:
+    """The step table that holds what the measure needs."""
+    if args.method.measure == "jaccard":
+        return args.read(spark, "jaccard")
+    if args.method.needs_expected:
+        return args.read(spark, "sim")
+    counts = args.read(spark, "co_count")
+    return counts if args.method.measure == "walk" else counts.drop("walk")

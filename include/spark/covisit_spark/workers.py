@@ -1,0 +1,99 @@
+"""Running kernels on Spark's workers: the code and the read-only arrays travel as artifacts."""
+
+import hashlib
+import io
+import mmap
+import pickle
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+T = TypeVar("T")
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Shared(Generic[T]):
+    """A handle to a value whose arrays every task on a machine maps from one file."""
+
+    name: str
+    skeleton: bytes
+    spans: tuple[tuple[int, int], ...]
+
+    def load(self) -> T:
+        from pyspark import SparkFiles
+
+        with open(SparkFiles.get(self.name), "rb") as file:
+            # Copy-on-write, so that the arrays are writable and the kernels need one signature.
+            memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        value: T = pickle.loads(self.skeleton, buffers=[memory[start:end] for start, end in self.spans])
+        return value
+
+
+def share(spark: SparkSession, value: T) -> Shared[T]:
+    """Send arrays to every worker once. In a closure they would be copied for each task, on the driver's heap."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    parts: list[bytes | memoryview] = [bytes(_ALIGNMENT)]  # an empty file cannot be mapped
+    spans, start = [], _ALIGNMENT
+    for data in (buffer.raw() for buffer in buffers):
+        padding = -data.nbytes % _ALIGNMENT
+        parts += [data, bytes(padding)]
+        spans.append((start, start + data.nbytes))
+        start += data.nbytes + padding
+    return Shared(_send(spark, parts, ".arrays", file=True), skeleton, tuple(spans))
+
+
+def map_batches(
+    frame: DataFrame, function: Callable[[Iterator[pa.RecordBatch]], Iterable[dict[str, Any]]], schema: str
+) -> DataFrame:
+    """Run `function` on each partition. It yields columns by name, in the schema's order."""
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for columns in function(batch for batch in batches if batch.num_rows):
+            yield pa.record_batch(columns)
+
+    _send(frame.sparkSession, [_package()], ".zip", pyfile=True)
+    return frame.mapInArrow(task, schema)
+
+
+@cache
+def _package() -> bytes:
+    """This package as a zip, whose bytes depend on the sources alone."""
+    root, archive = Path(__file__).parent, io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as package:
+        for file in sorted(root.rglob("*.py")):
+            package.writestr(zipfile.ZipInfo(file.relative_to(root.parent).as_posix()), file.read_bytes())
+    return archive.getvalue()
+
+
+_outbox: dict[str, tempfile.TemporaryDirectory[str]] = {}
+
+
+def _send(spark: SparkSession, parts: list[bytes | memoryview], suffix: str, **kind: bool) -> str:
+    """Add an artifact named by its content, so that a session never sees one name with two contents."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    name = f"covisit_{digest.hexdigest()[:24]}{suffix}"
+    # A driver in this process serves the file from where it lies, so it has to outlive the call.
+    if name not in _outbox:
+        _outbox[name] = tempfile.TemporaryDirectory(prefix="covisit-")
+        path = Path(_outbox[name].name, name)
+        with path.open("wb") as file:
+            file.writelines(parts)
+        spark.addArtifact(str(path), **kind)
+    return name
+
+
+def forget_artifacts() -> None:
+    """Delete the local copies. Call it when a step is done with its session."""
+    while _outbox:
+        _outbox.popitem()[1].cleanup()

@@ -1,0 +1,52 @@
+-- One row per item, with its eligibility and attributes. Without a catalogue, every item with events is eligible.
+-- From XCom: the catalogue's query and columns (catalogue_source).
+{% from 'macros.sql' import clear, overwrite with context %}
+{% set catalogue = ti.xcom_pull('catalogue_source') %}
+{{ clear('items_by_build') }};
+
+WITH listed AS (
+{% if not settings.catalogue %}
+  SELECT DISTINCT item_id, TRUE AS eligible
+  FROM {{ db }}.basic_by_build
+  WHERE build_id = '{{ build.model_id }}' AND NOT bot
+{% elif settings.catalogue.path %}
+  SELECT item_id, eligible
+    {%- for column in catalogue.attributes %}, attributes[{{ column.name | text }}] AS a{{ loop.index }}{% endfor %}
+  FROM {{ db }}.catalogue_file_by_build
+  WHERE build_id = '{{ build.build_id }}'
+{% else %}
+  SELECT CAST(c.{{ catalogue.item | name }} AS STRING) AS item_id,
+  {% if catalogue.has_eligible %}
+    COALESCE(LOWER(TRIM(CAST(c.eligible AS STRING))) IN ({{ catalogue.true_words | map('text') | join(', ') }}), FALSE) AS eligible
+  {% else %}
+    TRUE AS eligible
+  {% endif %}
+  {% for column in catalogue.attributes %}
+    , CAST(c.{{ column.name | name }} AS STRING) AS a{{ loop.index }}
+  {% endfor %}
+  FROM (
+{{ catalogue.query }}
+  ) c
+{% endif %}
+),
+-- Of rows that share an id, an eligible one wins, and then the one whose attributes sort first.
+ordered AS (
+  SELECT item_id, eligible{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %},
+    ROW_NUMBER() OVER (
+      PARTITION BY item_id ORDER BY eligible DESC{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %}
+    ) AS place
+  FROM listed
+  WHERE item_id <> ''
+)
+{{ overwrite('items_by_build') }}
+SELECT item_id,
+  eligible{% if settings.block %} AND item_id NOT IN ({{ settings.block | map('text') | join(', ') }}){% endif %} AS eligible,
+{% if catalogue.attributes %}
+  map({% for column in catalogue.attributes %}{{ column.name | text }}, a{{ loop.index }}{{ ', ' if not loop.last }}{% endfor %}) AS attributes,
+{% else %}
+  -- Hive cannot write an empty map to Parquet, nor spell a NULL one.
+  IF(FALSE, map('', ''), NULL) AS attributes,
+{% endif %}
+  '{{ build.ds }}' AS ds
+FROM ordered
+WHERE place = 1;

@@ -1,0 +1,71 @@
+{# Pieces that the other files share. #}
+
+{# Storage for a table whose last partition column is always given by the query. Spark then writes through a folder
+   of its own, where writes to fixed partitions would share one and overlapping builds could lose each other's files. #}
+{% macro stored(table, partitions="build_id STRING, ds STRING") -%}
+PARTITIONED BY ({{ partitions }})
+ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe'
+WITH SERDEPROPERTIES ('partitionOverwriteMode' = 'dynamic')
+STORED AS INPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat'
+OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat'
+{% if settings.hive.location -%}
+LOCATION {{ (settings.hive.location ~ '/' ~ db ~ '/' ~ table) | text }}
+TBLPROPERTIES ('external.table.purge' = 'true')
+{%- else -%}
+TBLPROPERTIES ('transactional' = 'false')
+{%- endif %}
+{%- endmacro %}
+
+{% macro create(table) -%}
+CREATE {{ 'EXTERNAL ' if settings.hive.location }}TABLE IF NOT EXISTS {{ db }}.{{ table }}
+{%- endmacro %}
+
+{# An overwrite that finds no rows would leave an earlier try's in place. #}
+{% macro clear(table) -%}
+ALTER TABLE {{ db }}.{{ table }} DROP IF EXISTS PARTITION (build_id = '{{ build.build_id }}')
+{%- endmacro %}
+
+{% macro overwrite(table) -%}
+INSERT OVERWRITE TABLE {{ db }}.{{ table }} PARTITION (build_id = '{{ build.build_id }}', ds)
+{%- endmacro %}
+
+{# The kept events of this build's window, some of which earlier builds loaded. #}
+{% macro window_events(loads) -%}
+SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time
+  FROM {{ db }}.events e
+  JOIN {{ db }}.event_days_by_build d
+    ON d.load_id = e.load_id AND d.source = e.source AND d.event_day = e.event_day
+  WHERE d.build_id = '{{ build.build_id }}' AND d.dropped IS NULL
+    AND e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL
+{%- endmacro %}
+
+{# One row per pair of a packed table, with real ids. `columns` maps each name to its value at n.pos. #}
+{% macro pairs(table, model_id, columns) -%}
+SELECT a.item_id AS item_a, b.item_id AS item_b{% for name in columns %}, p.{{ name }}{% endfor %}
+FROM (
+  SELECT t.item_no, n.other_no{% for name, value in columns.items() %}, {{ value }} AS {{ name }}{% endfor %}
+  FROM {{ db }}.{{ table }} t
+  LATERAL VIEW posexplode(t.items) n AS pos, other_no
+  WHERE t.build_id = '{{ model_id }}'
+) p
+JOIN {{ db }}.item_index_by_build a ON a.item_no = p.item_no
+JOIN {{ db }}.item_index_by_build b ON b.item_no = p.other_no
+WHERE a.build_id = '{{ model_id }}' AND b.build_id = '{{ model_id }}'
+{%- endmacro %}
+
+{# The published shape of each kind of list, one row per rank, for the given releases. #}
+{% macro similar_items(releases) -%}
+SELECT t.item_id, n.entry.`rank` AS `rank`, n.entry.similar_id AS similar_id, n.entry.score AS score,
+  n.entry.source AS source, n.entry.co_count AS co_count, t.ds, t.build_id
+FROM {{ db }}.similar_items_by_release t
+LATERAL VIEW explode(t.entries) n AS entry
+WHERE t.release_id IN ('{{ releases | map(attribute='release_id') | join("', '") }}')
+{%- endmacro %}
+
+{% macro user_recommendations(releases) -%}
+SELECT t.user_id, n.entry.`rank` AS `rank`, n.entry.item_id AS item_id, n.entry.score AS score,
+  n.entry.source AS source, n.entry.because_id AS because_id, t.ds, t.build_id
+FROM {{ db }}.user_recommendations_by_release t
+LATERAL VIEW explode(t.entries) n AS entry
+WHERE t.release_id IN ('{{ releases | map(attribute='release_id') | join("', '") }}')
+{%- endmacro %}

@@ -1,0 +1,152 @@
+-- Creates the database and every table, in format 1. The format_version view comes last, and marks them complete.
+{% from 'macros.sql' import create, stored with context %}
+{% set similar_entry = 'STRUCT<`rank`: INT, similar_id: STRING, score: FLOAT, source: STRING, co_count: BIGINT>' %}
+{% set user_entry = 'STRUCT<`rank`: INT, item_id: STRING, score: FLOAT, source: STRING, because_id: STRING>' %}
+{% set released = 'build_id STRING, release_id STRING, ds STRING' %}
+CREATE DATABASE IF NOT EXISTS {{ db }};
+
+{{ create('build_log') }} (
+  ds STRING COMMENT 'The day of the build',
+  status STRING COMMENT 'started, rejected, published, archived, rolled_back or expired',
+  started_at STRING COMMENT 'When the build that counted began, in UTC',
+  model_id STRING COMMENT 'The build that counted, which is another one for a refresh',
+  release_id STRING COMMENT 'The copy of the lists that readers see',
+  run_id STRING COMMENT 'The DAG run that wrote this entry',
+  settings STRING COMMENT 'JSON',
+  figures STRING COMMENT 'JSON: totals, pi and what the check measured'
+) {{ stored('build_log', 'build_id STRING, entry_id STRING') }};
+
+{{ create('events') }} (
+  source STRING COMMENT 'The name of the source',
+  event_day STRING COMMENT 'YYYY-MM-DD, or empty for a source without dates',
+  dropped STRING COMMENT 'Why these rows were dropped, or NULL if they were kept',
+  user_id STRING COMMENT 'NULL for dropped rows',
+  item_id STRING COMMENT 'NULL for dropped rows',
+  last_time BIGINT COMMENT 'The last event of the pair on that day, in epoch milliseconds',
+  row_count BIGINT COMMENT 'Raw rows'
+) {{ stored('events', 'build_id STRING, load_id STRING') }};
+
+{{ create('event_days_by_build') }} (
+  source STRING COMMENT 'The name of the source',
+  definition STRING COMMENT 'A hash of the settings with which it was read',
+  event_day STRING COMMENT 'As in events',
+  dropped STRING COMMENT 'As in events',
+  row_count BIGINT COMMENT 'Raw rows',
+  load_id STRING COMMENT 'The partition of events that holds the day',
+  loaded_for STRING COMMENT 'The day of the build that loaded it'
+) {{ stored('event_days_by_build') }};
+
+{{ create('basic_by_build') }} (
+  user_id STRING COMMENT 'The user',
+  item_id STRING COMMENT 'The item',
+  last_time BIGINT COMMENT 'The last event of the pair, in epoch milliseconds',
+  source STRING COMMENT 'The heaviest source that saw the pair',
+  user_items BIGINT COMMENT 'L(u)',
+  bot BOOLEAN COMMENT 'Past max_user_items, and so left out of every later step'
+) {{ stored('basic_by_build') }};
+
+{% for table, suffix, partitions in [
+  ('catalogue_file', 'build', 'build_id STRING, ds STRING'),
+  ('items', 'build', 'build_id STRING, ds STRING'),
+  ('items', 'release', released),
+] %}
+{{ create(table ~ '_by_' ~ suffix) }} (
+  item_id STRING COMMENT 'The item',
+  eligible BOOLEAN COMMENT 'Whether it may be recommended',
+  attributes MAP<STRING, STRING> COMMENT 'The other columns of the catalogue'
+) {{ stored(table ~ '_by_' ~ suffix, partitions) }};
+{% endfor %}
+
+{{ create('item_index_by_build') }} (
+  item_no INT COMMENT 'From 0, in order of users and then id',
+  item_id STRING COMMENT 'The item',
+  users BIGINT COMMENT 'L(b)'
+) {{ stored('item_index_by_build') }};
+
+{{ create('histories_by_build') }} (
+  user_id STRING COMMENT 'The user',
+  items ARRAY<INT> COMMENT 'Item numbers, ascending',
+  weights ARRAY<DOUBLE> COMMENT 'By source and age, or NULL when all are 1'
+) {{ stored('histories_by_build') }};
+
+{{ create('fu_by_build') }} (
+  user_id STRING COMMENT 'The user',
+  user_items BIGINT COMMENT 'L(u)',
+  fu DOUBLE COMMENT '(A - L(u)) / L(u)'
+) {{ stored('fu_by_build') }};
+
+{{ create('fi_by_build') }} (
+  item_no INT COMMENT 'The item number',
+  item_id STRING COMMENT 'The item',
+  fi DOUBLE COMMENT '(U - L(b)) / L(b)'
+) {{ stored('fi_by_build') }};
+
+{{ create('co_count_by_build') }} (
+  item_no INT COMMENT 'The item in hand',
+  items ARRAY<INT> COMMENT 'Co-visited items that could reach its list, ascending',
+  co ARRAY<INT> COMMENT 'Users shared with each',
+  walk ARRAY<DOUBLE> COMMENT 'The same with busy users damped, for the walk measure only'
+) {{ stored('co_count_by_build') }};
+
+{{ create('iteminfo_by_build') }} (
+  item_no INT COMMENT 'The item in hand',
+  items ARRAY<INT> COMMENT 'As in co_count_by_build',
+  co ARRAY<INT> COMMENT 'Users shared with each',
+  fi ARRAY<DOUBLE> COMMENT 'The fi of each'
+) {{ stored('iteminfo_by_build') }};
+
+{{ create('userinfo_by_build') }} (
+  item_no INT COMMENT 'The item number',
+  fu ARRAY<DOUBLE> COMMENT 'The distinct fu of its users, descending',
+  users ARRAY<BIGINT> COMMENT 'How many of its users have each'
+) {{ stored('userinfo_by_build') }};
+
+{{ create('sim_by_build') }} (
+  item_no INT COMMENT 'The item in hand',
+  items ARRAY<INT> COMMENT 'As in co_count_by_build',
+  co ARRAY<INT> COMMENT 'Users shared with each',
+  expected ARRAY<DOUBLE> COMMENT 'E, the shared users expected by chance, so that sim is co / E'
+) {{ stored('sim_by_build') }};
+
+{{ create('jaccard_by_build') }} (
+  item_no INT COMMENT 'The item in hand',
+  items ARRAY<INT> COMMENT 'Its best neighbours by Jaccard, best first',
+  co ARRAY<INT> COMMENT 'Users shared with each',
+  score ARRAY<DOUBLE> COMMENT 'The Jaccard score of each'
+) {{ stored('jaccard_by_build') }};
+
+{{ create('svd_by_build') }} (
+  item_no INT COMMENT 'The item number, or -1 for the row of singular values',
+  piece INT COMMENT 'The smallest item number that a chain of shared users reaches',
+  vector ARRAY<DOUBLE> COMMENT 'Its row of the right singular vectors'
+) {{ stored('svd_by_build') }};
+
+{{ create('top_n_by_build') }} (
+  item_no INT COMMENT 'The item number, continued past the index for items without events',
+  item_id STRING COMMENT 'The item in hand',
+  item_users BIGINT COMMENT 'L(a)',
+  items ARRAY<INT> COMMENT 'Its stored neighbours, best first',
+  co ARRAY<INT> COMMENT 'Users shared with each',
+  score ARRAY<DOUBLE> COMMENT 'The score of each',
+  entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
+) {{ stored('top_n_by_build') }};
+
+{{ create('user_top_n_by_build') }} (
+  user_id STRING COMMENT 'The user',
+  entries ARRAY<{{ user_entry }}> COMMENT 'Their list'
+) {{ stored('user_top_n_by_build') }};
+
+{{ create('similar_items_by_release') }} (
+  item_id STRING COMMENT 'The item in hand',
+  entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
+) {{ stored('similar_items_by_release', released) }};
+
+{{ create('user_recommendations_by_release') }} (
+  user_id STRING COMMENT 'The user',
+  entries ARRAY<{{ user_entry }}> COMMENT 'Their list'
+) {{ stored('user_recommendations_by_release', released) }};
+
+CREATE VIEW IF NOT EXISTS {{ db }}.builds AS
+{% include 'views/builds.sql' %};
+
+CREATE VIEW IF NOT EXISTS {{ db }}.format_version AS SELECT 1 AS version;

@@ -1,0 +1,24 @@
+-- Each item's users as a histogram of their fu. Users with equally many items have the same fu, so E needs no more.
+{% from 'macros.sql' import overwrite with context %}
+WITH activity AS (
+  SELECT n.item_no, size(h.items) AS user_items, COUNT(*) AS users
+  FROM {{ db }}.histories_by_build h
+  LATERAL VIEW explode(h.items) n AS item_no
+  WHERE h.build_id = '{{ build.build_id }}'
+  GROUP BY n.item_no, size(h.items)
+),
+levels AS (
+  SELECT DISTINCT user_items, fu
+  FROM {{ db }}.fu_by_build
+  WHERE build_id = '{{ build.build_id }}'
+),
+histograms AS (
+  SELECT /*+ MAPJOIN(l) */ a.item_no,
+    sort_array(collect_list(named_struct('user_items', a.user_items, 'fu', l.fu, 'users', a.users))) AS bars
+  FROM activity a
+  JOIN levels l ON l.user_items = a.user_items
+  GROUP BY a.item_no
+)
+{{ overwrite('userinfo_by_build') }}
+SELECT item_no, bars.fu AS fu, bars.users AS users, '{{ build.ds }}' AS ds
+FROM histograms;

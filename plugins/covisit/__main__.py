@@ -1,0 +1,3 @@
+from covisit.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The terminal: results on standard output, progress and errors on standard error."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+
+def _console(descriptor: int) -> Console:
+    # A copy of the descriptor, which stays on the terminal while Airflow's output goes to a log.
+    file = open(os.dup(descriptor), "w", errors="backslashreplace")  # noqa: SIM115
+    width = None if file.isatty() else 200
+    return Console(file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+results, progress = _console(1), _console(2)
+
+
+def safe(value: object, keep_lines: bool = False) -> str:
+    """Text whose control characters cannot act on a terminal."""
+    pattern = "[\x00-\x09\x0b-\x1f\x7f-\x9f]" if keep_lines else "[\x00-\x1f\x7f-\x9f]"
+    return re.sub(pattern, lambda match: repr(match[0])[1:-1], "" if value is None else str(value))
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(safe, row))
+    results.print(safe(title), style="bold")
+    results.print(table, soft_wrap=False)

@@ -1,0 +1,94 @@
+"""The Airflow of `covisit up`: the scheduler, the DAG processor and the UI, on loopback and behind a login."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import urllib.request
+from importlib.resources import files
+from pathlib import Path
+
+from covisit.embedded import processes
+from covisit.embedded.processes import LOOPBACK, Server
+from covisit.home import folder
+from covisit_spark.errors import CovisitError
+
+USER = "admin"
+#: Not `airflow standalone`, which opens its log server on every interface.
+SERVICES = {"scheduler": ["--skip-serve-logs"], "dag-processor": [], "api-server": ["--host", LOOPBACK]}
+_AIRFLOW = [sys.executable, "-m", "airflow"]
+
+
+def environment(name: str, config: Path) -> dict[str, str]:
+    """The variables of an Airflow in a folder of the home. They win over any that point at the user's own Airflow."""
+    state = folder(name)
+    return {
+        "COVISIT_CONFIG": str(config),
+        "COVISIT_HOME": str(state.parent),
+        "AIRFLOW_HOME": str(state),
+        "AIRFLOW_CONFIG": str(state / "airflow.cfg"),
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{state}/airflow.db",
+        "AIRFLOW__CORE__DAGS_FOLDER": str(files("covisit.dags")),
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
+    }
+
+
+def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, str]:
+    """Create or upgrade Airflow's database, and return the environment of its services."""
+    url = f"http://{LOOPBACK}:{port}"
+    defaults = {"AIRFLOW__CORE__PARALLELISM": "4", "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1"}
+    env = {
+        **defaults,
+        **connections,
+        **os.environ,
+        **environment("airflow", config),
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__BASE_URL": url,
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "false",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_passwords()),
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
+    }
+    log = folder("logs") / "migrate.log"
+    with log.open("wb") as output:
+        if subprocess.run([*_AIRFLOW, "db", "migrate"], env=env, stdout=output, stderr=output).returncode:
+            raise CovisitError(f"Airflow could not set up its database. The log is {log}")
+    return env
+
+
+def start(env: dict[str, str]) -> None:
+    """Start the services, and wait until they are healthy. Tasks report to the API server, so it goes first."""
+    port = int(env["AIRFLOW__API__PORT"])
+
+    def launch(name: str) -> Server:
+        return processes.start(name, [*_AIRFLOW, name, *SERVICES[name]], env, {"ui": port}, tethered=False)
+
+    api, processor = launch("api-server"), launch("dag-processor")
+    api.wait_until(lambda: _is_healthy(port, "metadatabase"))
+    launch("scheduler").wait_until(lambda: _is_healthy(port, "scheduler"))
+    processor.wait_until(lambda: _is_healthy(port, "dag_processor"))
+
+
+def password() -> str:
+    return str(json.loads(_passwords().read_text())[USER])
+
+
+def _passwords() -> Path:
+    file = folder("airflow") / "passwords.json"
+    if not file.exists():
+        file.touch(0o600)
+        file.write_text(json.dumps({USER: secrets.token_urlsafe(12)}))
+    return file
+
+
+def _is_healthy(port: int, part: str) -> bool:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"http://{LOOPBACK}:{port}/api/v2/monitor/health", timeout=5) as response:
+            return bool(json.load(response)[part]["status"] == "healthy")
+    except OSError:
+        return False

@@ -1,0 +1,126 @@
+"""One JVM from the pyspark wheel, which serves HiveServer2 and Spark Connect over one Derby metastore."""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from covisit.embedded import processes
+from covisit.embedded.processes import LOOPBACK, Server
+from covisit.home import folder, home
+from covisit_spark.errors import CovisitError
+
+NAME = "warehouse"
+_GET_JAVA = (
+    "Install it with `sudo apt-get install openjdk-17-jre-headless` (Debian, Ubuntu) or `brew install openjdk@17` "
+    "(macOS), or point JAVA_HOME at it."
+)
+_OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.concurrent.atomic"
+_OPENED_INTERNALS = "jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action sun.util.calendar"
+
+
+def start(tethered: bool, ports: dict[str, int] | None = None) -> Server:
+    """Start the JVM, without waiting for it."""
+    ports = ports or processes.free_ports("hive", "spark")
+    return processes.start(NAME, command(LOOPBACK, ports), environment(), ports, tethered)
+
+
+def wait(server: Server) -> None:
+    server.wait_until(lambda: all(map(processes.is_open, server.ports.values())))
+
+
+def connections(
+    ports: dict[str, int], hive_id: str = "covisit_hive", spark_id: str = "covisit_spark"
+) -> dict[str, str]:
+    """The environment variables that give Airflow its two connections."""
+    hive = {"conn_type": "hiveserver2", "host": LOOPBACK, "port": ports["hive"], "login": "covisit"}
+    spark = {"conn_type": "spark_connect", "host": LOOPBACK, "port": ports["spark"], "login": "covisit"}
+    return {f"AIRFLOW_CONN_{hive_id.upper()}": json.dumps(hive), f"AIRFLOW_CONN_{spark_id.upper()}": json.dumps(spark)}
+
+
+def environment() -> dict[str, str]:
+    # Another Spark or Hadoop on this machine must not lend its conf, and with it someone's real metastore.
+    ours = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
+    return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
+
+
+def command(host: str, ports: dict[str, int]) -> list[str]:
+    cores = int(os.environ.get("COVISIT_CORES") or os.cpu_count() or 1)
+    state = folder("warehouse")
+    scratch = state / "scratch"
+    shutil.rmtree(scratch, ignore_errors=True)  # what a killed JVM left
+    scratch.mkdir()
+    conf = {
+        "spark.covisit.home": home(),
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": host,
+        "spark.connect.grpc.binding.port": ports["spark"],
+        "spark.driver.host": LOOPBACK,
+        "spark.ui.enabled": "false",
+        "spark.log.level": "WARN",
+        "spark.local.dir": scratch,
+        "spark.sql.catalogImplementation": "hive",
+        "spark.sql.warehouse.dir": state / "tables",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={state}/metastore;create=true",
+        "spark.hadoop.hive.exec.scratchdir": scratch / "hive",
+        "spark.hadoop.hive.server2.enable.doAs": "false",
+        "spark.hadoop.hive.server2.logging.operation.enabled": "false",
+        # Without these, a session that is left open silently reads a table as it first saw it.
+        "spark.sql.filesourceTableRelationCacheSize": 0,
+        "spark.sql.hive.filesourcePartitionFileCacheSize": 0,
+        # Without this, a session's artifacts break the sessions after it.
+        "spark.sql.artifact.isolation.enabled": "true",
+        "spark.sql.shuffle.partitions": cores,
+        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": cores * 8,
+        "spark.python.daemon.module": "covisit.embedded.daemon",
+        "spark.driver.maxResultSize": 0,
+    }
+    extra = os.environ.get("COVISIT_JAVA_OPTIONS", "").split()
+    return [
+        java(),
+        f"-Xmx{os.environ.get('COVISIT_MEMORY', '2g')}",
+        "-XX:+UseParallelGC",
+        "-XX:+ExitOnOutOfMemoryError",
+        *module_options(),
+        f"-Djava.io.tmpdir={scratch}",
+        f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
+        f"-Dhive.server2.thrift.bind.host={host}",
+        f"-Dhive.server2.thrift.port={ports['hive']}",
+        *(f"-D{key}={value}" for key, value in conf.items()),
+        *extra,
+        *("-cp", class_path(), "org.apache.spark.deploy.SparkSubmit", "--master", f"local[{cores}]"),
+        *("--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"),
+    ]
+
+
+def module_options() -> list[str]:
+    """What Spark's own launcher passes, which would cost a second JVM to ask."""
+    packages = [f"java.{name}" for name in _OPENED.split()] + _OPENED_INTERNALS.split()
+    opened = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in packages]
+    netty = ["-Dio.netty.tryReflectionSetAccessible=true", "-Dio.netty.allocator.type=pooled"]
+    return ["-XX:+IgnoreUnrecognizedVMOptions", "--enable-native-access=ALL-UNNAMED", *opened, *netty]
+
+
+def class_path() -> str:
+    return os.pathsep.join(map(str, sorted((_spark_home() / "jars").glob("*.jar"))))
+
+
+def java() -> str:
+    found = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
+    banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr if found else ""
+    version = re.search(r'version "(\d+)', banner)
+    if not found or not version:
+        raise CovisitError(f"covisit needs Java 17, and found none. {_GET_JAVA}")
+    if int(version[1]) < 17:
+        raise CovisitError(f"covisit needs Java 17, and {found} is older. {_GET_JAVA}")
+    return found
+
+
+def _spark_home() -> Path:
+    spec = importlib.util.find_spec("pyspark")
+    assert spec and spec.origin
+    return Path(spec.origin).parent

@@ -1,0 +1,90 @@
+"""Rendering the HiveQL files, and sending them to HiveServer2 through the Hive provider."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from covisit.settings import Settings
+
+Row = dict[str, Any]
+
+
+def text(value: object) -> str:
+    """A string literal. Both engines expand ${name} even inside quotes, so `$` is escaped too."""
+    return "'" + re.sub(r"['\\$;\x00-\x1f]", lambda match: f"\\{ord(match[0]):03o}", str(value)) + "'"
+
+
+def name(identifier: str) -> str:
+    return f"`{identifier.replace('`', '``')}`"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(str(files("covisit.sql"))), undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(text=text, name=name, tojson=json.dumps)
+    return environment
+
+
+def render(file: str, settings: Settings, **values: Any) -> list[str]:
+    """A file's statements, without the comments and closing semicolons that Hive rejects."""
+    script = _templates().get_template(file).render(settings=settings, db=settings.database, **values)
+    lines = [line for line in script.split("\n") if line.strip() and not line.lstrip().startswith("--")]
+    return [part.strip() for part in re.split(r";[ \t]*(?:\n|$)", "\n".join(lines)) if part.strip()]
+
+
+def session_conf(settings: Settings) -> list[str]:
+    return [f"SET {key}={value}" for key, value in (settings.hive.conf or {}).items()]
+
+
+def fetch(cursor: Any) -> list[Row]:
+    # Hive prefixes a column with its table's name, and Spark does not.
+    columns = [column[0].rpartition(".")[2] for column in cursor.description or ()]
+    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()] if columns else []
+
+
+class Hive:
+    """One session on a recommender's database."""
+
+    def __init__(self, cursor: Any, settings: Settings) -> None:
+        self.cursor, self.settings, self.db = cursor, settings, settings.database
+
+    def query(self, statement: str) -> list[Row]:
+        self.cursor.execute(statement)
+        return fetch(self.cursor)
+
+    def run(self, file: str, **values: Any) -> list[list[Row]]:
+        """Run a file, and return each statement's rows."""
+        return [self.query(statement) for statement in render(file, self.settings, **values)]
+
+    def tables(self) -> set[str]:
+        """The database's tables and views, or none if it does not exist."""
+        if not self.query(f"SHOW DATABASES LIKE '{self.db}'"):
+            return set()
+        return {row.get("tableName") or row["tab_name"] for row in self.query(f"SHOW TABLES IN {self.db}")}
+
+
+@contextmanager
+def connect(settings: Settings) -> Iterator[Hive]:
+    from airflow.providers.apache.hive.hooks.hive import HiveServer2Hook
+
+    connection = HiveServer2Hook(hiveserver2_conn_id=settings.hive.conn_id).get_conn()
+    with closing(connection), closing(connection.cursor(arraysize=10_000)) as cursor:
+        hive = Hive(cursor, settings)
+        for statement in session_conf(settings):
+            hive.query(statement)
+        yield hive
+
+
+def reason(error: BaseException) -> str:
+    """What the server said, without the Java stack trace that PyHive puts in an error's text."""
+    status = getattr(error.args[0] if error.args else None, "status", None)
+    message = getattr(status, "errorMessage", None) or str(error)
+    return re.split(r"\n\s+at | SQLSTATE", message)[0].split("Exception: ")[-1].strip()

@@ -1,0 +1,50 @@
+"""What the Airflow UI shows whoever is on call."""
+
+DAG = """
+### Similar items and "guess you like"
+
+Builds one day's lists from the logs, checks them, publishes them as the Hive views `similar_items` and
+`user_recommendations`, and loads them into the serving store.
+
+**A failed run leaves the previous lists in place.** Read the last error in the failed task's log, which names the
+cause, and then clear the task. Every task can safely run again.
+
+| To | Trigger with |
+|---|---|
+| return to the previous lists | `mode`: rollback |
+| take sold items out now | `mode`: refresh |
+| build another day | `day`, or a backfill |
+| publish a build that `check` stopped | its `day`, and `check.enforce` off |
+| pick up corrected logs older than `late_days` | `reload` |
+"""
+
+TASKS = {
+    "plan": "Fixes the day, the settings and the build id, and creates the tables on the first run. A failure is "
+    "usually the Hive connection or a bad param.",
+    "wait": "Waits for each source's partition of the day. Its log names the late one. Clear it when that has come.",
+    "catalogue_source": "Finds the catalogue's columns, and loads it if it is a file. Fails if a rule names a column "
+    "that the catalogue lacks.",
+    "events": "Loads the days that no build has loaded, and the recent ones. Its XCom counts dropped rows by reason.",
+    "hit_rate": "Scores the previous day's lists against this day's events. The figures go to `builds`.",
+    "basic": "The window's distinct (user, item) pairs, with bots marked.",
+    "catalogue": "Each item's eligibility and attributes, as the catalogue has them now.",
+    "index": "Numbers the items and packs the histories. Its XCom names the bots. Fails if the log and the catalogue "
+    "spell their ids differently.",
+    "totals": "U, A and V, in XCom. Refuses a build past `max_work`, and names the users or settings responsible.",
+    "pi": "π = V / (U·A − V), in XCom.",
+    "fu": "Each user's odds, with A from XCom.",
+    "fi": "Each item's odds, with U from XCom.",
+    "co_count": "Counts the users that items share. If it runs out of memory, lower `spark.shard_pairs`.",
+    "iteminfo": "Each item's co-visited items, with co and fi.",
+    "userinfo": "Each item's users, as a histogram of fu.",
+    "sim": "The shared users expected by chance, with π from XCom.",
+    "jaccard": "Each item's best neighbours by Jaccard.",
+    "svd": "Item vectors, for fill and the blend. Its XCom has the singular values.",
+    "top_n": "Similar items: ranks by the measure, applies the rules and fills short lists.",
+    "user_top_n": "Guess you like. Its memory grows with items × `neighbours`.",
+    "check": "The quality gate. Its error names the figure and the limit. Look at the logs and the catalogue first; "
+    "if the change is real, trigger the day again with `check.enforce` off.",
+    "publish": "Copies the lists, verifies the copy and switches the views. An older day is kept without going live.",
+    "serve": "Loads the live lists into the serving store. Until it succeeds, the store serves the previous ones.",
+    "clean": "Drops builds past retention. The lists are already live if this fails.",
+}

@@ -1,0 +1,59 @@
+"""Retention: drops the tables of old builds, and later their rows in the build log."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from airflow.sdk import Context
+
+from covisit import hive, views
+from covisit.build import Build
+from covisit.home import locked
+from covisit.ledger import Ledger, stamp
+from covisit.settings import Retention
+
+#: A build that has started and not ended may still be running for this long, however short the retention.
+_RUNNING = timedelta(days=1)
+
+
+def run(build: Build, context: Context) -> list[str]:
+    retention, now = build.settings.retention, datetime.now(UTC)
+    with hive.connect(build.settings) as warehouse, locked(f"{build.settings.database}.publish"):
+        ledger = Ledger.read(warehouse)
+        old = to_expire(ledger, retention, now)
+        for build_id in old:
+            ledger.append(warehouse, replace(ledger.latest[build_id], status="expired"))
+        expired = {build_id for build_id, entry in ledger.latest.items() if entry.status == "expired"}
+        if expired:
+            # Also when none is new: an earlier try may have died between the log and the drops.
+            views.switch(warehouse, ledger, views.HISTORY)
+            forgettable = stamp(now - timedelta(retention.log_days))
+            _drop(warehouse, expired, {b for b in expired if ledger.latest[b].started_at < forgettable})
+    return old
+
+
+def to_expire(ledger: Ledger, retention: Retention, now: datetime) -> list[str]:
+    """Builds past retention, counted from when each was built, that nothing kept still needs."""
+    standing = {build_id: entry for build_id, entry in ledger.latest.items() if entry.status != "expired"}
+    built = {entry.build_id: entry.entry_id for entry in ledger.entries if entry.status != "rolled_back"}
+    kept = {entry.build_id for entry in ledger.published[-2:]}
+    for build_id, entry in standing.items():
+        age = max(timedelta(retention.days), _RUNNING if entry.status == "started" else timedelta())
+        if built[build_id] >= stamp(now - age):
+            kept.add(build_id)
+    return sorted(set(standing) - kept - {standing[build_id].model_id for build_id in kept})
+
+
+def _drop(warehouse: hive.Hive, expired: set[str], forgettable: set[str]) -> None:
+    def drop(table: str, build_ids: set[str]) -> None:
+        present = {str(*row.values()).split("/")[0] for row in warehouse.query(f"SHOW PARTITIONS {db}.{table}")}
+        for build_id in sorted(build_id for build_id in build_ids if f"build_id={build_id}" in present):
+            warehouse.query(f"ALTER TABLE {db}.{table} DROP IF EXISTS PARTITION (build_id = '{build_id}')")
+
+    db = warehouse.db
+    for table in sorted(warehouse.tables()):
+        if table.endswith(("_by_build", "_by_release")):
+            drop(table, expired)
+    (loaders,) = warehouse.run("loads_in_use.sql")
+    in_use = {row["loaded_by"] for row in loaders}
+    drop("events", expired - in_use)
+    drop("build_log", forgettable - in_use)

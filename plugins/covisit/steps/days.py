@@ -1,0 +1,34 @@
+"""Which days a source has, whether it is a local file or something that Spark reads."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from covisit.settings import Settings
+from covisit.spark import on_spark
+from covisit_spark.inputs import Source
+
+
+def last_event_day(settings: Settings) -> date | None:
+    from covisit import files
+    from covisit.steps.events import opener
+    from covisit_spark.sources import last_day
+
+    found = {source: files.last_day(source, settings.timezone) for source in settings.sources if source.is_local}
+    # Spark dates the rest: tables, files on a cluster, and local files whose time is an SQL expression.
+    rest = [source for source in settings.sources if not found.get(source) and (source.time or source.partition)]
+    days = list(found.values())
+    if rest:
+        with opener(settings.timezone) as open_source:
+            days += on_spark(settings, lambda spark: [last_day(*open_source(spark, s, bool)[:2]) for s in rest])
+    return max(filter(None, days), default=None)
+
+
+def lacking(settings: Settings, sources: Sequence[Source], day: date) -> list[Source]:
+    """Those of the partitioned sources that have nothing for the day."""
+    from covisit import files
+    from covisit_spark.sources import has_day
+
+    missing = [source for source in sources if source.is_local and day not in files.partition_days(source)]
+    if remote := [source for source in sources if not source.is_local]:
+        missing += on_spark(settings, lambda spark: [s for s in remote if not has_day(spark, s, day)])
+    return missing

@@ -1,0 +1,57 @@
+"""Hands the sources to the `events` script, staging those that are files on this machine."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+
+from covisit.build import Build
+from covisit.home import folder, home
+from covisit_spark.inputs import Source
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from covisit_spark.events import Opened, Opener
+
+
+def run(spark: "SparkSession", build: Build, context: Context) -> dict[str, Any]:
+    from covisit_spark import events
+
+    settings = build.settings
+    first = build.day - timedelta(settings.window_days - 1) if settings.window_days else date.min
+    window = events.Window(first, build.day, settings.late_days)
+    with opener(settings.timezone) as open_source:
+        job = build.job(sources=settings.sources, window=window, opener=open_source, reload=context["params"]["reload"])
+        return events.run(spark, job)
+
+
+@contextmanager
+def opener(timezone: str) -> Iterator["Opener"]:
+    """Opens any source as a frame, which can be read until the block ends."""
+    from covisit import files
+    from covisit_spark.events import Opened
+    from covisit_spark.sources import open_source
+
+    def open_any(spark: "SparkSession", source: Source, wanted: Callable[[date], bool]) -> "Opened":
+        if not source.is_local:
+            return Opened(open_source(spark, source), source, {})
+        days = set(filter(wanted, files.partition_days(source))) if source.partition else None
+        staged = files.stage_events(source, timezone, Path(staging, f"{source.name}.staged.parquet"), days)
+        return Opened(_read_staged(spark, staged.path), staged.source, staged.dropped)
+
+    with tempfile.TemporaryDirectory(prefix="events-", dir=folder("staging")) as staging:
+        yield open_any
+
+
+def _read_staged(spark: "SparkSession", path: Path) -> "DataFrame":
+    """The embedded warehouse shares this home. Any other Spark is sent the rows."""
+    import pyarrow.parquet
+
+    if spark.conf.get("spark.covisit.home", "") == str(home()):
+        return spark.read.parquet(f"file://{path}")
+    return spark.createDataFrame(pyarrow.parquet.read_table(path))

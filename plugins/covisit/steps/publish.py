@@ -1,0 +1,74 @@
+"""Publishing and rollback. Each writes one entry to the build log, and then makes the views agree with the log.
+
+A try that dies before the entry has changed nothing. One that dies after it leaves the rest to the next.
+"""
+
+import logging
+import uuid
+from dataclasses import replace
+from typing import Any
+
+from airflow.sdk import Asset, Context
+
+from covisit import hive, views
+from covisit.build import Build
+from covisit.home import locked
+from covisit.ledger import Entry, Ledger
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+
+log = logging.getLogger(__name__)
+
+
+def asset(settings: Settings) -> Asset:
+    return Asset(name=f"{settings.database}.lists", uri=f"covisit://{settings.database}/lists")
+
+
+def run(build: Build, context: Context) -> dict[str, Any]:
+    # Airflow runs one of these at a time. The lock adds the runs that `covisit run` starts beside the scheduler.
+    with hive.connect(build.settings) as warehouse, locked(f"{build.settings.database}.publish"):
+        ledger = Ledger.read(warehouse)
+        if build.mode == "rollback":
+            entry = _rollback(ledger, build)
+        else:
+            entry = _release(warehouse, ledger, build, context["ti"].xcom_pull("check"))
+        if entry:
+            ledger.append(warehouse, entry)
+        views.switch(warehouse, ledger)
+    live = ledger.require_live(build.settings.database)
+    outcome = {"status": entry.status if entry else "unchanged", "live_ds": live.ds, "live_build_id": live.build_id}
+    context["outlet_events"][asset(build.settings)].extra = dict(outcome)
+    return outcome
+
+
+def _rollback(ledger: Ledger, build: Build) -> Entry | None:
+    if any(entry.run_id == build.build_id for entry in ledger.entries):
+        return None  # an earlier try of this run did it
+    if len(ledger.published) < 2:
+        raise CovisitError(f"{build.settings.database} keeps no earlier published build to return to.")
+    return replace(ledger.published[-1], status="rolled_back", run_id=build.build_id)
+
+
+def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, figures: dict[str, Any] | None) -> Entry | None:
+    if {build.build_id, build.model_id} & ledger.rolled_back:
+        log.warning("Build %s was rolled back and stays so. A new run can publish the day again.", build.model_id)
+        return None
+    if figures is None:
+        raise CovisitError("This build has not passed `check`. To override it, run with check.enforce set to false.")
+    release_id = f"{build.build_id}_{uuid.uuid4().hex[:6]}"
+    copied = {
+        row["name"]: row["row_count"] for row in warehouse.run("publish.sql", build=build, release_id=release_id)[-1]
+    }
+    if copied != figures["rows"]:
+        raise CovisitError(f"`check` passed {figures['rows']} rows, but {copied} were copied. Clear `check` and rerun.")
+    entry = Entry.of(build, "published", figures, release_id)
+    return entry if build.settings.scratch or goes_live(entry, ledger) else replace(entry, status="archived")
+
+
+def goes_live(entry: Entry, ledger: Ledger) -> bool:
+    live = ledger.live
+    if live is None or live.build_id == entry.build_id:
+        return True
+    if entry.recency == live.recency:  # the same counts: a retry must not displace a refresh that came after it
+        return entry.build_id not in {earlier.build_id for earlier in ledger.published}
+    return entry.recency > live.recency

@@ -1,0 +1,25 @@
+"""Finds the sources whose partition of the day has not come."""
+
+from covisit.build import Build
+from covisit.steps.days import lacking
+from covisit_spark.inputs import Source
+
+
+def has_partitions(build: Build) -> bool:
+    return build.mode == "build" and bool(_awaited(build))
+
+
+def late_sources(build: Build) -> str:
+    """A message that names them, or an empty one."""
+    late = [
+        f"{source.name} ({source.table or source.path}, "
+        f"{source.partition.column}={build.day.strftime(source.partition.strftime)})"
+        for source in lacking(build.settings, _awaited(build), build.day)
+        if source.partition
+    ]
+    fix = "Run again when they have come, or set `wait: false` on a source that has quiet days."
+    return f"No logs for {build.ds} yet in {' and '.join(late)}. {fix}" if late else ""
+
+
+def _awaited(build: Build) -> list[Source]:
+    return [source for source in build.settings.sources if source.partition and source.wait]

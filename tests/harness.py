@@ -1,0 +1,72 @@
+"""Running the real DAG and the real commands against a real warehouse."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+
+from covisit import config, hive
+from covisit.embedded import dag_run, warehouse
+
+#: The five users of the worked example in docs/method.md.
+EXAMPLE = [(f"u{n}", item) for n, items in enumerate(["ab", "abc", "a", "cd", "a"], 1) for item in items]
+
+
+def write_pairs(path, pairs):
+    path.write_text("".join(f"{user}\t{item}\n" for user, item in pairs))
+    return str(path)
+
+
+def command_environment(home=None, **extra):
+    """A user's shell: none of the variables with which the tests reach Airflow and the warehouse."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "COVISIT_", "SPARK_"))}
+    return env | {"COVISIT_HOME": str(home or os.environ["COVISIT_HOME"])} | extra
+
+
+def covisit(*arguments, home=None, check=True, **env):
+    """Run a command. In the tests' own home, it finds the `warehouse` fixture's server."""
+    command = [sys.executable, "-m", "covisit", *map(str, arguments)]
+    done = subprocess.run(command, env=command_environment(home, **env), capture_output=True, text=True, timeout=1200)
+    assert not check or done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def dag_of(settings):
+    from covisit.dags.item_similarity import create_dag
+
+    tasks = replace(settings.tasks, retries=0, wait_minutes=0)
+    return create_dag("item_similarity", replace(settings, tasks=tasks))
+
+
+def run_dag(settings, **conf):
+    """One run in this process. Returns each task's XCom, or raises CovisitError with the failed task's message."""
+    return dag_run.run(dag_of(settings), conf, lambda task: None, lambda task, seconds: None).xcoms
+
+
+class Warehouse:
+    def __init__(self, server):
+        self.server = server
+
+    run = staticmethod(run_dag)
+
+    def sql(self, *statements):
+        """The last statement's rows, as dictionaries."""
+        with hive.connect(config.load()) as session:
+            return [session.query(statement) for statement in statements][-1]
+
+    def rows(self, statement):
+        return [tuple(row.values()) for row in self.sql(statement)]
+
+
+@contextmanager
+def running_warehouse():
+    server = warehouse.start(tethered=True)
+    try:
+        os.environ.update(warehouse.connections(server.ports))
+        dag_run.prepare()
+        warehouse.wait(server)
+        yield Warehouse(server)
+    finally:
+        server.stop(grace=0)

@@ -27,7 +27,7 @@ from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
 from covisit_spark.kernels.space import Space, build_space
 from covisit_spark.kernels.svd import Multiplier, decompose
-from covisit_spark.method import Method
+from covisit_spark.method import Method, Svd
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
@@ -60,10 +60,12 @@ def fit(
 class Model:
     """Each part is computed when it is first needed, on all cores, and then kept."""
 
-    def __init__(self, log: Log, method: Method) -> None:
-        self.log, self.method = log, method
+    def __init__(self, log: Log, method: Method, keep_counts: bool = False) -> None:
+        """`keep_counts` spends memory to let `varied` models rank the same counts by another measure."""
+        self.log, self.method, self._keep_counts = log, method, keep_counts
         self.items = describe(log.item_table, method)
         self._parts: dict[str, tuple[object, Any]] = {}
+        self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
 
     def similar_items(self) -> pd.DataFrame:
         """item_id, rank, similar_id, score, source and co_count, by id and rank."""
@@ -84,8 +86,8 @@ class Model:
 
     def varied(self, method: Method) -> "Model":
         """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
-        model = Model(self.log, method)
-        model._parts = dict(self._parts)
+        model = Model(self.log, method, self._keep_counts)
+        model._parts, model._factors = dict(self._parts), self._factors
         return model
 
     def item_lists(self, wanted: Array) -> Rows:
@@ -116,22 +118,27 @@ class Model:
         method = self.method
         scoring = replace(method, blend=Method().blend, half_life_days=None, fill=())
         if method.svd.mode != "merge":
-            scoring = replace(scoring, svd=Method().svd)
+            scoring = replace(scoring, svd=Svd())
         return self._part("stored", scoring, self._neighbours)
 
     @property
     def space(self) -> Space:
         method = self.method
-        values, vectors, labels = self._part("factors", method.svd, self._factors) if method.needs_svd else [None] * 3
-        key = (method.needs_svd and method.svd, method.fill)
-        return self._part("space", key, lambda _: build_space(values, vectors, labels, self.items, method))
+        return self._part("space", (method.needs_svd and method.svd, method.fill), lambda _: self._space())
 
     def _part(self, name: str, settings: T, make: Callable[[T], R]) -> R:
         if name not in self._parts or self._parts[name][0] != settings:
             self._parts[name] = settings, make(settings)
         return cast(R, self._parts[name][1])
 
-    def _factors(self, _: object) -> tuple[Array, Array, Array]:
+    def _space(self) -> Space:
+        if not self.method.needs_svd:
+            return build_space(None, None, None, self.items, self.method)
+        if self.method.svd not in self._factors:
+            self._factors[self.method.svd] = self._decompose()
+        return build_space(*self._factors[self.method.svd], self.items, self.method)
+
+    def _decompose(self) -> tuple[Array, Array, Array]:
         histories, users = self.log.histories, self.items.users
         cuts = np.searchsorted(histories.starts, np.linspace(0, histories.starts[-1], min(CORES, 8) + 1))
         shards = [Multiplier(histories.slice(*span), users, self.method) for span in pairwise(cuts)]
@@ -143,9 +150,14 @@ class Model:
 
     def _neighbours(self, method: Method) -> Rows:
         counter = Counter(self.log.histories, self.items, method)
+        counting = (method.kept, method.min_co_count, method.measure == "walk" and (method.walk.damping,))
+        counts: dict[int, Rows] = self._part("counts", counting, lambda _: {})
 
         def best(some: Array) -> Rows:
-            ranked = self._ranked(some, counter.count(some), method)
+            pairs = counts.get(some[0]) or counter.count(some)
+            if self._keep_counts:
+                counts[some[0]] = pairs
+            ranked = self._ranked(some, pairs, method)
             return ranked if method.neighbours == "all" else ranked.head(method.neighbours)
 
         if method.svd.mode == "merge":

@@ -31,7 +31,9 @@ class Blend(Section):
     weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0)
     origin: float = option(0.5, "Divide the projection from a to b by L(a) to this power.", ge=-1, le=2)
     popularity: float = option(0.5, "Multiply it by L(b) to this power.", ge=-1, le=1)
-    taper: float = option(0.0, "Weigh each singular vector by its share of the largest value, to this power.", ge=-2, le=8)
+    taper: float = option(
+        0.0, "Weigh each singular vector by its share of the largest value, to this power.", ge=-2, le=8
+    )
 
 
 @dataclass(frozen=True)

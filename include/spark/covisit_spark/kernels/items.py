@@ -21,6 +21,7 @@ class Items(NamedTuple):
     """One cell per item number: items with events in (L, id) order, then the rest of the catalogue by id."""
 
     users: Array  # int64: L
+    eligible: Array
     group: Array  # int32: the `same` columns, numbered in the order of their values; NULL if any is null
     offered: Array  # int32: the group in which the item may be recommended, or NEVER
     band: Array  # float64: the band's column; NaN for null
@@ -41,6 +42,7 @@ def describe(table: pa.Table, method: Method) -> Items:
     compared = [_codes(_column(table, name, "attributes")) for name in _compared(table, method)]
     return Items(
         users=to_numpy(table["users"].combine_chunks(), np.int64),
+        eligible=eligible,
         group=group,
         offered=np.where(eligible & (group != NULL), group, NEVER).astype(np.int32),
         band=_numbers(table, method.band.column) if method.band else np.zeros(size),

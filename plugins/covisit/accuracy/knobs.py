@@ -1,0 +1,59 @@
+"""The settings that `tune` searches, and the values that it tries."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from covisit_spark.method import Method
+
+T = TypeVar("T")
+Point = Mapping[str, Any]  # changes to the given settings, by dotted key
+
+# Not a setting: the projection's size beside the neighbours' votes. Unlike blend.weight, which is worked out from it,
+# it means the same whatever the measure and the exponents, so those can move without it.
+BALANCE = "balance"
+
+LADDERS: dict[str, tuple[Any, ...]] = {
+    "half_life_days": (None, 720, 240, 90, 30, 10, 3, 1),
+    BALANCE: (0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8, 16, 64),
+    "svd.rank": (8, 16, 32, 64, 128, 256, 512),
+    "blend.taper": (-1, -0.5, 0, 0.5, 1, 2),
+    "blend.popularity": (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75),
+    "blend.origin": (0, 0.25, 0.5, 0.75, 1),
+    "walk.popularity": (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1),
+    "walk.origin": (0, 0.25, 0.5, 0.75, 1, 1.25),
+    "walk.damping": (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2),
+    "asymmetry": (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1),
+    "shrink": (0, 1, 3, 10, 30, 100),
+    "neighbours": (10, 30, 100, 300, 1000),
+    "min_co_count": (1, 2, 3, 5),
+}
+
+
+def knobs_of(method: Method, timed: bool, blends: bool) -> list[str]:
+    """Those that make a difference under these settings."""
+    applies = {
+        "half_life_days": timed,
+        **dict.fromkeys((BALANCE, "svd", "blend"), blends),
+        "walk": method.measure == "walk",
+        "asymmetry": method.measure == "cosine",
+        "shrink": method.needs_expected,
+    }
+    return [knob for knob in LADDERS if applies.get(knob.partition(".")[0], True)]
+
+
+def rung(knob: str, value: Any) -> int:
+    """The place of the ladder's nearest value."""
+    ladder = LADDERS[knob]
+    if value in ladder:
+        return ladder.index(value)
+    return min(range(len(ladder)), key=lambda place: abs((ladder[place] or float("inf")) - value))
+
+
+def changed(section: T, point: Point) -> T:
+    current: Any = section
+    for key, value in point.items():
+        name, _, rest = key.partition(".")
+        if key != BALANCE:
+            current = replace(current, **{name: changed(getattr(current, name), {rest: value}) if rest else value})
+    return current  # type: ignore[no-any-return]

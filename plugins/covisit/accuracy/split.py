@@ -1,0 +1,65 @@
+"""Holding events out. No split depends on the order of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.frames import Events
+from covisit_spark.kernels.jit import Array
+
+
+class Split(NamedTuple):
+    train: Events
+    test: Events  # with the same codes
+    how: str
+
+
+def hold_out(events: Events, share: float, seed: int, most_users: int | None = None) -> Split:
+    """The latest `share` of the events; without times, that share of the items of up to `most_users` users."""
+    if events.times is not None and not np.isnan(events.times).all():
+        edge = np.nanquantile(events.times, 1 - share, method="lower")
+        late = events.times > edge
+        if late.any():
+            moment = np.datetime64(int(edge), "s")
+            return Split(events.take(~late), events.take(late), f"by time, after {moment} UTC")
+    held = _at_random(events, share, seed, most_users)
+    return Split(events.take(~held), events.take(held), f"at random, {share:.0%} of a user's items, seed {seed}")
+
+
+def sample_users(events: Events, most_events: int, seed: int) -> Events:
+    """Whole users, with about `most_events` between them."""
+    if len(events) <= most_events:
+        return events
+    return events.take(user_draws(events, seed)[events.users] < most_events / len(events))
+
+
+def user_draws(events: Events, seed: int) -> Array:
+    """A number from 0 to 1 per user code."""
+    return np.random.default_rng([seed, 0]).random(len(events.user_ids))[_id_ranks(events.user_ids)]
+
+
+def pair_draws(events: Events, seed: int) -> tuple[Array, Array, Array]:
+    """For each distinct pair an event of it and a number from 0 to 1, then each event's pair."""
+    keys = _id_ranks(events.user_ids)[events.users] * len(events.item_ids) + _id_ranks(events.item_ids)[events.items]
+    _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, np.random.default_rng([seed, 1]).random(len(firsts)), pairs
+
+
+def _at_random(events: Events, share: float, seed: int, most_users: int | None) -> Array:
+    firsts, draws, pairs = pair_draws(events, seed)
+    users = events.users[firsts]
+    lengths = np.bincount(users, minlength=len(events.user_ids))
+    # Rounded at random, so that short histories give their share too. Each user keeps an item.
+    quota = np.minimum(np.floor(share * lengths + user_draws(events, seed + 1)), lengths - 1)
+    if most_users:
+        quota[np.argsort(np.where(quota > 0, user_draws(events, seed + 2), 1))[most_users:]] = 0
+    order = np.lexsort((draws, users))
+    held = np.empty(len(users), bool)
+    held[order] = np.arange(len(users)) - np.searchsorted(users[order], users[order]) < quota[users[order]]
+    return held[pairs]
+
+
+def _id_ranks(ids: pa.Array) -> Array:
+    return np.argsort(np.asarray(pc.sort_indices(ids)))

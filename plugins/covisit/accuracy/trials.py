@@ -1,0 +1,70 @@
+"""Scoring one choice of settings on the validation split."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from covisit.accuracy.knobs import BALANCE, Point, changed
+from covisit.accuracy.metrics import score_lists, standard_error
+from covisit.model import Model
+from covisit_spark.kernels.jit import Array
+from covisit_spark.kernels.recommend import recommend
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.method import Method
+
+HEATS = 4  # a trial that is losing is dropped after any of these parts of the users
+LEAST_PER_HEAT = 1000
+GAUGE_USERS = 200
+
+
+class Trial(NamedTuple):
+    point: Point
+    model: Model
+    recall: Array  # per validation user; shorter if the trial was dropped
+    ndcg: Array
+
+    @property
+    def merit(self) -> Array:
+        """Recall and NDCG together are less noisy than either."""
+        return np.asarray((self.recall + self.ndcg) / 2)
+
+    def lead(self, other: "Trial") -> float:
+        """How far ahead of `other` it is on the same users, in standard errors."""
+        gains = self.merit - other.merit[: len(self.merit)]
+        return float(gains.mean() / max(standard_error(gains), 1e-12))
+
+
+class Validation(NamedTuple):
+    base: Method
+    users: Array  # codes, in random order
+    chosen: Rows
+
+    def run(self, point: Point, model: Model, rival: Trial | None = None) -> Trial:
+        """`model` lends its counts and factors."""
+        model = model.varied(changed(self.base, point))
+        if BALANCE in point:
+            model = self._balanced(model, point[BALANCE])
+        trial = Trial(point, model, np.empty(0), np.empty(0))
+        for heat in np.array_split(np.arange(len(self.users)), np.clip(len(self.users) // LEAST_PER_HEAT, 1, HEATS)):
+            lists = model.user_lists(self.users[heat], explain=False)
+            recall, ndcg, _ = score_lists(lists, self.chosen.take(heat), self.base.top_n)
+            trial = Trial(point, model, np.append(trial.recall, recall), np.append(trial.ndcg, ndcg))
+            if rival and trial.lead(rival) < -1:
+                break
+        return trial
+
+    def _balanced(self, model: Model, balance: float) -> Model:
+        """Set blend.weight so that the best projections are `balance` times the best votes."""
+        model = model.varied(changed(model.method, {"blend.weight": 1.0}))
+        method, stored = replace(model.method, fill=()), model.stored
+        histories = model.log.histories.take(self.users[:GAUGE_USERS])
+
+        def size(neighbours: Rows, weight: float) -> float:
+            alone = changed(method, {"blend.weight": weight})
+            scores = recommend(histories, neighbours, model.items, model.space, alone, explain=False).columns["score"]
+            return float(np.median(np.abs(scores))) if len(scores) else 0.0
+
+        votes, projections = size(stored, 0.0), size(Rows.empty(0, *stored.columns), 1.0)
+        weight = balance * (votes / projections if votes and projections else 1)
+        return model.varied(changed(model.method, {"blend.weight": float(f"{weight:.3g}")}))

@@ -1,0 +1,159 @@
+"""`covisit tune`: a search, one setting at a time, on a validation split of the input."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import yaml
+
+from covisit import config
+from covisit.accuracy.knobs import BALANCE, LADDERS, Point, changed, knobs_of, rung
+from covisit.accuracy.split import hold_out, sample_users, user_draws
+from covisit.accuracy.trials import Trial, Validation
+from covisit.accuracy.truth import truth_of
+from covisit.frames import Events
+from covisit.log import prepare
+from covisit.model import Model
+from covisit.settings import Settings
+from covisit_spark.kernels.measures import MEASURES
+from covisit_spark.method import Method
+
+MOST_EVENTS = 3_000_000
+MOST_USERS = 12_000  # whose lists are scored
+SIGNIFICANT = 1.0  # standard errors by which a change must lead
+CONVERGED = 0.01  # a round of all settings that gains less than this share is the last
+
+
+@dataclass(frozen=True)
+class Tuned:
+    method: Method
+    split: str
+    users: int
+    sampled: bool
+    trials: int
+    converged: bool
+    before: tuple[float, float]  # recall and NDCG on the validation split, with the given settings
+    after: tuple[float, float]
+
+    def as_yaml(self) -> str:
+        """The method settings that differ from the defaults, with the measure."""
+        values = _differences(config.dump(Settings(**vars(self.method))), config.dump(Settings()))
+        return (
+            f"# From covisit tune. On a validation split ({self.split}), Recall@{self.method.top_n} went from "
+            f"{self.before[0]:.4f} to {self.after[0]:.4f}.\n"
+        ) + yaml.safe_dump({"measure": self.method.measure} | values, sort_keys=False, allow_unicode=True)
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def tune(
+    events: Events,
+    catalogue: pa.Table | None,
+    settings: Settings,
+    seconds: float,
+    share: float = 0.2,
+    seed: int = 0,
+    on_trial: Callable[[Trial, Trial], None] = lambda trial, best: None,
+) -> Tuned:
+    """The given settings are always tried, and stay unless others beat them."""
+    deadline = time.monotonic() + seconds
+    sample = sample_users(events, MOST_EVENTS, seed)
+    split = hold_out(sample, share, seed + 1, MOST_USERS)
+    log = prepare(split.train, catalogue, settings)
+    truth = truth_of(log, split.test)
+    rows = np.argsort(user_draws(events, seed + 9)[truth.users])[:MOST_USERS]
+    validation = Validation(settings.method, truth.users[rows], truth.chosen.take(rows))
+    search = _Search(validation, Model(log, settings.method, keep_counts=True), deadline, on_trial)
+    before, converged = _means(search.best), True
+    try:
+        search.run(settings.steps.sim)
+    except _OutOfTime:
+        converged = False
+    best, trials = search.best, len(search.tried)
+    return Tuned(best.model.method, split.how, len(rows), sample is not events, trials, converged, before, _means(best))
+
+
+class _Search:
+    def __init__(
+        self, validation: Validation, model: Model, deadline: float, on_trial: Callable[[Trial, Trial], None]
+    ) -> None:
+        self.validation, self.deadline, self.on_trial = validation, deadline, on_trial
+        started = time.monotonic()
+        self.best = validation.run({}, model)
+        self.longest = time.monotonic() - started
+        self.tried: set[object] = {(model.method, None)}
+        self.timed = model.log.events.times is not None
+        on_trial(self.best, self.best)
+
+    def run(self, sim: bool) -> None:
+        """Choose a measure and settle it without the blend, which is cheap; then see what the blend adds."""
+        start = {"neighbours": 300, "blend.weight": 0.0, "svd.mode": "fill"}
+        measures = [name for name in reversed(MEASURES) if sim or not replace(Method(), measure=name).needs_expected]
+        plain = self.round(self.best_of([{**start, "measure": name} for name in measures], self.best))
+        entries = [{**plain.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
+        current = self.best_of(entries, plain)
+        while True:
+            previous, current = current.merit.mean(), self.round(current)
+            if current.merit.mean() <= previous * (1 + CONVERGED):
+                return
+
+    def best_of(self, points: Sequence[Point], lender: Trial) -> Trial:
+        leader = None
+        for point in points:
+            trial = self.attempt(point, lender, leader)
+            if trial and (leader is None or trial.lead(leader) > 0):
+                leader = trial
+        return leader or lender
+
+    def round(self, current: Trial) -> Trial:
+        for knob in knobs_of(current.model.method, self.timed, BALANCE in current.point):
+            higher = self.climb(current, knob, +1)
+            current = self.climb(current, knob, -1) if higher is current else higher
+        return current
+
+    def climb(self, current: Trial, knob: str, step: int) -> Trial:
+        """Go along a ladder while it does no harm. Only a significant gain moves the setting."""
+        ladder = LADDERS[knob]
+        place = rung(knob, current.point[knob] if knob == BALANCE else attrgetter(knob)(current.model.method)) + step
+        while 0 <= place < len(ladder):
+            trial = self.attempt({**current.point, knob: ladder[place]}, current, current)
+            if trial is None or trial.lead(current) < 0:
+                break
+            if trial.lead(current) > SIGNIFICANT:
+                current = trial
+            place += step
+        return current
+
+    def attempt(self, point: Point, lender: Trial, rival: Trial | None) -> Trial | None:
+        """None for a point that was tried before."""
+        key, started = (changed(self.validation.base, point), point.get(BALANCE)), time.monotonic()
+        if key in self.tried:
+            return None
+        # A step up a ladder can cost a few times the one before it.
+        if started + 3 * self.longest > self.deadline:
+            raise _OutOfTime
+        self.tried.add(key)
+        trial = self.validation.run(point, lender.model, rival)
+        self.longest = max(self.longest, time.monotonic() - started)
+        if len(trial.recall) == len(self.validation.users) and trial.lead(self.best) > SIGNIFICANT:
+            self.best = trial
+        self.on_trial(trial, self.best)
+        return trial
+
+
+def _means(trial: Trial) -> tuple[float, float]:
+    return float(trial.recall.mean()), float(trial.ndcg.mean())
+
+
+def _differences(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _differences(value, defaults[key]) if isinstance(defaults[key], dict) else value
+        for key, value in values.items()
+        if value != defaults[key]
+    }

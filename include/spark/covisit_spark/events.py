@@ -137,7 +137,7 @@ def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date]
     if source.partition:
         frame = frame.where(~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True)))
         time = F.coalesce(time, day.cast("timestamp"))
-    elif source.time:
+    elif source.names_time:
         reasons |= {"no_time": time.isNull(), "before_window": early, "after_day": late}
         day = F.when(~early & ~late, day)
 

@@ -49,6 +49,10 @@ class Source(Location):
     namespace: str | None = option(None, "Keeps these users apart: their ids become NAMESPACE:ID.", pattern=r"^\w+$")
     weight: float = option(1.0, "How much an item from this source counts in a user's history.", gt=0)
 
+    @property
+    def names_time(self) -> bool:
+        return (self.time or "none").lower() != "none"
+
 
 @dataclass(frozen=True)
 class Catalogue(Location):

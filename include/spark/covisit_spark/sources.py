@@ -56,7 +56,7 @@ def as_id(column: Column, kind: DataType) -> Column:
 
 def event_time(frame: DataFrame, source: Source) -> Column:
     """The time as an instant, or NULL. Times without a zone are read in the session's."""
-    if not source.time:
+    if not source.names_time:
         return F.lit(None).cast("timestamp")
     column, kind = resolve(frame, source, "time", source.time)
     number = column.cast("string").try_cast("double")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from covisit.cli import demo, export, lookup, run, services
-from covisit.cli.console import progress, safe
+from covisit.cli.console import progress, safe, show_warnings
 from covisit_spark.errors import CovisitError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -42,6 +42,7 @@ for command in (
 
 
 def main() -> None:
+    show_warnings("covisit.files")
     try:
         app()
     except Exception as error:

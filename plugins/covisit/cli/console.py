@@ -1,5 +1,6 @@
 """The terminal: results on standard output, progress and errors on standard error."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,19 @@ def safe(value: object, keep_lines: bool = False) -> str:
     """Text whose control characters cannot act on a terminal."""
     pattern = "[\x00-\x09\x0b-\x1f\x7f-\x9f]" if keep_lines else "[\x00-\x1f\x7f-\x9f]"
     return re.sub(pattern, lambda match: repr(match[0])[1:-1], "" if value is None else str(value))
+
+
+def show_warnings(logger: str) -> None:
+    """Print each of a logger's warnings once, though a file is read both before the run and in it."""
+    shown: set[str] = set()
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (message := record.getMessage()) not in shown:
+                shown.add(message)
+                progress.print(f"Warning: {safe(message)}")
+
+    logging.getLogger(logger).addHandler(Handler(logging.WARNING))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

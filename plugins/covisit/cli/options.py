@@ -29,6 +29,8 @@ Item = Annotated[str | None, typer.Option("--item", help="INPUT's column of item
 Time = Annotated[str | None, typer.Option("--time", help="INPUT's column of times.")]
 TimeFormat = Annotated[str | None, typer.Option("--time-format", help="How INPUT spells times, such as %d/%m/%Y.")]
 Encoding = Annotated[str, typer.Option("--encoding", help="The encoding of text files, such as cp1252 or gbk.")]
+Sheet = Annotated[str | None, typer.Option("--sheet", help="The sheet of an xlsx INPUT.")]
+Trim = Annotated[bool, typer.Option("--trim", help="Remove spaces around the ids of INPUT and --catalogue.")]
 
 
 def last_config() -> Path:
@@ -51,17 +53,21 @@ def settings_from(
     time_format: str | None = None,
     encoding: str = "utf-8",
     name: str | None = None,
+    sheet: str | None = None,
+    trim: bool = False,
 ) -> Settings:
     settings = _chosen(config_path(file), overrides or (), name)
     if catalogue:
-        settings = replace(settings, catalogue=Catalogue(path=str(catalogue.absolute()), encoding=encoding))
+        settings = replace(settings, catalogue=Catalogue(path=str(catalogue.absolute()), encoding=encoding, trim=trim))
     if not inputs:
         if user or item or time or time_format:
             raise CovisitError("--user, --item, --time and --time-format describe INPUT files. Set them in `sources`.")
         if not settings.sources:
             raise CovisitError("Give a file of events, or a --config that has sources.")
         return settings
-    columns = Source(user=user, item=item, time=time, time_format=time_format, encoding=encoding)
+    columns = Source(
+        user=user, item=item, time=time, time_format=time_format, encoding=encoding, sheet=sheet, trim=trim
+    )
     return replace(
         settings,
         sources=tuple(replace(columns, name=f"input{n}", path=str(p.absolute())) for n, p in enumerate(inputs, 1)),

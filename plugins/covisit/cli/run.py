@@ -37,13 +37,15 @@ def run(
     time: options.Time = None,
     time_format: options.TimeFormat = None,
     encoding: options.Encoding = "utf-8",
+    sheet: options.Sheet = None,
+    trim: options.Trim = False,
     name: options.Name = None,
 ) -> None:
     """Build and publish the lists, by running the DAG once."""
     from covisit.cli import dag, export
 
     settings = options.settings_from(
-        inputs, config_file, overrides, catalogue, user, item, time, time_format, encoding, name
+        inputs, config_file, overrides, catalogue, user, item, time, time_format, encoding, name, sheet, trim
     )
     if steps and not out:
         raise CovisitError("--steps needs --out DIR.")
@@ -106,7 +108,7 @@ def _check_files(settings: Settings) -> str:
         settings.require_attributes(files.read_catalogue(settings.catalogue).column_names[2:])
     days: list[date | None] = [files.last_day(s, settings.timezone) for s in settings.sources if s.is_local]
     if not settings.scratch or any(
-        source.time and not day for source, day in zip(settings.sources, days, strict=False)
+        source.names_time and not day for source, day in zip(settings.sources, days, strict=False)
     ):
         return "latest"
     return max(filter(None, days), default=datetime.now(ZoneInfo(settings.timezone)).date()).isoformat()

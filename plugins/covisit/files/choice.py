@@ -20,13 +20,9 @@ def id_roles(source: Source) -> tuple[Role, Role]:
     return replace(USER, given=source.user), replace(ITEM, given=source.item)
 
 
-def time_setting(source: Source) -> str | None:
-    return None if (source.time or "").lower() == "none" else source.time
-
-
 def choose_columns(part: Part, columns: Sequence[str], source: Source) -> dict[str, str]:
     """The column of each role that is not an SQL expression. `columns` include those that folders give."""
-    time = replace(TIME, given=source.time).choose(columns, part.file) if time_setting(source) else None
+    time = replace(TIME, given=source.time).choose(columns, part.file) if source.names_time else None
     if part.has_header or source.user or source.item:
         user, item = (role.choose(columns, part.file) for role in id_roles(source))
         usual = TIME.choose(part.columns, part.file) if not source.time and TIME.candidates(part.columns) else None

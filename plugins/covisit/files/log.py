@@ -10,7 +10,7 @@ from typing import NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.choice import choose_columns, id_roles, time_setting
+from covisit.files.choice import choose_columns, id_roles
 from covisit.files.formats import common_schema, conform, open_part, reading
 from covisit.files.ids import IdReader
 from covisit.files.listing import folder_values, list_files
@@ -47,7 +47,8 @@ class Log:
     def expressions(self) -> dict[str, str]:
         """The settings that only Spark can evaluate."""
         source = self.source
-        given = {"user": source.user, "item": source.item, "time": time_setting(source), "where": source.where}
+        time = source.time if source.names_time else None
+        given = {"user": source.user, "item": source.item, "time": time, "where": source.where}
         return {role: text for role, text in given.items() if text and role not in self.chosen}
 
     def schema(self, whole: bool) -> pa.Schema:

@@ -15,7 +15,7 @@ def last_event_day(settings: Settings) -> date | None:
 
     found = {source: files.last_day(source, settings.timezone) for source in settings.sources if source.is_local}
     # Spark dates the rest: tables, files on a cluster, and local files whose time is an SQL expression.
-    rest = [source for source in settings.sources if not found.get(source) and (source.time or source.partition)]
+    rest = [source for source in settings.sources if not found.get(source) and (source.names_time or source.partition)]
     days = list(found.values())
     if rest:
         with opener(settings.timezone) as open_source:

@@ -13,6 +13,7 @@ Point = Mapping[str, Any]  # changes to the given settings, by dotted key
 # it means the same whatever the measure and the exponents, so those can move without it.
 BALANCE = "balance"
 
+MOST_CELLS = 50_000_000
 LADDERS: dict[str, tuple[Any, ...]] = {
     "half_life_days": (None, 720, 240, 90, 30, 10, 3, 1),
     BALANCE: (0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8, 16, 64),
@@ -25,8 +26,7 @@ LADDERS: dict[str, tuple[Any, ...]] = {
     "walk.damping": (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2),
     "asymmetry": (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1),
     "shrink": (0, 1, 3, 10, 30, 100),
-    "neighbours": (10, 30, 100, 300, 1000),
-    "min_co_count": (1, 2, 3, 5),
+    "neighbours": (10, 30, 100, 300, 1000, 3000),
 }
 
 
@@ -40,6 +40,14 @@ def knobs_of(method: Method, timed: bool, blends: bool) -> list[str]:
         "shrink": method.needs_expected,
     }
     return [knob for knob in LADDERS if applies.get(knob.partition(".")[0], True)]
+
+
+def affordable(method: Method, items: int) -> bool:
+    """Whether the neighbours and the vectors stay within what one process, and later each Spark task, can hold."""
+    kept = min(method.kept or items, items)
+    return (kept <= 100 or kept * items <= MOST_CELLS) and (
+        method.svd.rank <= 64 or method.svd.rank * items <= MOST_CELLS
+    )
 
 
 def rung(knob: str, value: Any) -> int:

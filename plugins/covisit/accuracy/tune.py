@@ -11,7 +11,7 @@ import pyarrow as pa
 import yaml
 
 from covisit import config
-from covisit.accuracy.knobs import BALANCE, LADDERS, Point, changed, knobs_of, rung
+from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed, knobs_of, rung
 from covisit.accuracy.split import hold_out, sample_users, user_draws
 from covisit.accuracy.trials import Trial, Validation
 from covisit.accuracy.truth import truth_of
@@ -94,6 +94,8 @@ class _Search:
     def run(self, sim: bool) -> None:
         """Choose a measure and settle it without the blend, which is cheap; then see what the blend adds."""
         start = {"neighbours": 300, "blend.weight": 0.0, "svd.mode": "fill"}
+        if not affordable(changed(self.validation.base, start), self.best.model.items.active):
+            start["neighbours"] = 100
         measures = [name for name in reversed(MEASURES) if sim or not replace(Method(), measure=name).needs_expected]
         plain = self.round(self.best_of([{**start, "measure": name} for name in measures], self.best))
         entries = [{**plain.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
@@ -131,9 +133,9 @@ class _Search:
         return current
 
     def attempt(self, point: Point, lender: Trial, rival: Trial | None) -> Trial | None:
-        """None for a point that was tried before."""
+        """None for a point that was tried before, or is too large."""
         key, started = (changed(self.validation.base, point), point.get(BALANCE)), time.monotonic()
-        if key in self.tried:
+        if key in self.tried or not affordable(key[0], lender.model.items.active):
             return None
         # A step up a ladder can cost a few times the one before it.
         if started + 3 * self.longest > self.deadline:

@@ -110,7 +110,7 @@ def _blend(
                         propose(sheet, rules, b, total + projected, b)
                         floor = lowest_score(sheet.top)
             for b in reached:
-                outside = rules.offered[b] != group or space.lengths[b] == 0
+                outside = rules.group[b] != group or space.lengths[b] == 0
                 if outside and space.pieces[b] == piece and is_open(sheet, row, b):
                     propose(sheet, rules, b, votes.totals[b] + lens.target[b] * dot(space.vectors, b, query), b)
         for b in reached:

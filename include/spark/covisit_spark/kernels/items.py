@@ -14,16 +14,14 @@ from covisit_spark.method import Method
 
 PREFIX = "attribute."
 NULL = -1
-NEVER = -2
 
 
 class Items(NamedTuple):
     """One cell per item number: items with events in (L, id) order, then the rest of the catalogue by id."""
 
     users: Array  # int64: L
-    eligible: Array
+    eligible: Array  # bool
     group: Array  # int32: the `same` columns, numbered in the order of their values; NULL if any is null
-    offered: Array  # int32: the group in which the item may be recommended, or NEVER
     band: Array  # float64: the band's column; NaN for null
     cap: Array  # int32: the cap's column, numbered; NULL for null
     attributes: Array  # int32, items × compared columns; NULL for null
@@ -44,7 +42,6 @@ def describe(table: pa.Table, method: Method) -> Items:
         users=to_numpy(table["users"].combine_chunks(), np.int64),
         eligible=eligible,
         group=group,
-        offered=np.where(eligible & (group != NULL), group, NEVER).astype(np.int32),
         band=_numbers(table, method.band.column) if method.band else np.zeros(size),
         cap=_codes(_column(table, method.cap.column, "cap")) if method.cap else np.full(size, NULL, np.int32),
         attributes=np.stack(compared, axis=1) if compared else np.empty((size, 0), np.int32),

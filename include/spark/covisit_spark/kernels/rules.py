@@ -12,7 +12,7 @@ from covisit_spark.method import Method
 
 class Rules(NamedTuple):
     group: Array
-    offered: Array
+    eligible: Array
     band: Array
     cap: Array
     within: float  # negative without a band
@@ -36,7 +36,7 @@ class Baskets(NamedTuple):
 def rules_of(items: Items, method: Method) -> Rules:
     within = float(method.band.within) if method.band else -1.0
     at_most = method.cap.at_most if method.cap else 0
-    return Rules(items.group, items.offered, items.band, items.cap, within, at_most, method.min_co_count)
+    return Rules(items.group, items.eligible, items.band, items.cap, within, at_most, method.min_co_count)
 
 
 def baskets_of(histories: Rows, items: Items, method: Method) -> Baskets:
@@ -61,7 +61,9 @@ def in_band(rules: Rules, a: int, b: int) -> bool:
 @helper
 def may_follow(rules: Rules, a: int, b: int) -> bool:
     """Whether b may be a neighbour of a."""
-    return bool(rules.offered[b] == rules.group[a] and (rules.within < 0 or in_band(rules, a, b)))
+    return bool(
+        rules.eligible[b] and rules.group[b] == rules.group[a] != NULL and (rules.within < 0 or in_band(rules, a, b))
+    )
 
 
 @helper

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covisit_spark.kernels.clusters import cluster, cones, run_starts
-from covisit_spark.kernels.items import NEVER, NULL, Items
+from covisit_spark.kernels.items import NULL, Items
 from covisit_spark.kernels.jit import Array
 from covisit_spark.kernels.rows import Rows, starts_of
 from covisit_spark.method import Method
@@ -45,9 +45,9 @@ def build_space(
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     lengths[lengths < SHORTEST] = 0
     vectors, pieces = vectors * (lengths > 0)[:, None], np.asarray(pieces[:active], np.int32)
-    offered = np.flatnonzero((items.offered != NEVER) & bool(method.fill))
-    popular = offered[np.lexsort((-items.users[offered], items.offered[offered]))].astype(np.int32)
-    popular_starts = starts_of(np.bincount(items.offered[popular], minlength=items.group.max(initial=0) + 1))
+    offered = np.flatnonzero(items.eligible & (items.group != NULL) & bool(method.fill))
+    popular = offered[np.lexsort((-items.users[offered], items.group[offered]))].astype(np.int32)
+    popular_starts = starts_of(np.bincount(items.group[popular], minlength=items.group.max(initial=0) + 1))
     return Space(
         values,
         vectors,
@@ -64,8 +64,8 @@ def _regions(
     vectors: Array, lengths: Array, pieces: Array, items: Items, limit: int
 ) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
     """A region that is small enough to be scored whole is one cluster."""
-    members = np.flatnonzero((items.offered[: len(lengths)] != NEVER) & (lengths > 0))[::-1]
-    keys = items.offered[members].astype(np.int64) * len(lengths) + pieces[members]
+    members = np.flatnonzero((items.eligible & (items.group != NULL))[: len(lengths)] & (lengths > 0))[::-1]
+    keys = items.group[members].astype(np.int64) * len(lengths) + pieces[members]
     order = np.argsort(keys, kind="stable")
     members, keys = members[order], keys[order]
     units = (vectors[members] / lengths[members, None]).astype(np.float32)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from covisit.cli import demo, export, lookup, run, services
+from covisit.cli import check, demo, export, init, lookup, run, services
 from covisit.cli.console import progress, safe, show_warnings
 from covisit_spark.errors import CovisitError
 
@@ -29,6 +29,8 @@ def covisit(
 
 for command in (
     run.run,
+    check.check,
+    init.init,
     lookup.similar,
     lookup.recommend,
     export.export,

@@ -1,0 +1,1 @@
+"""What `covisit check` tests: local files without a JVM, and everything else through the two connections."""

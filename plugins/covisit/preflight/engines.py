@@ -1,0 +1,116 @@
+"""Checks of Hive and Spark themselves: that they answer, can write, share their tables and can run the kernels."""
+
+import json
+import uuid
+from concurrent.futures import Future
+from threading import Thread
+
+from airflow.sdk import BaseHook
+from airflow.sdk.exceptions import AirflowNotFoundException
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from covisit import hive, ledger
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+
+WORKER_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "pandas")
+_ANSWER_SECONDS = 30
+#: The steps place their shards with repartitionById.
+_OLDEST_SPARK = (4, 1)
+
+
+def address(conn_id: str) -> str:
+    try:
+        connection = BaseHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        raise CovisitError(f"The Airflow connection {conn_id} is not defined. See docs/deployment.md.") from None
+    return f"{connection.host}:{connection.port}" if connection.port else str(connection.host)
+
+
+def hive_answers(settings: Settings) -> str:
+    where, answer = address(settings.hive.conn_id), Future[bool]()
+
+    def ask() -> None:
+        try:
+            with hive.connect(settings) as warehouse:
+                answer.set_result(ledger.has_tables(warehouse))
+        except Exception as error:
+            answer.set_exception(error)
+
+    # PyHive has no timeout, and waits for ever on a port that speaks another protocol.
+    Thread(target=ask, daemon=True).start()
+    fix = "Check the connection's host, port, login and auth_mechanism."
+    try:
+        built = answer.result(_ANSWER_SECONDS)
+    except CovisitError:
+        raise
+    except Exception as error:
+        why = hive.reason(error) or f"no answer in {_ANSWER_SECONDS} s"
+        raise CovisitError(f"Cannot use HiveServer2 at {where}: {why}. {fix}") from None
+    return f"answers at {where}; {settings.database} {'has' if built else 'does not yet have'} covisit's tables"
+
+
+def spark_version(settings: Settings, spark: SparkSession) -> str:
+    if tuple(map(int, spark.version.split(".")[:2])) < _OLDEST_SPARK:
+        raise CovisitError(f"This is Spark {spark.version}, and the steps need 4.1 or later.")
+    return f"Spark {spark.version} answers at {address(settings.spark.conn_id)}"
+
+
+def write_access(settings: Settings, spark: SparkSession | None) -> str:
+    """Hive makes a table as a run would, and writes to it. Spark copies the row, and Hive reads the copy."""
+    token, table = uuid.uuid4().hex, f"{settings.database}.write_check"
+    with hive.connect(settings) as warehouse:
+        existed = warehouse.query(f"SHOW DATABASES LIKE '{settings.database}'")
+        try:
+            warehouse.run("write_check.sql", token=token)
+            if spark:
+                _copy_in_spark(spark, table)
+            rows = warehouse.query(f"SELECT engine FROM {table} WHERE token = '{token}'")
+        finally:
+            if "write_check" in warehouse.tables():
+                warehouse.query(f"DROP TABLE {table}")
+            if not existed and not warehouse.tables():
+                warehouse.query(f"DROP DATABASE IF EXISTS {settings.database}")
+    if {row["engine"] for row in rows} != ({"hive", "spark"} if spark else {"hive"}):
+        raise CovisitError(f"Rows written to {table} did not come back. Give Hive and Spark the same storage.")
+    return f"Hive and Spark write to {settings.database}, and read each other's rows" if spark else "Hive can write"
+
+
+def _copy_in_spark(spark: SparkSession, table: str) -> None:
+    if not spark.catalog.tableExists(table):
+        raise CovisitError(
+            f"Spark does not see {table}, which Hive has just made. "
+            "Set spark.hadoop.hive.metastore.uris to Hive's metastore."
+        )
+    row = spark.table(table).where(F.col("engine") == "hive").select("token").collect()
+    if not row:
+        raise CovisitError(f"Spark does not see the row that Hive wrote to {table}. Give them the same storage.")
+    spark.sql(f"INSERT OVERWRITE TABLE {table} PARTITION (engine = 'spark', part) SELECT '{row[0].token}', '0'")
+
+
+def worker_packages(spark: SparkSession) -> str:
+    """Runs a task for each core. It is a plain UDF, which a worker can run even if it lacks pyarrow."""
+    wanted = WORKER_PACKAGES
+
+    def look(_: int) -> str:
+        import importlib
+        import socket
+        import sys
+
+        missing = []
+        for package in wanted:
+            try:
+                importlib.import_module(package)
+            except ImportError:
+                missing.append(package)
+        return json.dumps([f"{sys.executable} on {socket.gethostname()}", missing])
+
+    tasks = spark.range(100_000).groupBy(F.spark_partition_id()).count().count()
+    answers = spark.range(0, tasks, 1, tasks).select(F.udf(look, "string", useArrow=False)("id")).collect()
+    pythons = dict(sorted(json.loads(answer[0]) for answer in answers))
+    if lacks := [f"{python} lacks {', '.join(missing)}" for python, missing in pythons.items() if missing]:
+        raise CovisitError(
+            f"{'; '.join(lacks)}. Install them there, or point PYSPARK_PYTHON at a Python that has them."
+        )
+    return f"{', '.join(wanted)} load in {', '.join(pythons)}"

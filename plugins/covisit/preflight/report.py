@@ -1,0 +1,43 @@
+"""The findings of a check, which goes on after a fault so that one pass names them all."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from covisit import hive
+from covisit_spark.errors import CovisitError
+
+
+@dataclass
+class Report:
+    say: Callable[[str], object]
+    faults: list[str] = field(default_factory=list)
+    #: All that has been tested, whether it passed or not.
+    subjects: set[str] = field(default_factory=set)
+
+    def test(self, subject: str, probe: Callable[[], str]) -> bool:
+        """Print what `probe` returns, or what it raises. Returns whether it passed."""
+        try:
+            finding = probe()
+        except Exception as error:  # each driver and server has errors of its own
+            self.fail(subject, error)
+            return False
+        self.subjects.add(subject)
+        self.say(f"ok       {subject}: {finding}")
+        return True
+
+    def fail(self, subject: str, error: Exception) -> None:
+        if os.environ.get("COVISIT_DEBUG"):
+            raise error
+        self.subjects.add(subject)
+        self.faults.append(subject)
+        self.say(f"FAULT    {subject}: {_describe(error)}")
+
+    def skip(self, subject: str, why: str) -> None:
+        self.say(f"skipped  {subject}: {why}")
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, CovisitError):
+        return " ".join(str(error).split("\n"))
+    return " ".join(hive.reason(error).partition("JVM stacktrace")[0].split()) or type(error).__name__

@@ -1,0 +1,64 @@
+"""Checks of the sources and the catalogue that only the warehouse can read."""
+
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from covisit import hive
+from covisit.settings import Settings
+from covisit.steps import catalogue_source
+from covisit_spark.errors import CovisitError
+from covisit_spark.inputs import Source
+from covisit_spark.sources import as_id, event_time, partition_day, resolve
+
+#: A log may be any size, so only this many of its rows are read.
+SAMPLE_ROWS = 100_000
+
+
+def sample_source(frame: DataFrame, source: Source) -> tuple[str, pa.ChunkedArray]:
+    """Resolves every column and expression. Returns a finding, and the sample's distinct items."""
+    user, item = (as_id(*resolve(frame, source, role, getattr(source, role))) for role in ("user", "item"))
+    day = partition_day(frame, source) if source.partition else F.to_date(event_time(frame, source))
+    columns = [user.alias("user"), item.alias("item"), day.alias("day"), event_time(frame, source).alias("time")]
+    kept = frame.where(resolve(frame, source, "where", source.where)[0]) if source.where else frame
+    rows = kept.select(*columns).limit(SAMPLE_ROWS).toArrow()
+    if not rows.num_rows:
+        raise CovisitError("No row meets its `where`." if source.where else "It has no rows.")
+    needed = {"user": "user", "item": "item"}
+    if source.partition or source.time:
+        needed["day"] = "partition.format" if source.partition else "time"
+    for column, setting in needed.items():
+        if rows[column].null_count == rows.num_rows:
+            raise CovisitError(f"None of its first {rows.num_rows:,} rows has a {column}. Correct its `{setting}`.")
+    users, items, days = (rows[column].drop_null().unique() for column in ("user", "item", "day"))
+    span = f", from {min(days.to_pylist())} to {max(days.to_pylist())}" if len(days) else ""
+    size = f"the first {SAMPLE_ROWS:,}" if rows.num_rows == SAMPLE_ROWS else f"its {rows.num_rows:,}"
+    return f"{size} rows hold {len(users):,} users and {len(items):,} items{span}", pa.chunked_array([items])
+
+
+def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str, pa.ChunkedArray]:
+    """Reads it with the engine that a run uses. Returns a finding, and its ids."""
+    catalogue = settings.catalogue
+    assert catalogue
+    if catalogue.path:
+        assert spark
+        frame, found = catalogue_source.open_file(spark, catalogue)
+        ids = frame.select(F.col(hive.name(found["item"])).cast("string")).toArrow()[0]
+    else:
+        found = catalogue_source.describe_query(settings)
+        ids = _query_ids(settings, found)
+    attributes = [column["name"] for column in found["attributes"]]
+    settings.require_attributes(attributes)
+    if ids.null_count == len(ids):
+        raise CovisitError("It holds no item with an id.")
+    return f"{len(ids.drop_null().unique()):,} items; attributes: {', '.join(attributes) or 'none'}", ids
+
+
+def _query_ids(settings: Settings, found: dict[str, Any]) -> pa.ChunkedArray:
+    with hive.connect(settings) as warehouse:
+        rows = warehouse.query(
+            f"SELECT CAST(c.{hive.name(found['item'])} AS STRING) AS id FROM (\n{found['query']}\n) c"
+        )
+    return pa.chunked_array([[row["id"] for row in rows]], pa.string())

@@ -149,4 +149,5 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
 CREATE VIEW IF NOT EXISTS {{ db }}.builds AS
 {% include 'views/builds.sql' %};
 
-CREATE VIEW IF NOT EXISTS {{ db }}.format_version AS SELECT 1 AS version;
+-- Hive refuses a view with no FROM.
+CREATE VIEW IF NOT EXISTS {{ db }}.format_version AS SELECT version FROM (SELECT 1 AS version) v;

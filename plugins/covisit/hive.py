@@ -26,9 +26,8 @@ def name(identifier: str) -> str:
 
 @cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(str(files("covisit.sql"))), undefined=jinja2.StrictUndefined
-    )
+    folders = [str(files(package)) for package in ("covisit.sql", "covisit")]  # the second for explain/sql/
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(folders), undefined=jinja2.StrictUndefined)
     environment.filters.update(text=text, name=name, tojson=json.dumps)
     return environment
 

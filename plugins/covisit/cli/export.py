@@ -43,18 +43,25 @@ def export(
 def write_build(settings: Settings, outcome: "Outcome", out: Path, extension: str, steps: bool) -> None:
     """Write the build that has just run, which for an older day is not the live one."""
     from covisit import releases, views
+    from covisit.page import report
     from covisit.spark import on_spark
 
     ledger = releases.read_ledger(settings)
     release = ledger.latest[outcome.xcoms["plan"]["build_id"]]
     skipped = () if settings.steps.sim else ("iteminfo", "userinfo", "sim")
     names = [*views.LISTS, *(("items", *views.STEPS) if steps else ())]
+    samples = {}
 
     def write(spark: "SparkSession") -> None:
         for name in (name for name in names if name not in skipped):
-            _write(releases.read(spark, settings, name, release, ledger), out / f"{name}.{extension}")
+            table = releases.read(spark, settings, name, release, ledger)
+            _write(table, out / f"{name}.{extension}")
+            if name in views.LISTS:
+                samples[name] = report.sample(table)
 
     on_spark(settings, write)
+    report.write(out / "report.html", release, ledger, samples, outcome.seconds)
+    results.print(f"Wrote {out / 'report.html'}")
     summary = {"date": release.ds, "build_id": release.build_id, **release.figures, "seconds": outcome.seconds}
     (out / "summary.json").write_text(json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "utf-8")
 

@@ -1,0 +1,49 @@
+"""Saying why an item is, or is not, in another's list."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from covisit.cli import options
+from covisit.cli.console import print_table, results, safe
+
+if TYPE_CHECKING:
+    from covisit.explain.verdict import Verdict
+
+
+def explain(
+    item: Annotated[str, typer.Argument(metavar="A", help="The id of the item whose list it is.")],
+    other: Annotated[str, typer.Argument(metavar="B", help="The id of the item that is in it, or missing from it.")],
+    config_file: options.Config = None,
+    name: options.Name = None,
+) -> None:
+    """Say why B is, or is not, among A's similar items. This needs the warehouse."""
+    from covisit import hive
+    from covisit.embedded import session
+    from covisit.explain import verdict
+    from covisit.explain.release import Release
+    from covisit.ledger import Ledger
+
+    settings = options.published_settings(config_file, name)
+    with session.connected(settings), hive.connect(settings) as warehouse:
+        release = Release(warehouse, Ledger.open(warehouse).require_live(settings.database))
+        found = verdict.explain(release, item, other)
+    results.print(safe(found.headline), style="bold")
+    for reason in found.reasons:
+        results.print(safe(f"  {reason.rule}: {reason.text}"))
+    if found.shared is not None:
+        _print_evidence(found, release.entry.ds, release.settings.measure)
+
+
+def _print_evidence(found: "Verdict", day: str, measure: str) -> None:
+    counts = [(f"users of {item.id}", f"{item.users:,}") for item in (found.item, found.other)]
+    counts.append(("shared users", f"{found.shared:,}"))
+    if found.expected is not None:
+        counts.append(("expected by chance", f"{found.expected:,.6f}"))
+    if found.expected:
+        counts.append(("sim (shared / expected)", f"{(found.shared or 0) / found.expected:,.6f}"))
+    scores = [
+        (name + " (ranks the lists)" * (name == measure), f"{score:,.6f}") for name, score in found.scores.items()
+    ]
+    results.print()
+    print_table(f"In the build of {day}", ("figure", "value"), counts + scores)

@@ -1,0 +1,28 @@
+-- Items from the catalogue or the events, the most popular first. `eligible` is NULL for one outside the catalogue.
+-- Parameters: release; columns, the attributes to read; and either ids, or words to search for and a limit.
+{% set chosen %}{% if ids %}AND item_id IN ({{ ids | map('text') | join(', ') }}){% endif %}{% endset %}
+WITH known AS (
+  SELECT COALESCE(c.item_id, i.item_id) AS item_id, i.item_no, COALESCE(i.users, 0) AS users, c.eligible, c.attributes
+  FROM (
+    SELECT item_id, eligible, attributes FROM {{ db }}.items_by_release
+    WHERE release_id = '{{ release.release_id }}' {{ chosen }}
+  ) c
+  FULL OUTER JOIN (
+    SELECT item_id, item_no, users FROM {{ db }}.item_index_by_build
+    WHERE build_id = '{{ release.model_id }}' {{ chosen }}
+  ) i ON i.item_id = c.item_id
+)
+SELECT item_id, item_no, users, eligible
+  {%- for column in columns %}, attributes[{{ column | text }}] AS a{{ loop.index0 }}{% endfor %}
+{% if ids %}
+FROM known;
+{% else %}
+  , IF(item_id = {{ words | text }}, 0, 1) AS inexact
+FROM known
+WHERE TRUE
+{% for word in words.split() %}
+  AND instr(lower(concat_ws(' ', item_id, attributes['name'])), lower({{ word | text }})) > 0
+{% endfor %}
+ORDER BY inexact, users DESC, item_id
+LIMIT {{ limit | int }};
+{% endif %}

@@ -1,0 +1,1 @@
+"""The page inside the Airflow UI, and the report that shares its templates."""

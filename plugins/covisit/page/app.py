@@ -1,0 +1,98 @@
+"""The page's web app: who may see what, and what each kind of failure looks like."""
+
+import logging
+from typing import Annotated, Any
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
+from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_dag
+from airflow.sdk.exceptions import AirflowNotFoundException
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from pyhive.exc import Error as QueryError
+from starlette.exceptions import HTTPException
+from thrift.Thrift import TException
+
+from covisit import hive
+from covisit.explain.release import Release, UnknownItem
+from covisit.ledger import Ledger
+from covisit.page import html, recommenders, screens
+from covisit.page.screens import Screen, notice
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+
+log = logging.getLogger(__name__)
+_HEADERS = {
+    "Content-Security-Policy": f"{html.POLICY}; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",  # users' histories
+}
+_REFUSALS = {
+    401: ("Log in first", "This page is behind Airflow's login. Log in to Airflow, and then open it again."),
+    403: ("Not yours to see", "This page needs a valid login with permission to read the DAG."),
+}
+
+# Airflow mounts a plugin's app with no authentication of its own.
+app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
+
+
+def _readable(user: GetUserDep) -> list[str]:
+    allows = get_auth_manager().is_authorized_dag
+    return [
+        dag_id
+        for dag_id, team in recommenders.dag_teams().items()
+        if allows(method="GET", details=DagDetails(id=dag_id, team_name=team), user=user)
+    ]
+
+
+Readable = Annotated[list[str], Depends(_readable)]
+
+
+@app.get("/")
+def first(dag_ids: Readable) -> Response:
+    if dag_ids:
+        return RedirectResponse(f"{dag_ids[0]}/")
+    advice = "Airflow has no covisit DAG that you may read. A new one shows here once Airflow has parsed it."
+    return _respond(notice("No recommender yet", advice, 200))
+
+
+@app.get("/{dag_id}/", dependencies=[Depends(requires_access_dag("GET"))])
+@app.get("/{dag_id}/{name}", dependencies=[Depends(requires_access_dag("GET"))])
+def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
+    name = request.path_params.get("name", "")
+    settings = recommenders.settings_of(dag_id) if dag_id in dag_ids else None
+    if settings is None or name not in screens.SCREENS:
+        raise HTTPException(404)
+    screen = _read(settings, name, dict(request.query_params))
+    if isinstance(screen, str):
+        return RedirectResponse(screen)
+    return _respond(screen, dag_id=dag_id, dag_ids=dag_ids, database=settings.database, section=name)
+
+
+@app.exception_handler(HTTPException)
+def refuse(request: Request, error: HTTPException) -> Response:
+    title, advice = _REFUSALS.get(error.status_code, ("No such page", "Choose covisit in Airflow's menu."))
+    return _respond(notice(title, advice, error.status_code))
+
+
+def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
+    try:
+        with hive.connect(settings) as warehouse:
+            ledger = Ledger.open(warehouse)
+            if ledger.live is None:
+                return screens.unpublished(ledger)
+            return screens.SCREENS[name](Release(warehouse, ledger.live), ledger, query)
+    except UnknownItem as error:
+        return notice("Unknown item", str(error), 404)
+    except CovisitError as error:
+        return notice("That cannot be shown", str(error), 400)
+    except (TException, OSError, EOFError, AirflowNotFoundException) as error:
+        advice = f"Check the Airflow connection {settings.hive.conn_id}. “covisit up” starts the embedded warehouse."
+        return notice("The warehouse does not answer", advice, 503, hive.reason(error))
+    except QueryError as error:
+        log.exception("A query of the covisit page failed")
+        return notice("The warehouse refused a query", "The API server's log has more.", 502, hive.reason(error))
+
+
+def _respond(screen: Screen, **frame: Any) -> Response:
+    return HTMLResponse(html.render(screen.template, **frame, **screen.values), screen.status, _HEADERS)

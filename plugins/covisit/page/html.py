@@ -1,0 +1,57 @@
+"""Rendering the templates. Every value is escaped, and a page loads nothing and runs nothing."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from covisit.page import plots
+
+_TEMPLATES = files("covisit.page") / "templates"
+_STYLE = (_TEMPLATES / "style.css").read_text("utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; form-action 'self'; base-uri 'none'"
+_MISSING = "–"
+
+
+def link(screen: str, **query: str) -> str:
+    """A relative URL. Ids go in the query, where a slash or a dot means nothing."""
+    return f"{screen}?{urlencode(query)}"
+
+
+def _count(value: float | None) -> str:
+    return _MISSING if value is None else f"{value:,.0f}"
+
+
+def _share(value: float | None) -> str:
+    return _MISSING if value is None else f"{value:.1%}"
+
+
+def _score(value: float | None) -> str:
+    return _count(value) if value is None or abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+
+
+def _tick(value: float, is_share: bool) -> str:
+    if is_share:
+        return f"{value * 100:.3g}%"
+    size, suffix = next(unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if max(value, 1) >= unit[0])
+    return f"{value / size:.3g}{suffix}"
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(str(_TEMPLATES)),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters.update(number=_count, share=_share, score=_score, tick=_tick)
+_environment.globals.update(style=Markup(_STYLE), policy=POLICY, link=link, canvas=plots)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment.get_template(template).render(**values)

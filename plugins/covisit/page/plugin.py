@@ -1,0 +1,43 @@
+"""The Airflow plugin. Every Airflow process and task imports this module, so it imports nothing more."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+from urllib.parse import quote
+
+from airflow.sdk.plugins_manager import AirflowPlugin
+
+
+class _LazyApp:
+    """An ASGI app that loads the page at its first request."""
+
+    app: Callable[..., Any] | None = None
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        import asyncio
+
+        if self.app is None:  # in a thread, because this server also takes the heartbeats of running tasks
+            self.app = (await asyncio.to_thread(import_module, "covisit.page.app")).app
+        await self.app(scope, receive, send)
+
+
+def _icon(colour: str) -> str:
+    rings = "<circle cx='8.5' cy='12' r='6.5'/><circle cx='15.5' cy='12' r='6.5'/>"
+    style = f"viewBox='0 0 24 24' fill='none' stroke='{colour}' stroke-width='2'"
+    return "data:image/svg+xml," + quote(f"<svg xmlns='http://www.w3.org/2000/svg' {style}>{rings}</svg>")
+
+
+class CovisitPlugin(AirflowPlugin):
+    name = "covisit"
+    fastapi_apps = [{"name": "covisit", "app": _LazyApp(), "url_prefix": "/covisit"}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        {
+            "name": "covisit",
+            "href": "covisit/",  # relative, for an Airflow that is served under a path
+            "url_route": "covisit",
+            "destination": "nav",
+            "nav_top_level": True,
+            "icon": _icon("#52525b"),
+            "icon_dark_mode": _icon("#d4d4d8"),
+        }
+    ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from covisit.cli import check, demo, export, init, lookup, run, services
+from covisit.cli import check, demo, explain, export, init, lookup, run, services, warehouse
 from covisit.cli.console import progress, safe, show_warnings
 from covisit_spark.errors import CovisitError
 
@@ -33,11 +33,13 @@ for command in (
     init.init,
     lookup.similar,
     lookup.recommend,
+    explain.explain,
     export.export,
     run.refresh,
     run.rollback,
     services.up,
     services.down,
+    warehouse.warehouse,
     demo.demo,
 ):
     app.command()(command)

@@ -107,9 +107,9 @@ def free_ports(*names: str) -> dict[str, int]:
         return {name: stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for name in names}
 
 
-def is_open(port: int) -> bool:
+def is_open(port: int, host: str = LOOPBACK) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def _record(name: str) -> Path:

@@ -14,7 +14,7 @@ from covisit import hive, ledger
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 
-WORKER_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "pandas")
+WORKER_PACKAGES = ("numpy", "scipy", "numba", "pyarrow")
 _ANSWER_SECONDS = 30
 #: The steps place their shards with repartitionById.
 _OLDEST_SPARK = (4, 1)

@@ -1,0 +1,77 @@
+"""The embedded warehouse in the foreground, for a container or a service manager."""
+
+import signal
+import sys
+import time
+from contextlib import closing
+from datetime import date, datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from covisit import config
+from covisit.cli.console import progress
+from covisit.home import folder, home
+from covisit_spark.errors import CovisitError
+
+
+def warehouse(
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The warehouse checks no passwords.")
+    ] = "127.0.0.1",
+    hive_port: Annotated[int, typer.Option(min=1, max=65535, help="HiveServer2's port.")] = 10000,
+    spark_port: Annotated[int, typer.Option(min=1, max=65535, help="Spark Connect's port.")] = 15002,
+    demo: Annotated[bool, typer.Option("--demo", help="Keep the demo portal's logs loaded up to yesterday.")] = False,
+) -> None:
+    """Run the warehouse in the foreground. Once it can be used, run/warehouse.ready exists in the home."""
+    from covisit.embedded import processes
+    from covisit.embedded import warehouse as embedded
+
+    if processes.find(embedded.NAME):
+        raise CovisitError(f"A warehouse is already running in {home()}. Stop it with `covisit down`.")
+    ready, ports = folder("run") / "warehouse.ready", {"hive": hive_port, "spark": spark_port}
+    ready.unlink(missing_ok=True)
+    local = processes.LOOPBACK if host == "0.0.0.0" else host
+    if taken := [str(port) for port in ports.values() if processes.is_open(port, local)]:
+        raise CovisitError(f"Port {' and '.join(taken)} is in use. Choose others with --hive-port and --spark-port.")
+    server = processes.start(embedded.NAME, embedded.command(host, ports), embedded.environment(), ports, tethered=True)
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    try:
+        server.wait_until(lambda: all(processes.is_open(port, local) for port in ports.values()))
+        portal = _Portal(local, hive_port) if demo else None
+        while server.is_alive():
+            if portal:
+                portal.catch_up()
+            if not ready.exists():
+                ready.touch()
+                progress.print(f"Ready on {host}, ports {hive_port} and {spark_port}. The log is {server.log}")
+            time.sleep(1)
+        raise CovisitError(f"The warehouse has stopped. Its log is {server.log}")
+    finally:
+        ready.unlink(missing_ok=True)
+        server.stop(grace=5)
+
+
+class _Portal:
+    """The demo's logs, which must gain a day each midnight or the daily run would wait for one."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self.host, self.port = host, port
+        self.zone = ZoneInfo(config.load(Path(str(files("covisit.demo") / "portal.yaml"))).timezone)
+        self.last_day: date | None = None
+
+    def catch_up(self) -> None:
+        from pyhive import hive
+
+        from covisit.demo import portal
+
+        yesterday = datetime.now(self.zone).date() - timedelta(1)
+        if yesterday == self.last_day:
+            return
+        with closing(hive.connect(self.host, self.port, username="covisit")) as session:
+            for statement in portal.generate(folder("portal"), yesterday):
+                session.cursor().execute(statement)
+        self.last_day = yesterday

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from covisit import config
 from covisit.frames import encode_events, encode_ids, merge_catalogue, places
@@ -134,9 +135,10 @@ class Model:
     def _space(self) -> Space:
         if not self.method.needs_svd:
             return build_space(None, None, None, self.items, self.method)
-        if self.method.svd not in self._factors:
-            self._factors[self.method.svd] = self._decompose()
-        return build_space(*self._factors[self.method.svd], self.items, self.method)
+        with one_blas_thread():
+            if self.method.svd not in self._factors:
+                self._factors[self.method.svd] = self._decompose()
+            return build_space(*self._factors[self.method.svd], self.items, self.method)
 
     def _decompose(self) -> tuple[Array, Array, Array]:
         histories, users = self.log.histories, self.items.users
@@ -217,8 +219,16 @@ def _slices(wanted: Array, method: Method) -> list[Array]:
     return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """BLAS's own threads wait by spinning, which is very slow when ours or another process hold the cores."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
 def _each(work: Callable[[T], R], parts: list[T]) -> list[R]:
-    if len(parts) == 1:
-        return [work(parts[0])]
-    with ThreadPoolExecutor(CORES) as pool:
-        return list(pool.map(work, parts))
+    with one_blas_thread(), ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, parts)) if len(parts) > 1 else [work(parts[0])]

@@ -49,7 +49,8 @@ def load_lists(file: Path) -> pa.Table:
     if file.suffix.lower() not in readers:
         raise CovisitError(f"--lists {file}: give a file that ends in {', '.join(readers)}.")
     try:
-        return pa.table(readers[file.suffix.lower()]()[list(LIST_COLUMNS)]).cast(pa.schema(LIST_COLUMNS))
+        frame = readers[file.suffix.lower()]()[list(LIST_COLUMNS)]
+        return pa.Table.from_pandas(frame, preserve_index=False).cast(pa.schema(LIST_COLUMNS))
     except KeyError:
         raise CovisitError(f"--lists {file} needs the columns {', '.join(LIST_COLUMNS)}.") from None
     except (OSError, ValueError) as error:

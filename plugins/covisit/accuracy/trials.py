@@ -7,7 +7,7 @@ import numpy as np
 
 from covisit.accuracy.knobs import BALANCE, Point, changed
 from covisit.accuracy.metrics import score_lists, standard_error
-from covisit.model import Model
+from covisit.model import Model, one_blas_thread
 from covisit_spark.kernels.jit import Array
 from covisit_spark.kernels.recommend import recommend
 from covisit_spark.kernels.rows import Rows
@@ -62,7 +62,9 @@ class Validation(NamedTuple):
 
         def size(neighbours: Rows, weight: float) -> float:
             alone = changed(method, {"blend.weight": weight})
-            scores = recommend(histories, neighbours, model.items, model.space, alone, explain=False).columns["score"]
+            with one_blas_thread():
+                lists = recommend(histories, neighbours, model.items, model.space, alone, explain=False)
+            scores = lists.columns["score"]
             return float(np.median(np.abs(scores))) if len(scores) else 0.0
 
         votes, projections = size(stored, 0.0), size(Rows.empty(0, *stored.columns), 1.0)

@@ -97,9 +97,9 @@ class _Search:
         if not affordable(changed(self.validation.base, start), self.best.model.items.active):
             start["neighbours"] = 100
         measures = [name for name in reversed(MEASURES) if sim or not replace(Method(), measure=name).needs_expected]
-        plain = self.round(self.best_of([{**start, "measure": name} for name in measures], self.best))
-        entries = [{**plain.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
-        current = self.best_of(entries, plain)
+        current = self.round(self.best_of([{**start, "measure": name} for name in measures], self.best))
+        entries = [{**current.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
+        current = self.best_of(entries, current)
         while True:
             previous, current = current.merit.mean(), self.round(current)
             if current.merit.mean() <= previous * (1 + CONVERGED):

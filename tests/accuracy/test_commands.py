@@ -1,0 +1,149 @@
+"""`evaluate` and `tune`, on synthetic files."""
+
+import json
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+import yaml
+from typer.testing import CliRunner
+
+from covisit import CovisitError, config, fit
+from covisit.accuracy import tune as tuning
+from covisit.accuracy.split import hold_out
+from covisit.cli.accuracy import evaluate, tune
+from covisit.frames import encode_events
+from covisit.settings import Settings
+from covisit_spark.method import Method
+
+app = typer.Typer()
+app.command()(evaluate)
+app.command()(tune)
+
+
+def covisit(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, env={"COVISIT_CONFIG": None})
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def report(*arguments):
+    return json.loads(covisit("evaluate", *arguments, "--json"))
+
+
+def save(file, rows, columns=("user", "item")):
+    rows = rows if isinstance(rows, pd.DataFrame) else list(map(tuple, rows))
+    pd.DataFrame(rows, columns=list(columns)).to_csv(file, index=False)
+    return file
+
+
+@pytest.fixture
+def events():
+    """Users of eight tastes, who mostly stay within them."""
+    rng = np.random.default_rng(0)
+    users = rng.integers(0, 300, 3000)
+    tastes = np.where(rng.random(3000) < 0.7, users % 8, rng.integers(0, 8, 3000))
+    return pd.DataFrame({"user": users, "item": tastes * 40 + (40 * rng.random(3000) ** 3).astype(int)})
+
+
+@pytest.fixture
+def file(events, tmp_path):
+    return save(tmp_path / "events.csv", events)
+
+
+def test_figures_of_a_log_small_enough_to_work_out(tmp_path):
+    train = save(tmp_path / "train.csv", ["ua", "va", "vb", "wp", "xp", "yp"])
+    # Repeated, seen before, never seen at all, and by a user with no history.
+    test = save(tmp_path / "test.csv", ["ub", "ub", "ua", "uq", "za"])
+    figures = report(train, "--test", test, "--set", "top_n=1")
+    assert (figures["users"], figures["skipped_users"]) == (1, 1)
+    names = ("recall", "ndcg", "hit_rate", "coverage", "popularity_bias")
+    assert [figures["covisit"][name]["value"] for name in names] == [0.5, 1, 1, 1 / 3, 2]
+    assert [figures["popular"][name]["value"] for name in names] == [0, 0, 0, 1 / 3, 6]
+
+
+def test_the_next_item_follows_the_last_one_in_time(tmp_path):
+    days = [("v", "a", 1), ("v", "b", 1), ("w", "c", 1), ("w", "d", 1), ("u", "a", 3), ("u", "c", 2)]
+    for later, rate in (([("u", "d", 9), ("u", "b", 8)], 1), ([("u", "d", 8), ("u", "b", 9)], 0)):
+        rows = [(user, item, f"2024-05-0{day}") for user, item, day in days + later]
+        figures = report(save(tmp_path / "log.csv", rows, ("user", "item", "time")), "--set", "top_n=1")
+        assert figures["split"].startswith("by time, after 2024-05-03")
+        assert figures["covisit"]["next_item_hit_rate"]["value"] == rate
+
+
+def test_tastes_beat_popularity_whatever_the_order_of_rows(events, file, tmp_path):
+    figures = report(file)
+    assert figures["covisit"]["recall"]["low"] > figures["popular"]["recall"]["high"]
+    shuffled = report(save(tmp_path / "shuffled.csv", events.sample(frac=1, random_state=0)))
+    for name, figure in figures["covisit"].items():
+        assert shuffled["covisit"][name] == pytest.approx(figure)
+    assert report(file, "--seed", 1)["covisit"] != figures["covisit"]
+
+
+def test_a_random_split_holds_out_whole_pairs_and_leaves_each_user_an_item(events):
+    train, test, _ = hold_out(encode_events(events), 0.2, seed=0)
+    before, after = ({*zip(part.users, part.items, strict=True)} for part in (train, test))
+    assert not before & after
+    assert set(test.users) <= set(train.users)
+    assert len(after) / len(before | after) == pytest.approx(0.2, abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+def test_exported_lists_score_as_those_built_in_place(events, tmp_path, suffix):
+    events = events.map(lambda number: f"{number:05}")
+    train, test = save(tmp_path / "train.csv", events[:2400]), save(tmp_path / "test.csv", events[2400:])
+    lists, exported = fit(events[:2400]).user_recommendations().sample(frac=1, random_state=0), tmp_path / f"l.{suffix}"
+    writers = {"csv": lists.to_csv, "parquet": lists.to_parquet}
+    writers.get(suffix, lambda path: lists.to_json(path, orient="records", lines=True))(exported)
+    built = report(train, "--test", test)["covisit"]
+    del built["next_item_hit_rate"]
+    assert report(train, "--test", test, "--lists", exported)["covisit"] == built
+
+
+def test_tune_writes_method_settings_that_do_better_on_unseen_events(events, tmp_path):
+    train, test = save(tmp_path / "train.csv", events[:2400]), save(tmp_path / "test.csv", events[2400:])
+    out = tmp_path / "tuned.yaml"
+    assert "Converged" in covisit("tune", train, "--out", out, "--set", "top_n=10", "--set", "database=mine")
+    assert set(yaml.safe_load(out.read_text())) <= set(vars(Method()))
+    assert config.load(out).top_n == 10
+    tuned, plain = (report(train, "--test", test, *more) for more in (["--config", out], ["--set", "top_n=10"]))
+    assert tuned["covisit"]["recall"]["value"] > plain["covisit"]["recall"]["high"]
+
+
+def test_tune_out_of_time_keeps_the_given_settings(file, tmp_path):
+    assert "Out of time" in covisit("tune", file, "--out", tmp_path / "tuned.yaml", "--minutes", 0)
+    assert config.load(tmp_path / "tuned.yaml") == Settings()
+
+
+def test_tune_samples_a_large_log_and_reuse_changes_no_list(events, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_EVENTS", 1500)
+    trials = []
+    tuned = tuning.tune(encode_events(events), None, Settings(), 600, on_trial=lambda trial, best: trials.append(trial))
+    assert tuned.sampled and 100 < tuned.users < 200
+    for model in (trial.model for trial in trials[::2]):
+        fresh = type(model)(model.log, model.method)
+        assert model.user_lists(np.arange(40)).items.tolist() == fresh.user_lists(np.arange(40)).items.tolist()
+
+
+def test_the_recommended_settings_are_valid_method_settings():
+    values = yaml.safe_load(resources.files("covisit").joinpath("recommended.yaml").read_text(encoding="utf-8"))
+    assert set(values) <= set(vars(Method()))
+    assert config.parse(values).method != Method()
+
+
+def test_mistakes_name_their_cause(file, tmp_path):
+    strangers = save(tmp_path / "strangers.csv", [("nobody", 1, "x")], ("user_id", "rank", "item_id"))
+    halves = [save(tmp_path / f"{name}.csv", rows) for name, rows in (("a", ["ua", "vb"]), ("b", ["ub"]))]
+    mistakes = {
+        "needs --test": ["evaluate", file, "--lists", file],
+        "needs the columns": ["evaluate", file, "--test", file, "--lists", file],
+        "Nothing can be measured": ["evaluate", file, "--test", strangers],
+        "holds no user": ["evaluate", halves[0], "--test", halves[1], "--lists", strangers],
+        "Cannot write": ["tune", file, "--out", tmp_path / "missing" / "tuned.yaml"],
+        "would overwrite": ["tune", file, "--out", file],
+    }
+    for message, arguments in mistakes.items():
+        with pytest.raises(CovisitError, match=message):
+            covisit(*arguments)

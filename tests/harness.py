@@ -37,7 +37,8 @@ def dag_of(settings):
     from covisit.dags.item_similarity import create_dag
 
     tasks = replace(settings.tasks, retries=0, wait_minutes=0)
-    return create_dag("item_similarity", replace(settings, tasks=tasks))
+    notify = replace(settings.notify, deadline_minutes=None)  # Airflow's dag.test fails at the end of a run with one
+    return create_dag("item_similarity", replace(settings, tasks=tasks, notify=notify))
 
 
 def run_dag(settings, **conf):

@@ -1,0 +1,209 @@
+"""The page in Chromium, served under a path by a real API server, for the DAGs of a user's own DAG file."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlencode
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from covisit.embedded import airflow, processes
+from page import shop
+from page.shop import ODD_ID, ODD_NAME, ODD_USER
+
+SHOP = "covisit/item_similarity_shop/"
+PASSWORD = "only-for-this-test"
+DAG_FILE = """
+# An Airflow DAG file of the user's own.
+from covisit.dags.item_similarity import create_dags
+globals().update(create_dags({folder!r}))
+"""
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def url(warehouse, tmp_path_factory):
+    folder, ports = tmp_path_factory.mktemp("page"), processes.free_ports("ui", "closed")
+    configs = {"shop": shop.build().values, "unbuilt": {}, "unreachable": {"hive": {"conn_id": "closed"}}}
+    for name, values in configs.items():
+        (folder / f"{name}.yaml").write_text(json.dumps(values))
+    (folder / "mine.py").write_text(DAG_FILE.format(folder=str(folder)))
+    (folder / "passwords.json").write_text(json.dumps({"admin": PASSWORD, "guest": PASSWORD}))
+    address = f"http://{processes.LOOPBACK}:{ports['ui']}/under/"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COVISIT_HOME", str(folder / "home"))
+        env = airflow.prepare(folder, {}, ports["ui"]) | {
+            "AIRFLOW__API__BASE_URL": address,
+            "AIRFLOW__CORE__DAGS_FOLDER": str(folder),
+            "AIRFLOW__CORE__AUTH_MANAGER": "per_dag.PerDag",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
+            "AIRFLOW_CONN_CLOSED": f"hiveserver2://covisit@{processes.LOOPBACK}:{ports['closed']}",
+            "PYTHONPATH": str(Path(__file__).parent),
+        }
+        del env["COVISIT_CONFIG"]
+        command = [sys.executable, "-m", "airflow"]
+        serve = [*command, "api-server", "--host", processes.LOOPBACK, "--apps", "core"]
+        server = processes.start("api-server", serve, env, ports, tethered=True)
+        try:
+            subprocess.run([*command, "dags", "reserialize"], env=env, check=True)
+            server.wait_until(lambda: processes.is_open(ports["ui"]))
+            yield address
+        finally:
+            server.stop(grace=0)
+
+
+def client(url, user=None):
+    session = httpx.Client(base_url=url, trust_env=False, timeout=120)
+    if user:
+        token = session.post("auth/token", json={"username": user, "password": PASSWORD}).json()["access_token"]
+        session.headers["Authorization"] = f"Bearer {token}"
+    return session
+
+
+@pytest.fixture(scope="module")
+def logged_in(browser, url):
+    context = browser.new_context(base_url=url, viewport={"width": 1400, "height": 900})
+    context.set_default_timeout(120_000)
+    tab = context.new_page()
+    tab.goto(url)
+    tab.locator("[name=username]").fill("admin")
+    tab.locator("[name=password]").fill(PASSWORD)
+    tab.locator("[type=submit]").click()
+    tab.get_by_role("link", name="covisit", exact=True).first.wait_for()
+    tab.close()
+    return context
+
+
+@pytest.fixture
+def tab(logged_in, url):
+    """Fails if the page asks another server for anything, or breaks its own content security policy."""
+    tab, faults = logged_in.new_page(), []
+    tab.on("request", lambda request: request.url.startswith((url, "data:", "blob:")) or faults.append(request.url))
+    tab.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    yield tab
+    tab.close()
+    assert faults == []
+
+
+def rows(table):
+    """Each row's cells, as text."""
+    return [
+        [" ".join(cell.split()) for cell in row.locator("td").all_text_contents()]
+        for row in table.locator("tbody tr").all()
+    ]
+
+
+@pytest.mark.parametrize("path", ["covisit/", SHOP, SHOP + "item?id=a", SHOP + "user?id=u1", "covisit/no_such_dag/"])
+def test_nothing_shows_without_a_login(url, path):
+    response = client(url).get(path)
+    assert (response.status_code, "Log in first" in response.text, "Harbour" in response.text) == (401, True, False)
+
+
+def test_a_user_sees_only_the_dags_that_they_may_read(url):
+    guest, admin = client(url, "guest"), client(url, "admin")
+    assert guest.get(SHOP + "item?id=a").status_code == 403
+    assert guest.get(SHOP + "item?id=a&dag_id=item_similarity_unbuilt").status_code == 403
+    landing = guest.get("covisit/", follow_redirects=True)
+    assert landing.url.path.endswith("item_similarity_unbuilt/") and "item_similarity_shop" not in landing.text
+    assert "item_similarity_shop" in admin.get("covisit/item_similarity_unbuilt/").text
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        ("covisit/item_similarity_unbuilt/", 200, "Nothing is published yet"),
+        ("covisit/item_similarity_unreachable/", 503, "Check the Airflow connection closed"),
+        ("covisit/no_such_dag/", 404, "No such page"),
+        (SHOP + "item?" + urlencode({"id": "a' OR '1'='1"}), 404, "Unknown item"),
+        (SHOP + "search?q=%25", 200, "holds that"),
+        (SHOP + "user?id=nobody", 404, "has no events"),
+        (SHOP + "user?id=crawler", 200, "left out as a bot"),
+        (SHOP + "compare?id=a&left=nonsense", 400, "neither a measure"),
+    ],
+)
+def test_what_cannot_be_shown_is_explained(url, path, status, words):
+    response = client(url, "admin").get(path)
+    assert (response.status_code, words in response.text) == (status, True), response.text[-1000:]
+    assert "default-src 'none'" in response.headers["content-security-policy"]
+
+
+def test_from_airflows_menu_to_a_neighbours_list(tab, url):
+    tab.goto(url)
+    tab.get_by_role("link", name="covisit", exact=True).first.click()
+    frame = tab.frame_locator("iframe")
+    expect(frame.locator("h1")).to_have_text("The lists of 2024-03-02")
+    frame.get_by_role("searchbox").fill("HARBOUR")
+    frame.get_by_role("searchbox").press("Enter")
+    expect(frame.locator("td.item a")).to_have_text(["Harbour View", "Harbour Court"])
+    frame.get_by_role("link", name="Harbour View").click()
+    expect(frame.locator("h1")).to_have_text("Harbour View")
+    first, _, third = rows(frame)
+    assert first[1].startswith("Harbour Court") and third[1].startswith("third")
+    assert first[2:6] == ["0.833", "jaccard", "10", "10"]
+    assert float(first[6]) == pytest.approx(shop.reference().expected("a", "first"), abs=0.005)
+    frame.locator("td.item a").nth(1).click()
+    expect(frame.locator(".chips dd").first).to_have_text(ODD_ID)
+    assert frame.locator("h1 bdi").text_content() == ODD_NAME
+    assert frame.locator("script, img").count() == 0
+
+
+def test_plots_and_the_build_log(tab):
+    tab.goto(SHOP)
+    points = {
+        plot.locator("h3").inner_text(): plot.locator("circle").all_text_contents()
+        for plot in tab.locator("figure").all()
+    }
+    assert [text.split() for text in points["Volume"][2:]] == [
+        ["2024-03-01:", str(len(shop.PAIRS) - 33), "pairs"],
+        ["2024-03-02:", str(len(shop.PAIRS) - 30), "pairs"],
+    ]
+    assert [len(points[title]) for title in ("Coverage", "Fill share", "Churn", "Daily hit rate")] == [2, 2, 1, 2]
+    assert sorted(row[2] for row in rows(tab)) == ["live", "published", "rolled back"]
+
+
+def test_two_builds_and_two_measures_side_by_side(tab):
+    tab.goto(SHOP + "compare?id=a")
+    tab.get_by_label("Right list").select_option(shop.build().merged)
+    tab.get_by_role("button", name="Compare").click()
+    expect(tab.locator("section h2").last).to_contain_text("2024-03-01")
+    assert [row[-1] for row in rows(tab.locator("section").first)] == ["absent", "#2", "#3"]
+    tab.goto(SHOP + "compare?id=third&left=lift&right=conditional")
+    for side, measure in zip(tab.locator("section").all(), ("lift", "conditional"), strict=True):
+        truth = shop.reference(measure)
+        scores = [score for score, _ in truth.neighbours("third").values()][:3]
+        assert [float(row[2]) for row in rows(side)] == pytest.approx(scores, abs=0.005)
+
+
+def test_a_users_history_and_list(tab, warehouse):
+    tab.goto(SHOP + "user")
+    tab.get_by_label("A user's id").fill(ODD_USER)
+    tab.get_by_role("button", name="Show").click()
+    expect(tab.locator("h1 bdi")).to_have_text(ODD_USER)
+    assert len(rows(tab.locator(".history"))) == sum(user == ODD_USER for user, _ in shop.PAIRS)
+    tab.goto(SHOP + "user?id=u10")
+    published = warehouse.rows("SELECT `rank`, source FROM explained_shop.user_recommendations WHERE user_id = 'u10'")
+    shown = rows(tab.locator(".list"))
+    assert [(int(row[0]), row[3]) for row in shown] == sorted(published) and len(shown) == 3
+    assert shown[0][1].startswith("Harbour Court") and shown[0][4]
+
+
+def test_why_not(tab):
+    tab.goto(SHOP + "why?id=a")
+    tab.get_by_label("Another item").fill("twin")
+    tab.get_by_role("button", name="Explain").click()
+    expect(tab.locator(".verdict")).to_contain_text("at most 1 with building 'mill'")
+
+
+def test_the_plugin_costs_a_task_nothing():
+    probe = (
+        "import sys, airflow.sdk.plugins_manager; before = set(sys.modules); import covisit.page.plugin; "
+        "print(*sorted(set(sys.modules) - before))"
+    )
+    loaded = subprocess.run([sys.executable, "-c", probe], env=os.environ, capture_output=True, text=True, check=True)
+    names = set(loaded.stdout.splitlines()[-1].split())
+    assert names == {"covisit", "covisit.page", "covisit.page.plugin", "covisit_spark", "covisit_spark.errors"}

@@ -1,0 +1,50 @@
+"""The report that `covisit run --out` writes, and the plots that it shares with the page."""
+
+import json
+
+import pyarrow as pa
+
+from covisit.ledger import Entry, Ledger
+from covisit.page import plots, report
+from page import shop
+
+
+def test_the_report_stands_alone(browser, warehouse):
+    out, tab, requests = shop.build().out, browser.new_page(color_scheme="dark"), []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.goto((out / "report.html").as_uri())
+    assert len(requests) == 1 and tab.locator("a, script, img, form").count() == 0
+    assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(13, 18, 29)"
+    assert shop.ODD_NAME in tab.locator("td bdi").all_text_contents()
+    summary = json.loads((out / "summary.json").read_text())
+    tiles = dict(zip(*(tab.locator(f".tiles {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
+    assert [tiles[name.title()] for name in ("users", "pairs")] == [str(summary["users"]), str(summary["pairs"])]
+    listed = tab.locator("section", has=tab.locator("h2", has_text="Harbour View")).locator("td.item > bdi")
+    assert listed.all_text_contents() == ["Harbour Court", shop.ODD_NAME, "third"]
+    assert tab.locator("figure svg").count() == 6
+
+
+def test_a_table_without_lists_gives_no_samples():
+    schema = pa.schema({"user_id": pa.string(), "rank": pa.int32(), "item_id": pa.string()})
+    assert report.sample(schema.empty_table()) == {}
+
+
+def test_plots_keep_expired_days_and_leave_out_withdrawn_builds():
+    log = [
+        ("old", "old", "2024-03-01", "published", 0.1),
+        ("new", "new", "2024-03-02", "published", 0.2),
+        ("refresh", "new", "2024-03-02", "published", 0.9),
+        ("stopped", "stopped", "2024-03-03", "rejected", 0.9),
+        ("undone", "undone", "2024-03-04", "published", 0.9),
+        ("undone", "undone", "2024-03-04", "rolled_back", 0.9),
+        ("last", "last", "2024-03-05", "published", 0.4),
+        ("old", "old", "2024-03-01", "expired", 0.1),
+    ]
+    entries = [
+        Entry(build, ds, status, "", model, "", "", {}, {"coverage": coverage}, str(n))
+        for n, (build, model, ds, status, coverage) in enumerate(log)
+    ]
+    (points,) = next(plot for plot in plots.daily(Ledger(entries)) if plot.title == "Coverage").lines.values()
+    assert [point.value for point in points] == [0.1, 0.2, 0.4]
+    assert [(point.x - plots.LEFT) / (plots.RIGHT - plots.LEFT) for point in points] == [0, 0.25, 1]
+    assert points[-1].y == plots.TOP

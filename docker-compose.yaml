@@ -31,7 +31,7 @@ x-airflow: &airflow
     AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE: /run/covisit/login.json
     AIRFLOW__API_AUTH__JWT_SECRET_CMD: cat /run/covisit/jwt
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN_CMD: >-
-      sh -c 'echo postgresql+psycopg2://airflow:$$(cat /run/covisit/postgres)@postgres:5432/airflow'
+      sh -c 'printf %s postgresql+psycopg2://airflow:$$(cat /run/covisit/postgres)@postgres:5432/airflow'
 
 x-probe: &probe
   interval: 10s

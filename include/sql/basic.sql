@@ -7,7 +7,8 @@
 WITH window_events AS (
   {{ window_events(ti.xcom_pull('events').loads) }}
   -- One shuffle then serves both the grouping and the count per user.
-  DISTRIBUTE BY e.user_id
+  -- Without the sort, which Spark optimises away, Hive merges the two shuffles and groups wrongly.
+  DISTRIBUTE BY e.user_id SORT BY e.user_id, e.item_id
 ),
 pairs AS (
   SELECT user_id, item_id, MAX(last_time) AS last_time,

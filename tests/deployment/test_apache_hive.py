@@ -1,0 +1,173 @@
+"""Apache Hive itself runs every SQL file, beside Spark on one metastore, and gives Spark's rows."""
+
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from importlib.resources import files
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from covisit import config, hive, views
+from covisit.build import Build
+from covisit.demo import portal
+from covisit.embedded import dag_run, warehouse
+from covisit.ledger import Entry, Ledger
+from covisit_spark.inputs import Catalogue
+from deployment.apache_hive import SHORT_LIVED, Cursor, apache_hive
+from deployment.mirror import Mirror
+from harness import EXAMPLE, run_dag, write_pairs
+
+PORTAL = Path(str(files("covisit.demo") / "portal.yaml"))
+ODD_TEXT = ["it's", "a\\b", "a;b", "${hiveconf:x}", "tab\t1", "line\n2", "\x007", "楼盘😀", "100%_", "\\u0041", "--"]
+
+
+class Engines:
+    """Hive and Spark, and which SQL files have been sent to Hive."""
+
+    def __init__(self, mirror, folder):
+        self.mirror, self.folder = mirror, folder
+        self.rendered = defaultdict(list)
+
+    @contextmanager
+    def on_hive(self, settings, compare=True):
+        """Within this, the DAG's connection leads to Hive. Fails on any difference since the last comparison."""
+        from airflow.providers.apache.hive.hooks.hive import HiveServer2Hook
+
+        render = hive.render
+
+        def recorded(file, *arguments, **values):
+            statements = render(file, *arguments, **values)
+            self.rendered[file].append(statements)
+            return statements
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(HiveServer2Hook, "get_conn", lambda hook, schema=None: Cursor(self.mirror.execute))
+            patch.setattr(hive, "render", recorded)
+            patch.setattr(views, "render", recorded)
+            with hive.connect(settings) as session:
+                yield session
+        if compare:
+            differences, self.mirror.differences = self.mirror.differences, []
+            assert not differences, "\n\n".join(differences)
+
+    def has_run(self, file):
+        ran = "\n".join(self.mirror.ran)
+        return any(all(statement in ran for statement in statements) for statements in self.rendered[file])
+
+
+@pytest.fixture(scope="module")
+def engines(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hive")
+    with apache_hive(folder / "hive") as server, pytest.MonkeyPatch.context() as patch:
+        assert server.version() == "2.3.10"
+        options = [*SHORT_LIVED[:1], f"-Dspark.hadoop.hive.metastore.uris={server.metastore_uri}"]
+        patch.setenv("COVISIT_HOME", str(folder / "home"))
+        patch.setenv("COVISIT_JAVA_OPTIONS", " ".join(options))
+        spark = warehouse.start(tethered=True)
+        try:
+            for name, value in warehouse.connections(spark.ports).items():
+                patch.setenv(name, value)
+            dag_run.prepare()
+            warehouse.wait(spark)
+            yield Engines(Mirror(server, spark.ports["hive"]), folder)
+        finally:
+            spark.stop(grace=0)
+
+
+@pytest.fixture(scope="module")
+def by_spark(engines):
+    """The worked example, with its tables, rows and views all made by Spark."""
+    source = {"path": write_pairs(engines.folder / "example.tsv", EXAMPLE)}
+    settings = config.parse({"database": "by_spark", "sources": [source], "serving": {"store": "none"}})
+    return Build.from_xcom(run_dag(settings, day="2024-03-01")["plan"])
+
+
+@pytest.fixture(scope="module")
+def by_hive(engines):
+    """The portal in external tables that Hive makes. Spark builds one day, and the next has its SQL run by Hive."""
+    changes = ["window_days=1", "top_n=3", "neighbours=3", "svd.rank=4", "check.enforce=false", "retention.days=0"]
+    settings = config.load(PORTAL, [*changes, "serving.store=none", f"hive.location=file://{engines.folder}/external"])
+    with engines.on_hive(settings) as session:
+        for statement in portal.generate(engines.folder / "portal", date(2024, 3, 2)):
+            session.query(statement)
+        session.run("tables.sql")
+    first = Build.from_xcom(run_dag(settings, day="2024-03-01")["plan"])
+    with engines.on_hive(settings, compare=False) as session:
+        # One engine owns the views' DDL. The two that stay have Hive alter a view as well as create one.
+        for view in views.SWITCHED:
+            session.query(f"DROP VIEW {session.db}.{view}")
+        views.switch(session, Ledger.read(session), views.LISTS)
+        # Something for `clean` to drop.
+        rejected = replace(first, build_id="rejected", model_id="rejected")
+        Ledger.read(session).append(session, Entry.of(rejected, "rejected", {}))
+        session.query(f"ALTER TABLE {session.db}.fu_by_build ADD PARTITION (build_id = 'rejected', ds = '{first.ds}')")
+        return run_dag(settings, day="2024-03-02")
+
+
+def test_hive_reads_the_views_that_spark_published(engines, by_spark):
+    with engines.on_hive(by_spark.settings) as session:
+        rows = {view: session.query(f"SELECT * FROM by_spark.{view}") for view in (*views.SWITCHED, "builds")}
+    assert all(rows.values())
+    sim = {(row["item_a"], row["item_b"]): row["sim"] for row in rows["sim"]}
+    assert sim["a", "b"] == pytest.approx(1.261160) and sim["d", "c"] == pytest.approx(2.227273)
+
+
+def test_the_dag_publishes_with_hive_as_its_sql_engine(engines, by_hive):
+    build, figures = Build.from_xcom(by_hive["plan"]), by_hive["check"]
+    assert by_hive["publish"] == {"status": "published", "live_ds": "2024-03-02", "live_build_id": build.build_id}
+    assert by_hive["clean"] == ["rejected"]
+    assert figures["user_cases"] and figures["item_cases"] and figures["churn"]
+    with engines.on_hive(build.settings) as session:
+        rows = {view: session.query(f"SELECT * FROM {session.db}.{view}") for view in views.SWITCHED}
+        builds = session.query(views.select("builds", build.settings, None))
+        assert "rejected" not in str(session.query(f"SHOW PARTITIONS {session.db}.fu_by_build"))
+        assert all(session.run("demo_samples.sql", build_id=build.build_id))
+        assert all(session.run("busiest_users.sql", build=build))
+    assert all(rows.values())
+    assert {name: len(rows[name]) for name in figures["rows"]} == figures["rows"]
+    assert {row["ds"] for row in rows["similar_items_history"]} == {"2024-03-01", "2024-03-02"}
+    assert sorted(row["status"] for row in builds) == ["expired", "published", "published"]
+
+
+def test_a_catalogue_that_is_absent_or_a_file(engines, by_spark):
+    def items(settings, attributes):
+        ti = SimpleNamespace(xcom_pull=lambda task: {"attributes": attributes})
+        with engines.on_hive(settings) as session:
+            session.run("catalogue.sql", build=by_spark, ti=ti)
+            return session.query("SELECT item_id, eligible, attributes['city'] AS city FROM by_spark.items_by_build")
+
+    blocked = items(replace(by_spark.settings, block=("a", *ODD_TEXT)), [])
+    assert {row["item_id"]: row["eligible"] for row in blocked} == {"a": False, "b": True, "c": True, "d": True}
+
+    engines.mirror.spark(
+        f"INSERT INTO by_spark.catalogue_file_by_build PARTITION (build_id = '{by_spark.build_id}', ds = 'any') "
+        "VALUES ('a', FALSE, map('city', 'x')), ('a', TRUE, map('city', 'z')), ('a', TRUE, map('city', 'y'))"
+    )
+    listed = items(replace(by_spark.settings, catalogue=Catalogue(path="items.csv")), [{"name": "city"}])
+    assert listed == [{"item_id": "a", "eligible": True, "city": "y"}]
+
+
+def test_any_text_survives_as_a_literal(engines):
+    columns = ", ".join(f"{hive.text(text)} AS c{n}" for n, text in enumerate(ODD_TEXT))
+    with engines.on_hive(config.load()) as session:
+        assert list(session.query(f"SELECT {columns}")[0].values()) == ODD_TEXT
+
+
+def test_check_finds_that_hive_and_spark_share_their_tables(engines):
+    from covisit.preflight.engines import write_access
+    from covisit.spark import on_spark
+
+    settings = config.parse({"database": "probed"})
+    with engines.on_hive(settings):
+        assert "read each other's rows" in on_spark(settings, lambda spark: write_access(settings, spark))
+
+
+def test_every_sql_file_was_run(engines):
+    """It counts what the tests above ran. For a new file, add a test that runs it within `engines.on_hive`."""
+    root = Path(str(files("covisit.sql")))
+    names = {file.relative_to(root).as_posix() for file in root.rglob("*.sql")} - {"macros.sql"}
+    assert [name for name in sorted(names) if not engines.has_run(name)] == []
+    assert any("portal.dwb_web_w_channel w" in statement for statement in engines.mirror.ran)

@@ -7,6 +7,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from airflow.sdk import DAG, CronDataIntervalTimetable, chain
+from airflow.sdk.definitions.param import ParamsDict
 
 from covisit import alerts, config, on_call
 from covisit.operators import HiveStep, Plan, PythonStep, SparkStep, Wait, always, counting, expecting, listing
@@ -78,6 +79,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         )
     for task in dag.tasks:
         task.doc_md = on_call.TASKS[task.task_id]
+        task.params = ParamsDict()  # a task sees the DAG's anyway, and a copy in each triples the time to serialise
     return dag
 
 

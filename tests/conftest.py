@@ -12,6 +12,8 @@ for name in [name for name in os.environ if name.startswith(("AIRFLOW", "COVISIT
     del os.environ[name]
 HOME = Path(tempfile.mkdtemp(prefix="covisit-tests-")).resolve()
 os.environ["COVISIT_HOME"] = str(HOME)
+# On the tests' small data, the JVM's second compiler costs more than it gains.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 from covisit.embedded import airflow  # noqa: E402
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from covisit import config, hive
 from covisit.embedded import dag_run, warehouse
@@ -43,7 +44,7 @@ def dag_of(settings):
 
 def run_dag(settings, **conf):
     """One run in this process. Returns each task's XCom, or raises CovisitError with the failed task's message."""
-    return dag_run.run(dag_of(settings), conf, lambda task: None, lambda task, seconds: None).xcoms
+    return dag_run.run(dag_of(settings), conf, lambda task: None, lambda task, seconds: None, datetime.now(UTC)).xcoms
 
 
 class Warehouse:
@@ -71,3 +72,25 @@ def running_warehouse():
         yield Warehouse(server)
     finally:
         server.stop(grace=0)
+
+
+def rerun(settings, xcoms, *task_ids, changed=None):
+    """Run tasks of a finished run again, as clearing them does, after changing some of the run's XComs."""
+    from airflow.models import DagRun
+    from airflow.models.xcom import XComModel
+    from airflow.sdk.definitions.dag import _run_task
+    from airflow.utils.session import create_session
+
+    dag = dag_of(settings)
+    with create_session() as session:
+        plans = session.query(XComModel).filter_by(task_id="plan", key="return_value")
+        (run_id,) = [plan.run_id for plan in plans if xcoms["plan"]["build_id"] in str(plan.value)[:60]]
+        for task_id, value in (changed or {}).items():
+            session.query(XComModel).filter_by(run_id=run_id, task_id=task_id).update({"value": value})
+        instances = {ti.task_id: ti for ti in session.query(DagRun).filter_by(run_id=run_id).one().task_instances}
+        for task_id in task_ids:
+            instances[task_id].try_number += 1
+            instances[task_id].state = None
+    for task_id in task_ids:
+        result = _run_task(ti=instances[task_id], task=dag.get_task(task_id))
+        assert result.state == "success", result.error

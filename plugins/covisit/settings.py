@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 from zoneinfo import available_timezones
 
+from croniter import croniter
+
 from covisit_spark.errors import CovisitError
 from covisit_spark.inputs import Catalogue, Source
 from covisit_spark.method import Method
@@ -114,6 +116,9 @@ class Settings(Method):
             "fill: name each kind once": len(set(self.fill)) < len(self.fill),
             f"timezone: {self.timezone!r} is unknown; use a name such as Asia/Shanghai": (
                 self.timezone != "UTC" and self.timezone not in available_timezones()
+            ),
+            f"schedule: {self.schedule!r} is not a cron expression, such as '0 2 * * *'": (
+                self.schedule is not None and not croniter.is_valid(self.schedule)
             ),
             "sources: give each a name of its own": len(set(names)) < len(names),
             "catalogue: give exactly one of table, path and sql": (

@@ -43,6 +43,9 @@ for command in (
     demo.demo,
 ):
     app.command()(command)
+app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    services.airflow
+)
 
 
 def main() -> None:

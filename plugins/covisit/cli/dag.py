@@ -1,5 +1,6 @@
 """Running the DAG from a command, with progress."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from rich.spinner import Spinner
 
 from covisit.cli.console import progress
 from covisit.embedded import dag_run, session
+from covisit.home import folder
 from covisit.settings import Notify, Settings
 from covisit_spark.errors import CovisitError
 
@@ -32,9 +34,11 @@ def run(**conf: Any) -> dag_run.Outcome:
 
     spinner = Spinner("dots", "plan")
     with Live(spinner, console=progress, transient=True, redirect_stdout=False, redirect_stderr=False):
-        return dag_run.run(
+        outcome = dag_run.run(
             vars(item_similarity)["item_similarity"],
             conf,
             on_start=lambda task: spinner.update(text=task),
             on_end=lambda task, seconds: progress.print(f"  {task:<17}{seconds:6.1f} s"),
         )
+    (folder("logs") / "seconds.json").write_text(json.dumps(outcome.seconds))
+    return outcome

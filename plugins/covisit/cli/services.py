@@ -1,5 +1,8 @@
 """Starting and stopping the daily service on this machine."""
 
+import os
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,13 +42,12 @@ def up(
             assert server
             connections |= warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id)
 
-        served = folder("run") / "served-config"
-        running = all(map(processes.find, airflow.SERVICES)) and served.read_text() == str(path)
+        running = all(map(processes.find, airflow.SERVICES)) and _served().read_text() == str(path)
         if not warehouse_only and not (running and ui and port in (None, ui.ports["ui"])):
             progress.print("Starting Airflow")
             _stop(*airflow.SERVICES)
             env = airflow.prepare(path, connections, _choose_port(port))
-            served.write_text(str(path))
+            _served().write_text(str(path))
             if server:
                 warehouse.wait(server)
             airflow.start(env)
@@ -84,3 +86,18 @@ def _choose_port(port: int | None) -> int:
     if port and processes.is_open(port):
         raise CovisitError(f"Port {port} is in use. Choose another with --port.")
     return port or (processes.free_ports("ui")["ui"] if processes.is_open(_USUAL_PORT) else _USUAL_PORT)
+
+
+def airflow(context: typer.Context) -> None:
+    """Run an Airflow command, such as `backfill create`, against the Airflow of `covisit up`."""
+    from covisit.embedded import airflow, processes
+
+    if not processes.find("scheduler"):
+        raise CovisitError("Airflow is not running. Start it with `covisit up`.")
+    env = os.environ | airflow.environment("airflow", Path(_served().read_text()))
+    os.execve(sys.executable, [*airflow.COMMAND, *context.args], env)
+
+
+def _served() -> Path:
+    """Holds the path of the config that the running Airflow was given."""
+    return folder("run") / "served-config"

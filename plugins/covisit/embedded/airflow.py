@@ -17,7 +17,7 @@ from covisit_spark.errors import CovisitError
 USER = "admin"
 #: Not `airflow standalone`, which opens its log server on every interface.
 SERVICES = {"scheduler": ["--skip-serve-logs"], "dag-processor": [], "api-server": ["--host", LOOPBACK]}
-_AIRFLOW = [sys.executable, "-m", "airflow"]
+COMMAND = [sys.executable, "-m", "airflow"]
 
 
 def environment(name: str, config: Path) -> dict[str, str]:
@@ -55,7 +55,7 @@ def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, s
     }
     log = folder("logs") / "migrate.log"
     with log.open("wb") as output:
-        if subprocess.run([*_AIRFLOW, "db", "migrate"], env=env, stdout=output, stderr=output).returncode:
+        if subprocess.run([*COMMAND, "db", "migrate"], env=env, stdout=output, stderr=output).returncode:
             raise CovisitError(f"Airflow could not set up its database. The log is {log}")
     return env
 
@@ -65,7 +65,7 @@ def start(env: dict[str, str]) -> None:
     port = int(env["AIRFLOW__API__PORT"])
 
     def launch(name: str) -> Server:
-        return processes.start(name, [*_AIRFLOW, name, *SERVICES[name]], env, {"ui": port}, tethered=False)
+        return processes.start(name, [*COMMAND, name, *SERVICES[name]], env, {"ui": port}, tethered=False)
 
     api, processor = launch("api-server"), launch("dag-processor")
     api.wait_until(lambda: _is_healthy(port, "metadatabase"))

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,12 +38,22 @@ def prepare() -> None:
 
         initdb()
         ready.touch()
+    from airflow.sdk.execution_time.supervisor import InProcessTestSupervisor
+
     import covisit.dags.item_similarity  # noqa: F401
+
+    # The first request builds every version of Airflow's execution API, which takes seconds that the JVM needs anyway.
+    InProcessTestSupervisor._api_client().get("health")
 
 
 def run(
-    dag: "DAG", conf: dict[str, Any], on_start: Callable[[str], object], on_end: Callable[[str, float], object]
+    dag: "DAG",
+    conf: dict[str, Any],
+    on_start: Callable[[str], object],
+    on_end: Callable[[str, float], object],
+    logical_date: datetime | None = None,
 ) -> Outcome:
+    """Airflow first deletes the earlier run of this logical date, so by default only the last run is kept."""
     outcome, started = Outcome(), {}
 
     def start(context: Any) -> None:
@@ -61,7 +72,7 @@ def run(
     for task in dag.tasks:
         task.on_execute_callback, task.on_success_callback, task.on_failure_callback = [start], [succeed], [fail]
     try:
-        if dag.test(logical_date=None, run_conf=conf).state != "success":
+        if dag.test(logical_date=logical_date, run_conf=conf).state != "success":
             raise _Failed(f"The run failed. Its log is {log_file()}")
     except _Failed as failure:
         raise CovisitError(str(failure)) from None

@@ -67,6 +67,7 @@ def command(host: str, ports: dict[str, int]) -> list[str]:
         "spark.sql.warehouse.dir": state / "tables",
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={state}/metastore;create=true",
         "spark.hadoop.hive.exec.scratchdir": scratch / "hive",
+        "spark.hadoop.hive.exec.local.scratchdir": scratch,
         "spark.hadoop.hive.server2.enable.doAs": "false",
         "spark.hadoop.hive.server2.logging.operation.enabled": "false",
         # Without these, a session that is left open silently reads a table as it first saw it.
@@ -77,6 +78,13 @@ def command(host: str, ports: dict[str, int]) -> list[str]:
         "spark.sql.shuffle.partitions": cores,
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": cores * 8,
         "spark.python.daemon.module": "covisit.embedded.daemon",
+        "spark.sql.codegen.cache.maxEntries": 1000,
+        # Nothing reads what Spark keeps for its UI, or Hive's statistics.
+        "spark.sql.ui.retainedExecutions": 10,
+        "spark.sql.ui.explainMode": "simple",
+        "spark.ui.retainedJobs": 10,
+        "spark.ui.retainedStages": 10,
+        "spark.hadoop.hive.stats.autogather": "false",
         "spark.driver.maxResultSize": 0,
     }
     extra = os.environ.get("COVISIT_JAVA_OPTIONS", "").split()
@@ -84,6 +92,8 @@ def command(host: str, ports: dict[str, int]) -> list[str]:
         java(),
         f"-Xmx{os.environ.get('COVISIT_MEMORY', '2g')}",
         "-XX:+UseParallelGC",
+        "-XX:ReservedCodeCacheSize=256m",
+        "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
         "-XX:+ExitOnOutOfMemoryError",
         *module_options(),
         f"-Djava.io.tmpdir={scratch}",

@@ -53,6 +53,8 @@ def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, figures: dict[s
     if {build.build_id, build.model_id} & ledger.rolled_back:
         log.warning("Build %s was rolled back and stays so. A new run can publish the day again.", build.model_id)
         return None
+    if build.build_id in {earlier.build_id for earlier in ledger.published[:-1]} and _is_refreshed(build, ledger):
+        return None  # a retry must not displace a refresh that came after it
     if figures is None:
         raise CovisitError("This build has not passed `check`. To override it, run with check.enforce set to false.")
     release_id = f"{build.build_id}_{uuid.uuid4().hex[:6]}"
@@ -65,10 +67,9 @@ def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, figures: dict[s
     return entry if build.settings.scratch or goes_live(entry, ledger) else replace(entry, status="archived")
 
 
+def _is_refreshed(build: Build, ledger: Ledger) -> bool:
+    return ledger.published[-1].recency == (build.ds, build.started_at)
+
+
 def goes_live(entry: Entry, ledger: Ledger) -> bool:
-    live = ledger.live
-    if live is None or live.build_id == entry.build_id:
-        return True
-    if entry.recency == live.recency:  # the same counts: a retry must not displace a refresh that came after it
-        return entry.build_id not in {earlier.build_id for earlier in ledger.published}
-    return entry.recency > live.recency
+    return ledger.live is None or ledger.live.build_id == entry.build_id or entry.recency >= ledger.live.recency

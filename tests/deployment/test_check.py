@@ -86,7 +86,7 @@ def test_names_every_fault_of_tables(warehouse, shop, tmp_path):
     assert "check_shop.nothing" in found["source lost"]
     assert "who, what, dt" in found["source column"]
     assert "partition.format" in found["source format"]
-    assert not warehouse.sql("SHOW DATABASES LIKE 'checked'")
+    assert not warehouse.sql("SHOW TABLES IN checked")
 
 
 def test_names_a_location_that_cannot_be_written(warehouse, shop, tmp_path):

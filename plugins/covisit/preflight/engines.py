@@ -61,17 +61,14 @@ def write_access(settings: Settings, spark: SparkSession | None) -> str:
     """Hive makes a table as a run would, and writes to it. Spark copies the row, and Hive reads the copy."""
     token, table = uuid.uuid4().hex, f"{settings.database}.write_check"
     with hive.connect(settings) as warehouse:
-        existed = warehouse.query(f"SHOW DATABASES LIKE '{settings.database}'")
         try:
             warehouse.run("write_check.sql", token=token)
             if spark:
                 _copy_in_spark(spark, table)
             rows = warehouse.query(f"SELECT engine FROM {table} WHERE token = '{token}'")
         finally:
-            if "write_check" in warehouse.tables():
+            if "write_check" in warehouse.tables():  # the database stays, since a first run may be starting in it
                 warehouse.query(f"DROP TABLE {table}")
-            if not existed and not warehouse.tables():
-                warehouse.query(f"DROP DATABASE IF EXISTS {settings.database}")
     if {row["engine"] for row in rows} != ({"hive", "spark"} if spark else {"hive"}):
         raise CovisitError(f"Rows written to {table} did not come back. Give Hive and Spark the same storage.")
     return f"Hive and Spark write to {settings.database}, and read each other's rows" if spark else "Hive can write"

@@ -67,7 +67,7 @@ def client(url, user=None):
 
 @pytest.fixture(scope="module")
 def logged_in(browser, url):
-    context = browser.new_context(base_url=url, viewport={"width": 1400, "height": 900})
+    context = browser.new_context(base_url=url, viewport={"width": 1400, "height": 900}, color_scheme="null")
     context.set_default_timeout(120_000)
     tab = context.new_page()
     tab.goto(url)
@@ -133,10 +133,12 @@ def test_what_cannot_be_shown_is_explained(url, path, status, words):
 
 
 def test_from_airflows_menu_to_a_neighbours_list(tab, url):
+    tab.add_init_script("localStorage.setItem('theme', 'dark')")  # Airflow's own switch
     tab.goto(url)
     tab.get_by_role("link", name="covisit", exact=True).first.click()
     frame = tab.frame_locator("iframe")
     expect(frame.locator("h1")).to_have_text("The lists of 2024-03-02")
+    expect(frame.locator("body")).to_have_css("background-color", "rgb(13, 18, 29)")
     frame.get_by_role("searchbox").fill("HARBOUR")
     frame.get_by_role("searchbox").press("Enter")
     expect(frame.locator("td.item a")).to_have_text(["Harbour View", "Harbour Court"])

@@ -21,10 +21,11 @@ class _LazyApp:
         await self.app(scope, receive, send)
 
 
-def _icon(colour: str) -> str:
-    rings = "<circle cx='8.5' cy='12' r='6.5'/><circle cx='15.5' cy='12' r='6.5'/>"
-    style = f"viewBox='0 0 24 24' fill='none' stroke='{colour}' stroke-width='2'"
-    return "data:image/svg+xml," + quote(f"<svg xmlns='http://www.w3.org/2000/svg' {style}>{rings}</svg>")
+#: In middle tones, which show in both themes and on the selected entry.
+_ICON = (
+    "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' fill='none' stroke-width='2.4'>"
+    "<circle cx='8.5' cy='12' r='6.5' stroke='#4d9bff'/><circle cx='15.5' cy='12' r='6.5' stroke='#e8931f'/></svg>"
+)
 
 
 class CovisitPlugin(AirflowPlugin):
@@ -37,7 +38,6 @@ class CovisitPlugin(AirflowPlugin):
             "url_route": "covisit",
             "destination": "nav",
             "nav_top_level": True,
-            "icon": _icon("#52525b"),
-            "icon_dark_mode": _icon("#d4d4d8"),
+            "icon": f"data:image/svg+xml,{quote(_ICON)}",
         }
     ]

@@ -78,7 +78,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
             alone(task_id="clean", function=clean.run, when=listing),
         )
     for task in dag.tasks:
-        task.doc_md = on_call.TASKS[task.task_id]
+        task.doc_md = on_call.TASKS[task.task_id]  # type: ignore[misc]
         task.params = ParamsDict()  # a task sees the DAG's anyway, and a copy in each triples the time to serialise
     return dag
 

@@ -15,10 +15,10 @@ from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperat
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk.exceptions import ParamValidationError
 from airflow.serialization.serialized_objects import DagSerialization
+from covisit.dags.item_similarity import create_dag, create_dags
 
 from covisit import CovisitError, config, hive, views
 from covisit.build import Build
-from covisit.dags.item_similarity import create_dag, create_dags
 from covisit.ledger import Entry
 from covisit.steps import plan
 

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import BaseHook, Context, DeadlineAlert, DeadlineReference, SyncCallback
+from airflow.sdk import BaseHook, Context
+from airflow.sdk.definitions.callback import SyncCallback
+from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
 
 from covisit import hive
 from covisit.settings import Notify

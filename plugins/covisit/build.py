@@ -1,6 +1,6 @@
 """One run's build: what `plan` decides, and every later task reads from XCom."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,7 +35,7 @@ class Build:
 
     @classmethod
     def from_xcom(cls, values: dict[str, Any]) -> "Build":
-        return cls(**values | {"settings": config.parse(values["settings"])})
+        return replace(cls(**values), settings=config.parse(values["settings"]))
 
     def job(self, **values: Any) -> "Job":
         """The arguments of a Spark script."""

@@ -86,7 +86,7 @@ class HiveStep(SQLExecuteQueryOperator):
 
     def execute(self, context: Context) -> Any:
         with _step(context, self.when) as build:
-            rows = super().execute(context)[-1]
+            rows = super().execute(context)[-1]  # type: ignore[no-untyped-call]
             return self.then(build, rows) if self.then else None
 
 
@@ -171,8 +171,8 @@ class Wait(BaseSensorOperator):
     ui_color = PythonStep.ui_color
 
     def __init__(self, *, settings: Settings, **kwargs: Any) -> None:
-        timing = {"timeout": settings.tasks.wait_minutes * 60, "poke_interval": settings.tasks.poll_seconds}
-        super().__init__(mode="reschedule", **timing | kwargs)
+        timeout, pause = settings.tasks.wait_minutes * 60, settings.tasks.poll_seconds
+        super().__init__(mode="reschedule", timeout=timeout, poke_interval=pause, **kwargs)
         self.late = ""
 
     def poke(self, context: Context) -> bool:

@@ -3,7 +3,7 @@
 import socket
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlparse
 
 from covisit.settings import Settings
@@ -86,10 +86,10 @@ def on_spark(settings: Settings, function: Callable[["SparkSession"], T]) -> T:
         def execute_callable(self) -> T:  # PythonOperator's own needs a task's context
             return script(function)(self.op_kwargs["spark"])
 
-    class Session(PySparkOperator, Plain):
+    class Session(PySparkOperator, Plain):  # type: ignore[misc]
         """The provider's way from a connection to a session, whichever kind the connection is."""
 
-    operator = Session(
+    operator: Any = Session(
         task_id="session", python_callable=lambda: None, conn_id=settings.spark.conn_id, config_kwargs=conf(settings)
     )
     result: T = operator.execute_callable()

@@ -76,7 +76,7 @@ def _weight(args: Job) -> Column | None:
     half_life = args.method.half_life_days
     if not half_life and all(source.weight == 1 for source in sources):
         return None
-    weight = F.coalesce(*(F.when(F.col("source") == source.name, float(source.weight)) for source in sources))
+    weight = F.coalesce(*(F.when(F.col("source") == F.lit(source.name), float(source.weight)) for source in sources))
     if not half_life:
         return weight
     end = datetime.combine(date.fromisoformat(args.ds) + timedelta(1), time(), ZoneInfo(args.timezone))

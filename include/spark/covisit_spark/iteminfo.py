@@ -20,10 +20,8 @@ def run(spark: SparkSession, args: Job) -> None:
         fi = odds.load()
         for batch in batches:
             pairs = unpack(batch, ["items"])
-            yield (
-                dict(zip(batch.column_names, batch.columns, strict=True))
-                | Rows(pairs.starts, {"fi": fi[pairs.columns["items"]]}).to_arrow()
-            )
+            looked_up = Rows(pairs.starts, {"fi": fi[pairs.items]})
+            yield {name: batch[name] for name in batch.column_names} | looked_up.to_arrow()
 
     counts = args.read(spark, "co_count").select("item_no", "items", "co")
     schema = "item_no int, items array<int>, co array<int>, fi array<double>"

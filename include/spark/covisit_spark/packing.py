@@ -1,5 +1,6 @@
 """Between the kernels' ragged rows and the Arrow batches that Spark sends and takes."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -9,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.rows import Rows, starts_of
 
 #: Owners per call of a kernel, which bounds the memory that its output takes.
 _SLICE = 2048
 
 
 def unpack(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
-    return Rows.from_arrow(pa.Table.from_batches([batch]), list(names))
+    return Rows.from_arrow(batch, names)
 
 
 def item_numbers(batch: pa.RecordBatch) -> NDArray[np.int32]:
@@ -31,17 +32,18 @@ def slices(count: int) -> Iterator[NDArray[np.int32]]:
 def gather(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Rows | None:
     """A whole partition as rows that are mapped from local disk, since it may not fit in memory. None if empty."""
     lengths, dtypes = [], {}
+    disk = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
     with ExitStack() as stack:
-        files = {name: stack.enter_context(tempfile.TemporaryFile()) for name in names}
+        files = {name: stack.enter_context(tempfile.TemporaryFile(dir=disk)) for name in names}
         for batch in batches:
             rows = unpack(batch, names)
-            lengths.append(np.diff(rows.starts))
+            lengths.append(rows.lengths)
             for name, file in files.items():
                 dtypes[name] = rows.columns[name].dtype
                 file.write(rows.columns[name].data)
         if not lengths:
             return None
-        starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))]).astype(np.int64)
+        starts = starts_of(np.concatenate(lengths))
         columns: dict[str, Any] = {}
         for name, file in files.items():
             file.write(bytes(dtypes[name].itemsize))  # an empty file cannot be mapped
@@ -52,6 +54,6 @@ def gather(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Rows | No
 
 def entries(lists: Rows, **fields: Any) -> pa.ListArray:
     """Lists as arrays of structs: the rank, then `fields`, each aligned with the lists' flat columns."""
-    ranks = np.arange(1, lists.starts[-1] + 1) - np.repeat(lists.starts[:-1], np.diff(lists.starts))
+    ranks = np.arange(1, lists.starts[-1] + 1) - lists.spread(lists.starts[:-1])
     structs = pa.StructArray.from_arrays([ranks.astype(np.int32), *fields.values()], ["rank", *fields])
     return pa.ListArray.from_arrays(lists.starts.astype(np.int32), structs)

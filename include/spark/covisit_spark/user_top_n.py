@@ -20,7 +20,10 @@ from covisit_spark.packing import entries, gather, item_numbers, slices, unpack
 from covisit_spark.stored import Listing, read_listing, read_space
 from covisit_spark.workers import map_batches, share
 
-_SCHEMA = "user_id string, entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
+_SCHEMA = (
+    "user_id string, "
+    "entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
+)
 _NEIGHBOURS = ("items", "co", "score")
 
 

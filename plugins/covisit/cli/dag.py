@@ -30,12 +30,10 @@ def ready(settings: Settings) -> Iterator[None]:
 
 
 def run(**conf: Any) -> dag_run.Outcome:
-    from covisit.dags import item_similarity
-
     spinner = Spinner("dots", "plan")
     with Live(spinner, console=progress, transient=True, redirect_stdout=False, redirect_stderr=False):
         outcome = dag_run.run(
-            vars(item_similarity)["item_similarity"],
+            dag_run.configured_dag(),
             conf,
             on_start=lambda task: spinner.update(text=task),
             on_end=lambda task, seconds: progress.print(f"  {task:<17}{seconds:6.1f} s"),

@@ -44,6 +44,10 @@ def recommend(
 def open_lists(settings: Settings) -> "Store":
     from covisit.stores import open_store
 
+    if settings.serving.store != "sqlite":  # the others are reached through an Airflow connection
+        from covisit.embedded.session import choose_airflow
+
+        choose_airflow()
     store = open_store(settings)
     if store.release() is None:
         raise CovisitError(f"The serving store has no lists of {settings.database} yet. Use `covisit run` first.")
@@ -109,9 +113,9 @@ def _names(items: dict[str, Any]) -> dict[str, str]:
 
 
 def _print_guesses(title: str, entries: Sequence[dict[str, Any]], names: dict[str, str]) -> None:
+    because = [names.get(e["because_id"]) or e["because_id"] for e in entries]
     rows = [
-        (e["rank"], e["item_id"], names.get(e["item_id"]), f"{e['score']:.4g}", e["source"])
-        + (names.get(e["because_id"]) or e["because_id"],)  # noqa: RUF005
-        for e in entries
+        (e["rank"], e["item_id"], names.get(e["item_id"]), f"{e['score']:.4g}", e["source"], reason)
+        for e, reason in zip(entries, because, strict=True)
     ]
     print_table(title, ("rank", "item", "name", "score", "source", "because of"), rows)

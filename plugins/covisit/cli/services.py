@@ -31,7 +31,8 @@ def up(
         raise CovisitError("Give --config, or use `covisit run` first. `covisit init DIR` writes a config.")
     configs = list(config.load_all(path).values()) if path.exists() or not warehouse_only else [config.load()]
     with locked("command"):
-        server, connections = processes.find(warehouse.NAME), {}
+        server = processes.find(warehouse.NAME)
+        connections: dict[str, str] = {}
         embedded = [settings for settings in configs if not session.has_connections(settings)]
         ui = processes.find("api-server")
         if embedded and not server:

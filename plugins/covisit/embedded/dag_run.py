@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,11 @@ class _Failed(BaseException):
     """Leaves the run at the first failure. Airflow would catch an Exception, and spend a second on each later task."""
 
 
+def configured_dag() -> "DAG":
+    dag: DAG = import_module("covisit.dags.item_similarity").item_similarity
+    return dag
+
+
 def prepare() -> None:
     """Import the DAG and create Airflow's database, which holds nothing of value between runs."""
     state = Path(os.environ["AIRFLOW_HOME"])
@@ -40,7 +46,7 @@ def prepare() -> None:
         ready.touch()
     from airflow.sdk.execution_time.supervisor import InProcessTestSupervisor
 
-    import covisit.dags.item_similarity  # noqa: F401
+    configured_dag()
 
     # The first request builds every version of Airflow's execution API, which takes seconds that the JVM needs anyway.
     InProcessTestSupervisor._api_client().get("health")

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
@@ -24,16 +25,23 @@ def has_connections(settings: Settings) -> bool:
     return bool(os.environ.get(OWN_AIRFLOW)) or all(name in os.environ for name in names)
 
 
+def choose_airflow() -> Path | None:
+    """Point Airflow at this home, unless the user asked for their own. Returns the config that its DAG will read."""
+    if os.environ.get(OWN_AIRFLOW):
+        return None
+    file = folder("airflow-run") / "covisit.yaml"
+    os.environ.update(airflow.environment("airflow-run", file))
+    return file
+
+
 @contextmanager
 def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Enter this before Airflow is imported. `meanwhile` runs while the JVM starts."""
     assert "airflow" not in sys.modules, "Airflow reads its settings when it is imported"
     with ExitStack() as stack:
         stack.enter_context(locked("command"))  # a warehouse that another command started would end under this one
-        if not os.environ.get(OWN_AIRFLOW):
-            file = folder("airflow-run") / "covisit.yaml"
+        if file := choose_airflow():
             config.save(settings, file)
-            os.environ.update(airflow.environment("airflow-run", file))
         server = None
         if not has_connections(settings):
             server = processes.find(warehouse.NAME)

@@ -3,9 +3,12 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from page import shop
+
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(warehouse):
+    shop.build()  # before Playwright takes this thread's event loop
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "These tests need Chromium on the PATH."
     with sync_playwright() as playwright:

@@ -1,0 +1,27 @@
+"""Apache Hive runs the queries of the page and of explain, and gives Spark's rows."""
+
+from dataclasses import replace
+from importlib.resources import files
+
+import pytest
+
+from covisit.explain.release import Release
+from covisit.ledger import Ledger
+from covisit.page import screens
+from covisit_spark.method import Svd
+from deployment.test_apache_hive import by_spark, engines  # noqa: F401 (fixtures)
+
+
+@pytest.mark.slow
+def test_every_query_runs_on_hive(engines, by_spark):  # noqa: F811
+    with engines.on_hive(by_spark.settings) as session:
+        ledger = Ledger.read(session)
+        release = Release(session, ledger.live)
+        assert screens.item(release, ledger, {"id": "a"}).values["expected"]["b"] == pytest.approx(1.585841)
+        assert screens.why(release, ledger, {"id": "a", "other": "b"}).values["verdict"].shared == 2
+        assert screens.user(release, ledger, {"id": "u1"}).values["listed"]
+        assert screens.user(release, ledger, {}).values["some"]
+        merging = replace(release.settings.method, svd=Svd(mode="merge"))
+        assert release.rows("co_visited", item_no=3, method=merging, columns=["city"])
+    queries = [f"explain/sql/{file.name}" for file in (files("covisit.explain") / "sql").iterdir()]
+    assert [query for query in queries if not engines.has_run(query)] == []

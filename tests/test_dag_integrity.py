@@ -121,6 +121,7 @@ def test_every_template_renders(overrides):
     build = Build("b1", "b1", "2026-01-02", "build", "t", settings)
     entry = Entry.of(build, "published", {"attributes": ATTRIBUTES}, "r1")
     values = {"build": build, "ti": SimpleNamespace(xcom_pull=XCOM.get), "entry": entry, "baseline": entry}
+    values["token"] = "t"
     values |= {"release": entry, "history": [entry], "release_id": "r1", "build_id": "b1", "loads": ["one"]}
     root = Path(str(files("covisit.sql")))
     names = [file.relative_to(root).as_posix() for file in root.rglob("*.sql") if file.name != "macros.sql"]

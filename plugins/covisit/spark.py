@@ -24,6 +24,11 @@ def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
         "spark.sql.legacy.timeParserPolicy": "CORRECTED",
         # Spark would otherwise sort as soon as collect_list sees 128 keys.
         "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "100000",
+        # A row holds thousands of values, so the usual batches would take hundreds of megabytes.
+        "spark.sql.parquet.columnarReaderBatchSize": "1024",
+        "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+        # Parquet's dictionaries cost more time on these arrays than they save in space.
+        "parquet.enable.dictionary": "false",
         **_connection_conf(settings, shared_by),
         **{key: str(value) for key, value in (settings.spark.conf or {}).items()},
     }

@@ -29,7 +29,7 @@ def run(spark: SparkSession, args: Job) -> None:
         if histories is None or task is None:
             return
         owned = np.arange(task.partitionId(), item_count, shards, dtype=np.int32)
-        counter = Counter(histories, items.load(), method)
+        counter = Counter(histories, items.load(), method, owned)
         for part in slices(len(owned)):
             pairs = counter.count(owned[part]).to_arrow()
             walk = pairs.get("walk", pa.nulls(len(part), pa.list_(pa.float64())))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from covisit.cli import check, demo, explain, export, init, lookup, run, services, warehouse
+from covisit.cli import accuracy, check, demo, explain, export, init, lookup, run, services, warehouse
 from covisit.cli.console import progress, safe, show_warnings
 from covisit_spark.errors import CovisitError
 
@@ -35,6 +35,8 @@ for command in (
     lookup.recommend,
     explain.explain,
     export.export,
+    accuracy.evaluate,
+    accuracy.tune,
     run.refresh,
     run.rollback,
     services.up,

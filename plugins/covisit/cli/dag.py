@@ -18,14 +18,14 @@ from covisit_spark.errors import CovisitError
 
 
 @contextmanager
-def ready(settings: Settings) -> Iterator[None]:
+def ready(settings: Settings, light: bool = True) -> Iterator[None]:
     """Start Airflow and the warehouse. Someone is watching, so a fault is shown at once and not retried or mailed."""
     if os.environ.get(session.OWN_AIRFLOW):
         raise CovisitError("With your own Airflow, trigger the DAG there, so that its scheduler orders the runs.")
     tasks = replace(settings.tasks, retries=0, wait_minutes=0, queue=None, pool=None)
     attended = replace(settings, tasks=tasks, schedule=None, notify=Notify(deadline_minutes=None))
     progress.print("Starting Airflow and the warehouse")
-    with session.connected(attended, meanwhile=dag_run.prepare):
+    with session.connected(attended, meanwhile=dag_run.prepare, light=light):
         yield
 
 

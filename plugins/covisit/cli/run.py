@@ -18,6 +18,8 @@ from covisit_spark.errors import CovisitError
 if TYPE_CHECKING:
     from covisit.embedded.dag_run import Outcome
 
+_LIGHT_BYTES = 16 << 20
+
 
 def run(
     inputs: options.Inputs = None,
@@ -52,7 +54,7 @@ def run(
     latest = _check_files(settings)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    with dag.ready(settings):
+    with dag.ready(settings, light=_is_light(settings)):
         outcome = dag.run(day=day.date().isoformat() if day else latest, reload=reload)
         remember(settings)
         report(outcome)
@@ -96,6 +98,12 @@ def report(outcome: "Outcome") -> None:
     results.print(
         f"{state} the lists of {ds}: {figures['users']:,} users, {figures['items']:,} items, {figures['pairs']:,} pairs"
     )
+
+
+def _is_light(settings: Settings) -> bool:
+    paths = [Path(source.path) for source in settings.sources if source.path and source.is_local]
+    size = sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return len(paths) == len(settings.sources) and size < _LIGHT_BYTES
 
 
 def _check_files(settings: Settings) -> str:

@@ -28,7 +28,7 @@ def environment(name: str, config: Path) -> dict[str, str]:
         "COVISIT_HOME": str(state.parent),
         "AIRFLOW_HOME": str(state),
         "AIRFLOW_CONFIG": str(state / "airflow.cfg"),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{state}/airflow.db",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{state}/airflow.db?timeout=60",
         "AIRFLOW__CORE__DAGS_FOLDER": str(files("covisit.dags")),
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
@@ -53,6 +53,7 @@ def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, s
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_passwords()),
         "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
     }
+    (folder("airflow/config") / "airflow_local_settings.py").write_text("import covisit.embedded.sqlite_locks\n")
     log = folder("logs") / "migrate.log"
     with log.open("wb") as output:
         if subprocess.run([*COMMAND, "db", "migrate"], env=env, stdout=output, stderr=output).returncode:

@@ -35,7 +35,7 @@ def choose_airflow() -> Path | None:
 
 
 @contextmanager
-def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
+def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None, light: bool = True) -> Iterator[None]:
     """Enter this before Airflow is imported. `meanwhile` runs while the JVM starts."""
     assert "airflow" not in sys.modules, "Airflow reads its settings when it is imported"
     with ExitStack() as stack:
@@ -46,7 +46,7 @@ def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None
         if not has_connections(settings):
             server = processes.find(warehouse.NAME)
             if server is None:
-                server = warehouse.start(tethered=True)
+                server = warehouse.start(tethered=True, light=light)
                 stack.callback(server.stop, grace=0)  # Derby has logged every commit, and Spark holds nothing else
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
         stack.enter_context(_quiet())

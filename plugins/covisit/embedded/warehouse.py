@@ -23,10 +23,10 @@ _OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.co
 _OPENED_INTERNALS = "jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action sun.util.calendar"
 
 
-def start(tethered: bool, ports: dict[str, int] | None = None) -> Server:
-    """Start the JVM, without waiting for it."""
+def start(tethered: bool, ports: dict[str, int] | None = None, light: bool = False) -> Server:
+    """Start the JVM, without waiting for it. `light` says that it will see little data."""
     ports = ports or processes.free_ports("hive", "spark")
-    return processes.start(NAME, command(LOOPBACK, ports), environment(), ports, tethered)
+    return processes.start(NAME, command(LOOPBACK, ports, light), environment(), ports, tethered)
 
 
 def wait(server: Server) -> None:
@@ -48,7 +48,7 @@ def environment() -> dict[str, str]:
     return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 
-def command(host: str, ports: dict[str, int]) -> list[str]:
+def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
     cores = int(os.environ.get("COVISIT_CORES") or os.cpu_count() or 1)
     state = folder("warehouse")
     scratch = state / "scratch"
@@ -92,6 +92,8 @@ def command(host: str, ports: dict[str, int]) -> list[str]:
         java(),
         f"-Xmx{os.environ.get('COVISIT_MEMORY', '2g')}",
         "-XX:+UseParallelGC",
+        # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
+        *(["-XX:TieredStopAtLevel=1"] if light and cores <= 4 else []),
         "-XX:ReservedCodeCacheSize=256m",
         "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
         "-XX:+ExitOnOutOfMemoryError",

@@ -37,9 +37,12 @@ class Tally(NamedTuple):
 
 
 class Counter:
-    """Counts for any items whose users' whole histories are all given. Threads may share one."""
+    """Counts for any items whose users' whole histories are all given. Threads may share one.
 
-    def __init__(self, histories: Rows, items: Items, method: Method) -> None:
+    With `owned` it counts for those items alone, and its memory grows with their pairs and not with all that are given.
+    """
+
+    def __init__(self, histories: Rows, items: Items, method: Method, owned: Array | None = None) -> None:
         self._rules = rules_of(items, method)
         self._active = items.active
         self._kept = min(method.kept or 0, self._active)
@@ -49,7 +52,9 @@ class Counter:
             # Users of one length weigh the same, so in this order the sum does not depend on the order of the rows.
             order = np.argsort(histories.lengths)
             weights = np.maximum(histories.lengths, 1.0) ** -method.walk.damping
-        user_starts, users = _transpose(histories.starts, histories.items, order, len(items.users))
+        is_owned = np.zeros(len(items.users), np.bool_)
+        is_owned[slice(None) if owned is None else owned] = True
+        user_starts, users = _transpose(histories.starts, histories.items, order, is_owned)
         self._graph = Graph(histories.starts, histories.items, user_starts, users, weights)
 
     def count(self, wanted: Array) -> Rows:
@@ -68,17 +73,18 @@ def count(histories: Rows, wanted: Array, items: Items, method: Method) -> Rows:
 
 
 @jit
-def _transpose(starts: Array, items: Array, order: Array, size: int) -> tuple[Array, Array]:
-    ends = np.zeros(size + 2, np.int64)
+def _transpose(starts: Array, items: Array, order: Array, is_owned: Array) -> tuple[Array, Array]:
+    ends = np.zeros(len(is_owned) + 2, np.int64)
     for b in items:
-        ends[b + 2] += 1
-    for b in range(size):
+        ends[b + 2] += is_owned[b]
+    for b in range(len(is_owned)):
         ends[b + 2] += ends[b + 1]
-    users = np.empty(len(items), np.int32)
+    users = np.empty(ends[-1], np.int32)
     for u in order:
         for b in items[starts[u] : starts[u + 1]]:
-            users[ends[b + 1]] = u
-            ends[b + 1] += 1
+            if is_owned[b]:
+                users[ends[b + 1]] = u
+                ends[b + 1] += 1
     return ends[:-1], users
 
 

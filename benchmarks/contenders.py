@@ -1,0 +1,116 @@
+"""One timed job, in a process of its own: `contenders.py NAME FILE`. Prints its seconds as the last line.
+
+Each finds 100 neighbours per item. The in-memory ones start from the same pandas frame, after a warm-up on a
+slice of it, and report the best of three.
+"""
+
+import os
+import sys
+import tempfile
+import time
+
+import numpy as np
+import pandas as pd
+
+NEIGHBOURS, TOP_N, CORES = 100, 20, os.cpu_count()
+
+
+def items_by_users(frame):
+    from scipy.sparse import csr_matrix
+
+    users, items = pd.factorize(frame["user"])[0], pd.factorize(frame["item"])[0]
+    return csr_matrix((np.ones(len(frame), np.float32), (items, users)))
+
+
+def covisit(frame):
+    from covisit import fit
+
+    return fit(frame, fill=[], neighbours=NEIGHBOURS, top_n=NEIGHBOURS).similar_items()
+
+
+def similaripy(frame):
+    from similaripy import jaccard
+
+    return jaccard(items_by_users(frame), k=NEIGHBOURS + 1, verbose=False, num_threads=CORES)
+
+
+def implicit(frame):
+    """It has no Jaccard. Its cosine is the same counting."""
+    from implicit.nearest_neighbours import CosineRecommender
+
+    CosineRecommender(K=NEIGHBOURS + 1, num_threads=CORES).fit(items_by_users(frame).T.tocsr(), show_progress=False)
+
+
+def sparse_dot_topn(frame):
+    """It has no Jaccard either, so this is the cosine too."""
+    from sparse_dot_topn import sp_matmul_topn
+
+    matrix = items_by_users(frame)
+    counts = np.diff(matrix.indptr)
+    matrix.data /= np.repeat(np.sqrt(counts), counts)
+    return sp_matmul_topn(matrix, matrix.T.tocsr(), top_n=NEIGHBOURS + 1, n_threads=CORES, sort=True)
+
+
+def replay(log):
+    from replay.data import Dataset, FeatureHint, FeatureInfo, FeatureSchema, FeatureType
+    from replay.models import ItemKNN
+
+    schema = FeatureSchema(
+        [
+            FeatureInfo("user", FeatureType.CATEGORICAL, FeatureHint.QUERY_ID),
+            FeatureInfo("item", FeatureType.CATEGORICAL, FeatureHint.ITEM_ID),
+            FeatureInfo("rating", FeatureType.NUMERICAL, FeatureHint.RATING),
+        ]
+    )
+    dataset = Dataset(schema, log.selectExpr("user", "item", "double(1) AS rating"), categorical_encoded=False)
+    model = ItemKNN(num_neighbours=NEIGHBOURS)
+    model.fit(dataset)
+    model.predict(dataset, k=TOP_N).write.format("noop").mode("overwrite").save()
+
+
+def self_join(log):
+    query = f"""
+        WITH co AS (
+          SELECT a.item AS a, b.item AS b, COUNT(*) AS co
+          FROM {{log}} a JOIN {{log}} b ON a.user = b.user AND a.item <> b.item GROUP BY a.item, b.item
+        ),
+        sizes AS (SELECT item, COUNT(*) AS users FROM {{log}} GROUP BY item),
+        scored AS (
+          SELECT a, b, co, co / (x.users + y.users - co) AS jaccard, y.users
+          FROM co JOIN sizes x ON x.item = a JOIN sizes y ON y.item = b
+        )
+        SELECT *
+        FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY a ORDER BY jaccard DESC, users, b) AS place FROM scored)
+        WHERE place <= {NEIGHBOURS}"""
+    with tempfile.TemporaryDirectory() as folder:
+        log.sparkSession.sql(query, log=log).write.parquet(f"{folder}/jaccard")
+
+
+def timed(job, data):
+    start = time.perf_counter()
+    job(data)
+    return time.perf_counter() - start
+
+
+def on_spark(job, file):
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    conf = {"spark.driver.memory": "8g", "spark.ui.enabled": "false", "spark.sql.shuffle.partitions": str(CORES * 8)}
+    spark = SparkSession.builder.master(f"local[{CORES}]").config(map=conf).getOrCreate()
+    log = spark.read.parquet(file).select("user", "item")
+    job(log.where("user < 200"))
+    print("warm", flush=True)
+    return timed(job, log.repartition(CORES))
+
+
+def in_memory(job, file):
+    frame = pd.read_parquet(file, columns=["user", "item"])
+    job(frame[:20_000])
+    print("warm", flush=True)
+    return min(timed(job, frame) for _ in range(3 if len(frame) < 5_000_000 else 1))
+
+
+if __name__ == "__main__":
+    name, file = sys.argv[1:]
+    print((on_spark if name in ("replay", "self_join") else in_memory)(globals()[name], file))

@@ -1,0 +1,151 @@
+"""covisit beside its peers: the same data, cores and list sizes, in one run. docs/performance.md explains the rows."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from measure import Measured, measure
+
+import synthetic
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE.parent / ".bench"
+COVISIT = [sys.executable, "-m", "covisit"]
+REAL = {"gowalla": "gowalla/train.parquet", "ml-1m": "ml-1m-bars/train.parquet"}
+BARE_START = """
+from covisit import config
+from covisit.embedded import session
+def airflow():
+    from airflow.utils.db import initdb
+    initdb()
+with session.connected(config.load(), meanwhile=airflow):
+    pass
+"""
+
+
+def data_file(name, data):
+    if name in REAL:
+        return data / REAL[name]
+    path = WORK / f"{name}.parquet"
+    if not path.exists():
+        synthetic.write(name, path)
+    return path
+
+
+def peers_python():
+    python = WORK / "peers" / "bin" / "python"
+    uv = Path(sys.executable).with_name("uv")
+    if not python.exists():
+        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, WORK / "peers"], check=True)
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, "-r", HERE / "peers.txt"], check=True)
+    return python
+
+
+def contender(name, file, limit=None):
+    python = sys.executable if name in ("covisit", "self_join") else peers_python()
+    return measure([python, HERE / "contenders.py", name, file], limit=limit, self_timed=True)
+
+
+def row(what, ours, beside="", theirs=None):
+    def cell(measured):
+        memory = f", {measured.gigabytes:.1f} GB" if measured.gigabytes else ""
+        return f"{'over ' if measured.stopped else ''}{measured.seconds:.3g} s{memory}"
+
+    ratio = f"{'over ' if theirs.stopped else ''}{theirs.seconds / ours.seconds:.2f}×" if theirs else ""
+    print(f"| {what} | {cell(ours)} | {beside} | {cell(theirs) if theirs else ''} | {ratio} |", flush=True)
+
+
+@contextmanager
+def new_home():
+    with tempfile.TemporaryDirectory(dir=WORK) as home:
+        env = os.environ | {"COVISIT_HOME": home}
+        try:
+            yield Path(home), env
+        finally:
+            subprocess.run([*COVISIT, "down"], env=env, capture_output=True)
+
+
+def dags(sets, data, patience):
+    """The whole DAG on a running warehouse, which one earlier run has warmed, as the peers' sessions are."""
+    with new_home() as (home, env):
+        subprocess.run([*COVISIT, "up", "--warehouse-only"], env=env, check=True, capture_output=True)
+        warehouse = json.loads((home / "run" / "warehouse.json").read_text())["pid"]
+        pq.write_table(pq.read_table(data_file("dense-1m", data))[:100_000], home / "warm.parquet")
+        measure([*COVISIT, "run", home / "warm.parquet"], env)
+        results = {}
+        for name in sets:
+            whole = measure(
+                [*COVISIT, "run", data_file(name, data), "--set", f"database={name.replace('-', '_')}"],
+                env,
+                [warehouse],
+            )
+            seconds = json.loads((home / "logs" / "seconds.json").read_text())
+            print(f"{name}: {seconds}", file=sys.stderr)
+            results[name] = whole, seconds
+    for name, (ours, seconds) in results.items():
+        file = data_file(name, data)
+        limit = min(10 * ours.seconds, patience)
+        against_replay = patience and name in ("gowalla", "sparse-10m")
+        row(f"The DAG, {name}", ours, *(("RePlay", contender("replay", file, limit)) if against_replay else ()))
+        if name == "gowalla" and patience:
+            ours = Measured(seconds["co_count"] + seconds["jaccard"], 0)
+            row("co_count and jaccard, gowalla", ours, "SQL self-join", contender("self_join", file))
+    for kind in ("sparse", "dense"):
+        if {f"{kind}-1m", f"{kind}-10m"} <= set(results):
+            small, large = (results[f"{kind}-{size}"][0].seconds for size in ("1m", "10m"))
+            work = squares(data_file(f"{kind}-10m", data)) / squares(data_file(f"{kind}-1m", data))
+            print(f"| Growth from 1M to 10M, {kind} | {large / small:.1f}× | the sum of L(u)² | {work:.1f}× | |")
+
+
+def squares(file):
+    counts = pq.read_table(file)["user"].value_counts().field("counts")
+    return pc.sum(pc.multiply(counts, counts)).as_py()
+
+
+def fits(sets, data):
+    for name in sets:
+        file = data_file(name, data)
+        peers = {peer: contender(peer, file) for peer in ("similaripy", "implicit", "sparse_dot_topn")}
+        print(f"{name}: {peers}", file=sys.stderr)
+        fastest = min(peers, key=lambda peer: peers[peer].seconds)
+        row(f"`fit`, {name}", contender("covisit", file), fastest, peers[fastest])
+
+
+def demo():
+    with new_home() as (_, env):
+        bare = measure([sys.executable, "-c", BARE_START], env)
+    with new_home() as (_, env):
+        row("`make demo`", measure([*COVISIT, "demo"], env), "starting the JVM and Airflow", bare)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
+    parser.add_argument("--only", nargs="+", choices=["fit", "demo", "dag"], default=["fit", "demo", "dag"])
+    parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but sparse-100m")
+    parser.add_argument("--patience", type=float, default=3600, help="seconds that RePlay gets; 0 skips Spark peers")
+    arguments = parser.parse_args()
+    sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "sparse-100m")]
+    if set(sets) & set(REAL) and not arguments.data:
+        parser.error("the real sets need --data")
+    WORK.mkdir(exist_ok=True)
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| What | covisit | Beside | Its time | Its time ÷ covisit's |\n|---|---|---|---|---|", flush=True)
+    if "fit" in arguments.only:
+        fits(sets, arguments.data)
+    if "demo" in arguments.only:
+        demo()
+    if "dag" in arguments.only:
+        dags(sets, arguments.data, arguments.patience)
+
+
+if __name__ == "__main__":
+    main()

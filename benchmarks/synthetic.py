@@ -1,0 +1,38 @@
+"""Seeded synthetic logs with the skew of real ones: a few very popular items, a few very busy users, and tastes."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+#: Pairs, items and a typical user's items.
+SETS = {
+    "sparse-1m": (1_000_000, 100_000, 8),
+    "sparse-10m": (10_000_000, 200_000, 14),
+    "dense-1m": (1_000_000, 3_000, 80),
+    "dense-10m": (10_000_000, 10_000, 90),
+    "sparse-100m": (100_000_000, 500_000, 25),
+}
+_USERS_AT_ONCE = 20_000
+
+
+def write(name: str, path: Path) -> None:
+    pairs, items, typical = SETS[name]
+    rng = np.random.default_rng(0)
+    popularity = np.cumsum((np.arange(items) + 20.0) ** -0.9)
+    by_rank = rng.permutation(items)
+    tastes = max(items // 500, 10)
+    schema, written, first_user = pa.schema([("user", pa.int64()), ("item", pa.int64())]), 0, 0
+    with pq.ParquetWriter(path.with_suffix(".part"), schema) as file:
+        while written < pairs:
+            lengths = np.clip(rng.lognormal(np.log(typical), 0.9, _USERS_AT_ONCE), 1, items // 3).astype(np.int64)
+            users = np.repeat(np.arange(_USERS_AT_ONCE), lengths)
+            ranks = np.searchsorted(popularity, rng.random(len(users)) * popularity[-1])
+            # Most of a user's items move to one of similar popularity within that user's taste.
+            within = ranks - ranks % tastes + rng.integers(tastes, size=_USERS_AT_ONCE)[users]
+            ranks = np.where(rng.random(len(users)) < 0.6, np.minimum(within, items - 1), ranks)
+            keys = np.unique(users * items + by_rank[ranks])[: pairs - written]
+            file.write_table(pa.table({"user": keys // items + first_user, "item": keys % items}))
+            written, first_user = written + len(keys), first_user + _USERS_AT_ONCE
+    path.with_suffix(".part").rename(path)

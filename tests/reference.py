@@ -4,7 +4,8 @@
     assert_same(rows, truth.similar_items())
 
 `pairs` holds (user, item) or (user, item, weight); `catalogue` holds dicts of `item_id`, optionally `eligible`, and
-attributes. Lists are tuples in the order of the published columns.
+attributes. `recent` holds the pairs of the last `trend.days` days.
+Lists are tuples in the order of the published columns.
 """
 
 import math
@@ -25,6 +26,7 @@ DEFAULTS = {
     "min_co_count": 1,
     "max_user_items": 10_000,
     "blend": {"weight": 0, "origin": 0.5, "popularity": 0.5, "taper": 0},
+    "trend": {"power": 0},
     "fill": ["svd", "popular"],
     "svd": {"rank": 64, "rcond": 1e-6, "normalise": True, "passes": 8, "mode": "fill"},
     "same": [],
@@ -56,8 +58,8 @@ def log_likelihood(k11, k12, k21, k22):
 
 
 class Reference:
-    def __init__(self, pairs, catalogue=None, settings=None):
-        self.s = dict(DEFAULTS)
+    def __init__(self, pairs, catalogue=None, settings=None, recent=()):
+        self.s, self.recent = dict(DEFAULTS), set(recent)
         for key, value in (settings or {}).items():
             self.s[key] = {**DEFAULTS[key], **value} if isinstance(DEFAULTS.get(key), dict) else value
         histories = {}
@@ -143,6 +145,12 @@ class Reference:
             case "walk":
                 steps = math.fsum(len(self.histories[user]) ** -s["walk"]["damping"] for user in self.shared(a, b))
                 return steps / la ** s["walk"]["origin"] / lb ** s["walk"]["popularity"]
+
+    def trend(self, b):
+        if not self.s["trend"]["power"]:
+            return 1
+        recent = [item for user, item in self.recent if user in self.histories]
+        return ((recent.count(b) + 1) / (self.L(b) * len(recent) / self.V + 1)) ** self.s["trend"]["power"]
 
     # The SVD
 
@@ -281,9 +289,8 @@ class Reference:
             return {a: weights[a] * term(a, b) for a in history if self.connected(a, b)}
 
         def parts(b):
-            return (
-                {a: part + votes(b).get(a, 0) for a, part in projected(b, self.blended).items()} if blends else votes(b)
-            )
+            terms = projected(b, self.blended) if blends else dict.fromkeys(votes(b), 0)
+            return {a: (term + votes(b).get(a, 0)) * self.trend(b) for a, term in terms.items()}
 
         def top(parts):
             return min(parts, key=lambda a: (-rounded(parts[a]), self.tie(a)))

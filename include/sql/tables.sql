@@ -60,7 +60,8 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
 {{ create('item_index_by_build') }} (
   item_no INT COMMENT 'From 0, in order of users and then id',
   item_id STRING COMMENT 'The item',
-  users BIGINT COMMENT 'L(b)'
+  users BIGINT COMMENT 'L(b)',
+  recent_users BIGINT COMMENT 'Those of the last trend.days days'
 ) {{ stored('item_index_by_build') }};
 
 {{ create('histories_by_build') }} (

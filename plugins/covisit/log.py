@@ -63,9 +63,19 @@ class Log:
         """The histories, with `weights` unless all are 1."""
         weights = None if self.events.weights is None else self._most(self.events.weights)
         if half_life_days and self.events.times is not None:
-            age = np.nan_to_num(self.end - self._most(self.events.times)) / DAY
-            weights = (1 if weights is None else weights) * 0.5 ** (age / half_life_days)
+            weights = (1 if weights is None else weights) * 0.5 ** (self._ages / half_life_days)
         return self.histories if weights is None else self.histories.with_columns(weights=weights)
+
+    def with_recent_users(self, days: int) -> pa.Table:
+        recent = np.bincount(self.histories.items[self._ages <= days], minlength=self.item_table.num_rows)
+        return self.item_table.append_column("recent_users", pa.array(recent))
+
+    @cached_property
+    def _ages(self) -> Array:
+        """Each pair's, in days; 0 without a time."""
+        if self.events.times is None:
+            return np.zeros(len(self.histories.items))
+        return np.asarray(np.nan_to_num(self.end - self._most(self.events.times)) / DAY)
 
     @cached_property
     def _pair_of_event(self) -> Array:

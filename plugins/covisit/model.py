@@ -28,7 +28,7 @@ from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
 from covisit_spark.kernels.space import Space, build_space
 from covisit_spark.kernels.svd import Multiplier, decompose
-from covisit_spark.method import Method, Svd
+from covisit_spark.method import Blend, Method, Svd, Trend
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
@@ -53,7 +53,7 @@ def fit(
     any attributes. The other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
     """
     parsed = config.parse(settings)
-    timed = bool(parsed.half_life_days or parsed.window_days)
+    timed = bool(parsed.half_life_days or parsed.trend.power or parsed.window_days)
     events = encode_events(frame, parsed.timezone, user, item, time, weight, timed)
     return Model(prepare(events, None if catalogue is None else merge_catalogue(catalogue), parsed), parsed.method)
 
@@ -64,7 +64,9 @@ class Model:
     def __init__(self, log: Log, method: Method, keep_counts: bool = False) -> None:
         """`keep_counts` spends memory to let `varied` models rank the same counts by another measure."""
         self.log, self.method, self._keep_counts = log, method, keep_counts
-        self.items = describe(log.item_table, method)
+        self.items = describe(
+            log.with_recent_users(method.trend.days) if method.trend.power else log.item_table, method
+        )
         self._parts: dict[str, tuple[object, Any]] = {}
         self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
 
@@ -117,7 +119,7 @@ class Model:
     def stored(self) -> Rows:
         """Each item's stored neighbours."""
         method = self.method
-        scoring = replace(method, blend=Method().blend, half_life_days=None, fill=())
+        scoring = replace(method, blend=Blend(), trend=Trend(), half_life_days=None, fill=())
         if method.svd.mode != "merge":
             scoring = replace(scoring, svd=Svd())
         return self._part("stored", scoring, self._neighbours)

@@ -146,7 +146,7 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path):
     assert warehouse.rows("SELECT COUNT(*), COUNT(DISTINCT city) FROM rules.items") == [(30, 2)]
 
 
-def test_the_walk_with_a_blend_and_weighted_histories(warehouse, tmp_path):
+def test_the_walk_with_a_blend_a_trend_and_weighted_histories(warehouse, tmp_path):
     end, rng = datetime(2024, 1, 11, tzinfo=UTC), random.Random(3)
     users, items = [f"u{n}" for n in range(40)], [f"i{n}" for n in range(16)]
     views, orders = (
@@ -159,13 +159,14 @@ def test_the_walk_with_a_blend_and_weighted_histories(warehouse, tmp_path):
         {"name": "orders", "path": write_csv(tmp_path / "orders.csv", ["user", "item", "time"], orders), "weight": 3},
     ]
     method = {"measure": "walk", "neighbours": 4, "top_n": 4, "half_life_days": 2, "svd": {"rank": 6}}
-    method |= {"blend": {"weight": 0.3}, "steps": {"sim": False}}
+    method |= {"blend": {"weight": 0.3}, "trend": {"power": 0.7, "days": 3}, "steps": {"sim": False}}
     xcoms = warehouse.run(config.parse({"database": "walks", "sources": sources, **method}), day="2024-01-10")
 
     last = {(user, item): time for user, item, time in sorted(views + orders, key=lambda event: event[2])}
     bought = {event[:2] for event in orders}
     weighted = [(*p, (3 if p in bought else 1) * 0.5 ** ((end - time) / timedelta(2))) for p, time in last.items()]
-    assert_lists(warehouse, "walks", Reference(weighted, None, method))
+    recent = [pair for pair, time in last.items() if end - time <= timedelta(3)]
+    assert_lists(warehouse, "walks", Reference(weighted, None, method, recent))
     assert xcoms["events"]["dropped"] == {"after_day": 1}
     assert "sim" not in xcoms and "jaccard" in xcoms
 

@@ -62,8 +62,11 @@ def compare(rng, changes):
     if rng.random() < 0.4:
         pairs = [(*pair, rng.choice([0.5, 1.0, 3.0])) for pair in pairs]
     frame = pd.DataFrame(pairs, columns=["user", "item", "weight"][: len(pairs[0])])
+    ages = [rng.choice([0, 1, 2, 9]) * bool(row) for row in range(len(pairs))] if "trend" in changes else []
+    if ages:
+        frame["time"] = pd.Timestamp("2024-01-20 12:00") - pd.to_timedelta(ages, "D")
     model = fit(frame, catalogue=catalogue and pd.DataFrame(catalogue), **settings)
-    truth = Reference(pairs, catalogue, settings)
+    truth = Reference(pairs, catalogue, settings, [pair[:2] for pair, age in zip(pairs, ages, strict=False) if age < 2])
     assert_same(model.similar_items(), truth.similar_items())
     assert_same(model.user_recommendations(), truth.user_recommendations())
     for size in (0, 1, 4):
@@ -88,3 +91,9 @@ def test_blend(seed):
     blend = {"weight": rng.choice([0.2, 3]), "popularity": rng.choice([0, 0.5]), "origin": 0.3}
     blend["taper"] = rng.choice([-1, 0, 1.5])
     compare(rng, {"measure": rng.choice(["walk", "jaccard"]), "blend": blend})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_trend(seed):
+    rng = random.Random(seed)
+    compare(rng, {"trend": {"power": rng.choice([0.5, 2]), "days": 2}, "blend": {"weight": rng.choice([0, 0.4])}})

@@ -25,9 +25,10 @@ def run(spark: SparkSession, args: Job) -> dict[str, Any]:
     if args.values["min_catalogue_match"]:
         _check_match(spark, args)
 
-    popularity = basic.groupBy("item_id").agg(F.count("*").alias("users"))
+    recent = F.coalesce(F.col("last_time") >= _end(args) - args.method.trend.days * _DAY_MILLISECONDS, F.lit(True))
+    popularity = basic.groupBy("item_id").agg(F.count("*").alias("users"), F.count_if(recent).alias("recent_users"))
     number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
-    args.write(popularity.select(number, "item_id", "users"), "item_index")
+    args.write(popularity.select(number, "item_id", "users", "recent_users"), "item_index")
 
     numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").groupBy("user_id")
     weight = _weight(args)
@@ -79,9 +80,14 @@ def _weight(args: Job) -> Column | None:
     weight = F.coalesce(*(F.when(F.col("source") == F.lit(source.name), float(source.weight)) for source in sources))
     if not half_life:
         return weight
-    end = datetime.combine(date.fromisoformat(args.ds) + timedelta(1), time(), ZoneInfo(args.timezone))
-    age = F.greatest(F.lit(0), int(end.timestamp() * 1000) - F.col("last_time")) / _DAY_MILLISECONDS
+    age = F.greatest(F.lit(0), _end(args) - F.col("last_time")) / _DAY_MILLISECONDS
     return weight * F.pow(0.5, age / half_life)
+
+
+def _end(args: Job) -> int:
+    """The end of the run's day, in milliseconds since 1970."""
+    end = datetime.combine(date.fromisoformat(args.ds) + timedelta(1), time(), ZoneInfo(args.timezone))
+    return int(end.timestamp() * 1000)
 
 
 def _cores(spark: SparkSession) -> int:

@@ -37,6 +37,12 @@ class Blend(Section):
 
 
 @dataclass(frozen=True)
+class Trend(Section):
+    power: float = option(0.0, "Multiply users' scores by each item's trend to this power.", ge=0, le=4)
+    days: int = option(14, "The last days of the window, whose users make the trend.", ge=1, le=3650)
+
+
+@dataclass(frozen=True)
 class Band(Section):
     column: str = option(about="A numeric catalogue column.")
     within: float = option(about="The largest difference, as a share of the value of the item in hand.", ge=0)
@@ -61,6 +67,7 @@ class Method(Section):
     max_user_items: int | None = option(10_000, "A user with more items is a bot; null for no limit.", ge=1)
     half_life_days: float | None = option(None, "An item of a user's history counts half after this long.", gt=0)
     blend: Blend = option(Blend())
+    trend: Trend = option(Trend())
     fill: tuple[Fill, ...] = option(("svd", "popular"), "What fills a short list, in order.")
     svd: Svd = option(Svd())
     same: tuple[str, ...] = option((), "Catalogue columns that a neighbour must share.")

@@ -31,7 +31,7 @@ def read_listing(spark: SparkSession, args: Job) -> Listing:
     listed = catalogue.take(pc.index_in(ids, catalogue["item_id"]))
     table = pa.table(
         {
-            "users": np.concatenate([index["users"].to_numpy(), np.zeros(len(cold), np.int64)]),
+            **{name: np.pad(index[name].to_numpy(), (0, len(cold))) for name in ("users", "recent_users")},
             "eligible": listed["eligible"].fill_null(False),
             **{f"attribute.{name}": listed[f"a{n}"] for n, name in enumerate(names)},
         }

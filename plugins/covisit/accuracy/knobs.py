@@ -16,6 +16,8 @@ BALANCE = "balance"
 MOST_CELLS = 50_000_000
 LADDERS: dict[str, tuple[Any, ...]] = {
     "half_life_days": (None, 720, 240, 90, 30, 10, 3, 1),
+    "trend.power": (0, 0.25, 0.5, 0.75, 1, 1.5, 2),
+    "trend.days": (1, 3, 7, 14, 30, 60, 120, 365),
     BALANCE: (0.06, 0.12, 0.25, 0.5, 1, 2, 4, 8, 16, 64),
     "svd.rank": (8, 16, 32, 64, 128, 256, 512),
     "blend.taper": (-1, -0.5, 0, 0.5, 1, 2),
@@ -34,6 +36,7 @@ def knobs_of(method: Method, timed: bool, blends: bool) -> list[str]:
     """Those that make a difference under these settings."""
     applies = {
         "half_life_days": timed,
+        "trend": timed and method.trend.power > 0,
         **dict.fromkeys((BALANCE, "svd", "blend"), blends),
         "walk": method.measure == "walk",
         "asymmetry": method.measure == "cosine",

@@ -97,7 +97,12 @@ class _Search:
         if not affordable(changed(self.validation.base, start), self.best.model.items.active):
             start["neighbours"] = 100
         measures = [name for name in reversed(MEASURES) if sim or not replace(Method(), measure=name).needs_expected]
-        current = self.round(self.best_of([{**start, "measure": name} for name in measures], self.best))
+        current = self.best_of([{**start, "measure": name} for name in measures], self.best)
+        if self.timed:
+            trends = [{**current.point, "trend.power": 0.5, "trend.days": days} for days in (1, 7, 30, 120)]
+            trending = self.best_of(trends, current)
+            current = trending if trending.lead(current) > SIGNIFICANT else current
+        current = self.round(current)
         entries = [{**current.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
         current = self.best_of(entries, current)
         while True:

@@ -29,14 +29,14 @@ def credit(
     stored = neighbours or Rows.empty(0, "items", "co", "score")
     co, scores = stored.columns["co"], stored.columns["score"]
     lens = lens or Lens(*[np.empty(0)] * 4)
-    return Credit(*_credit(baskets, lists_of(lists), lists_of(stored), co, scores, space, lens, len(items.users)))
+    return Credit(*_credit(baskets, lists_of(lists), lists_of(stored), co, scores, space, lens, items.trend))
 
 
 @jit
 def _credit(
-    baskets: Baskets, lists: Lists, neighbours: Lists, co: Array, scores: Array, space: Space, lens: Lens, size: int
+    baskets: Baskets, lists: Lists, neighbours: Lists, co: Array, scores: Array, space: Space, lens: Lens, trend: Array
 ) -> tuple[Array, Array, Array]:
-    cells, rank = len(lists.items), len(lens.gains)
+    cells, rank, size = len(lists.items), len(lens.gains), len(trend)
     because, shared, reached = np.empty(cells, np.int32), np.zeros(cells, np.bool_), np.zeros(cells, np.bool_)
     is_listed, pair_of = np.zeros(size, np.bool_), np.zeros(size, np.int64)
     best, query = np.empty(size, np.int64), np.empty(rank, np.float64)
@@ -57,7 +57,7 @@ def _credit(
                 b = lists.items[cell]
                 paired, projected = first <= pair_of[b] < stop, projects and piece_of(space, a) == piece_of(space, b)
                 if paired or projected:
-                    part = scores[pair_of[b]] if paired else 0.0
+                    part = scores[pair_of[b]] * trend[b] if paired else 0.0
                     part += lens.target[b] * dot(space.vectors, b, query) if projected else 0.0
                     reached[cell] |= paired
                     key = key_of(baskets.weights[held] * part, a)

@@ -83,7 +83,7 @@ def _blend(
     length: int,
 ) -> tuple[Array, Array, Array]:
     """`cosines` holds each basket's cosines with the members of one region, which begins at `screened`."""
-    sheet, votes = new_sheet(baskets, length, rules), new_votes(len(rules.group))
+    sheet, votes = new_sheet(baskets, length, rules), new_votes(rules)
     query, error = np.empty(len(lens.gains), np.float64), rounding_error(len(lens.gains))
     visited = np.zeros(len(space.pieces), np.int64)
     for row, group in enumerate(baskets.group):

@@ -25,6 +25,7 @@ class Items(NamedTuple):
     band: Array  # float64: the band's column; NaN for null
     cap: Array  # int32: the cap's column, numbered; NULL for null
     attributes: Array  # int32, items × compared columns; NULL for null
+    trend: Array  # float64: what the item's score in a user's list is multiplied by
 
     @property
     def active(self) -> int:
@@ -33,18 +34,23 @@ class Items(NamedTuple):
 
 
 def describe(table: pa.Table, method: Method) -> Items:
-    """Encode a table of `users`, `eligible` and text columns named `attribute.<name>`, in item order."""
+    """Encode a table of `users`, `eligible`, maybe `recent_users`, and text named `attribute.<name>`, in item order."""
     size = table.num_rows
     group = _groups([_codes(_column(table, name, "same")) for name in method.same], size)
     eligible = to_numpy(table["eligible"].combine_chunks(), np.int8) > 0
     compared = [_codes(_column(table, name, "attributes")) for name in _compared(table, method)]
+    users = to_numpy(table["users"].combine_chunks(), np.int64)
+    recent = (
+        to_numpy(table["recent_users"].combine_chunks(), np.int64) if "recent_users" in table.schema.names else users
+    )
     return Items(
-        users=to_numpy(table["users"].combine_chunks(), np.int64),
+        users=users,
         eligible=eligible,
         group=group,
         band=_numbers(table, method.band.column) if method.band else np.zeros(size),
         cap=_codes(_column(table, method.cap.column, "cap")) if method.cap else np.full(size, NULL, np.int32),
         attributes=np.stack(compared, axis=1) if compared else np.empty((size, 0), np.int32),
+        trend=((recent + 1) / (users * (recent.sum() / max(users.sum(), 1)) + 1)) ** method.trend.power,
     )
 
 

@@ -40,7 +40,7 @@ def plain_lens(space: Space) -> Lens:
 def blend_lens(space: Space, items: Items, blend: Blend) -> Lens:
     users = items.users[: len(space.lengths)].astype(np.float64)
     gains = blend.weight * (space.values / space.values.max(initial=0)) ** blend.taper
-    return _lens(space, gains, users**-blend.origin, users**blend.popularity)
+    return _lens(space, gains, users**-blend.origin, users**blend.popularity * items.trend[: len(users)])
 
 
 @reordering

@@ -36,7 +36,7 @@ def rank(wanted: Array, pairs: Rows, items: Items, method: Method, users: int, r
     limits, kept = rules_of(items, method), method.kept
     if not rules:
         everyone = np.zeros_like(items.group)
-        limits, kept = Rules(everyone, everyone == 0, items.band, items.cap, -1.0, 0, 0), None
+        limits, kept = Rules(everyone, everyone == 0, items.band, items.cap, items.trend, -1.0, 0, 0), None
     lengths = np.minimum(pairs.lengths, kept or len(items.users))
     wanted, co = np.asarray(wanted, np.int32), pairs.columns["co"]
     starts, cells = _rank(wanted, pairs.starts, pairs.items, co, scores, limits, lengths, int(lengths.sum()))

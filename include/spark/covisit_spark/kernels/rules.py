@@ -15,6 +15,7 @@ class Rules(NamedTuple):
     eligible: Array
     band: Array
     cap: Array
+    trend: Array
     within: float  # negative without a band
     at_most: int  # 0 without a cap
     min_co_count: int
@@ -36,7 +37,7 @@ class Baskets(NamedTuple):
 def rules_of(items: Items, method: Method) -> Rules:
     within = float(method.band.within) if method.band else -1.0
     at_most = method.cap.at_most if method.cap else 0
-    return Rules(items.group, items.eligible, items.band, items.cap, within, at_most, method.min_co_count)
+    return Rules(items.group, items.eligible, items.band, items.cap, items.trend, within, at_most, method.min_co_count)
 
 
 def baskets_of(histories: Rows, items: Items, method: Method) -> Baskets:

@@ -1,4 +1,4 @@
-"""score(u,b): the sum of b's scores among the neighbours of u's items."""
+"""score(u,b): the sum of b's scores among the neighbours of u's items, times b's trend."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ class Votes(NamedTuple):
     totals: Array  # per item; the reader zeroes them again
     rows: Array  # per item: 1 + the last row that reached it
     reached: Array  # the items that the current row reached
+    trend: Array
 
 
 def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) -> Rows:
@@ -22,8 +23,9 @@ def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) ->
 
 
 @allocator
-def new_votes(size: int) -> Votes:
-    return Votes(np.zeros(size, np.float64), np.zeros(size, np.int32), np.empty(size + 1, np.int32))
+def new_votes(rules: Rules) -> Votes:
+    size = len(rules.group)
+    return Votes(np.zeros(size, np.float64), np.zeros(size, np.int32), np.empty(size + 1, np.int32), rules.trend)
 
 
 @helper
@@ -39,6 +41,9 @@ def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Ar
                 votes.reached[count] = b  # it stays only if b is new: a branch here would often be mispredicted
                 count += np.uint64(votes.rows[b] != row + 1)
                 votes.rows[b] = row + 1
+    for place in range(count):
+        b = np.uint32(votes.reached[place])
+        votes.totals[b] *= votes.trend[b]
     return np.int64(count)  # type: ignore[return-value]
 
 
@@ -46,7 +51,7 @@ def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Ar
 def _most_voted(
     baskets: Baskets, neighbours: Lists, scores: Array, rules: Rules, length: int
 ) -> tuple[Array, Array, Array]:
-    sheet, votes = new_sheet(baskets, length, rules), new_votes(len(rules.group))
+    sheet, votes = new_sheet(baskets, length, rules), new_votes(rules)
     for row in range(len(baskets.group)):
         begin(sheet, baskets, row)
         floor = -np.inf

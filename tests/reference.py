@@ -39,7 +39,9 @@ DEFAULTS = {
 
 def assert_same(rows, expected):
     """Equal lists, with floats compared to 1e-6. `rows` may be a frame with the published columns."""
-    rows = list(rows.itertuples(index=False, name=None)) if hasattr(rows, "itertuples") else list(rows)
+    if hasattr(rows, "itertuples"):
+        rows = rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None)
+    rows = list(rows)
     for row, truth in zip(rows, expected, strict=False):
         for got, want in zip(row, truth, strict=True):
             close = isinstance(want, float) and math.isclose(got, want, rel_tol=1e-6, abs_tol=1e-9)

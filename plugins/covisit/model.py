@@ -1,7 +1,7 @@
 """`covisit.fit`: the DAG's lists from a frame, by the same kernels in one process."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, reduce
@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
@@ -32,6 +33,7 @@ from covisit_spark.method import Blend, Method, Svd, Trend
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -85,7 +87,7 @@ class Model:
         numbers = places(encode_ids(pd.Series(list(items), dtype=object))[1], self.log.item_ids)
         basket = np.sort(numbers[numbers >= 0])
         history = Rows(np.array([0, len(basket)]), {"items": basket})
-        return self._explained({}, recommend(history, self.stored, self.items, self.space, self.method))
+        return _frame([self._explained(recommend(history, self.stored, self.items, self.space, self.method))])
 
     def varied(self, method: Method) -> "Model":
         """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
@@ -95,15 +97,19 @@ class Model:
 
     def item_lists(self, wanted: Array) -> Rows:
         """The published lists of some item numbers."""
+        return Rows.concat(self._item_lists(wanted, lambda _, lists: lists))
+
+    def _item_lists(self, wanted: Array, finish: Callable[[Array, Rows], R]) -> list[R]:
         method, space = self.method, self.space
         if method.neighbours != "all":
             method = replace(method, neighbours=method.top_n)  # the rest would be counted only to be cut
         counter = Counter(self.log.histories, self.items, method)
 
-        def lists(some: Array) -> Rows:
-            return similar_lists(some, self._ranked(some, counter.count(some), method), self.items, space, method)
+        def lists(some: Array) -> R:
+            ranked = self._ranked(some, counter.count(some), method)
+            return finish(some, similar_lists(some, ranked, self.items, space, method))
 
-        return Rows.concat(_each(lists, _slices(wanted, method)))
+        return _each(lists, _slices(wanted, method))
 
     def user_lists(self, users: Array, explain: bool = True) -> Rows:
         """The lists of some user codes."""
@@ -180,16 +186,14 @@ class Model:
         return rank(wanted, pairs, self.items, method, log.users)
 
     @cached_property
-    def _ids(self) -> Array:
-        """The id of each item number, and None for −1."""
-        return np.append(self.log.item_ids.to_numpy(zero_copy_only=False), np.array([None]))
-
-    @cached_property
     def _similar_items(self) -> pd.DataFrame:
-        wanted = np.asarray(pc.sort_indices(self.log.item_ids), np.int32)
-        lists = self.item_lists(wanted)
-        columns = self._columns(lists, "similar_id")
-        return _frame({"item_id": lists.spread(self._ids[wanted]), **columns, "co_count": lists.columns["co"]})
+        ids = self.log.item_ids
+
+        def columns(some: Array, lists: Rows) -> dict[str, Any]:
+            owners = ids.take(lists.spread(some))
+            return {"item_id": owners, **self._columns(lists, "similar_id"), "co_count": lists.columns["co"]}
+
+        return _frame(self._item_lists(np.asarray(pc.sort_indices(ids), np.int32), columns))
 
     @cached_property
     def _user_recommendations(self) -> pd.DataFrame:
@@ -197,23 +201,26 @@ class Model:
         users = np.asarray(pc.sort_indices(ids), np.int64)
         users = users[self.log.histories.lengths[users] > 0]
         lists = self.user_lists(users)
-        return self._explained({"user_id": lists.spread(ids.take(users).to_numpy(zero_copy_only=False))}, lists)
+        return _frame([{"user_id": ids.take(lists.spread(users)), **self._explained(lists)}])
 
-    def _explained(self, owners: Mapping[str, Array], lists: Rows) -> pd.DataFrame:
-        return _frame({**owners, **self._columns(lists, "item_id"), "because_id": self._ids[lists.columns["because"]]})
+    def _explained(self, lists: Rows) -> dict[str, Any]:
+        because = lists.columns["because"]
+        ids = self.log.item_ids.take(pa.array(because, mask=because < 0))
+        return self._columns(lists, "item_id") | {"because_id": ids}
 
-    def _columns(self, lists: Rows, item: str) -> dict[str, Array]:
+    def _columns(self, lists: Rows, item: str) -> dict[str, Any]:
+        names, sources = pa.array(source_names(self.method), pa.large_string()), lists.columns["source"]
         return {
-            "rank": (np.arange(1, lists.starts[-1] + 1) - lists.spread(lists.starts[:-1])).astype(np.int32),
-            item: self._ids.take(lists.items),
+            "rank": lists.ranks,
+            item: self.log.item_ids.take(lists.items),
             "score": lists.columns["score"],
-            "source": np.array(source_names(self.method), object).take(lists.columns["source"]),
+            "source": names.take(sources) if sources.any() else pa.repeat(names[0], len(sources)),
         }
 
 
-def _frame(columns: Mapping[str, Array]) -> pd.DataFrame:
-    # With its type stated, pandas does not search a text column for dates.
-    return pd.DataFrame({name: pd.Series(c, dtype=c.dtype, copy=False) for name, c in columns.items()}, copy=False)
+def _frame(parts: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pa.Table.from_batches(map(pa.record_batch, parts))
+    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get, split_blocks=True)
 
 
 def _slices(wanted: Array, method: Method) -> list[Array]:

@@ -34,7 +34,7 @@ def assert_fit_agrees(warehouse, db, model):
     for published, frame in zip(
         lists(warehouse, db), (model.similar_items(), model.user_recommendations()), strict=True
     ):
-        assert_same(frame.astype(object).where(frame.notna(), None), published)
+        assert_same(frame, published)
 
 
 def write_csv(path, header, rows):

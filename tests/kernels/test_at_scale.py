@@ -65,7 +65,7 @@ def test_counts_match_a_self_join_in_a_wide_sparse_catalogue():
     model = fit(events, neighbours="all", top_n=10_000, fill=[])
     assert model.items.active > 3 * 4096
     counted = model.similar_items().set_index(["item_id", "similar_id"])["co_count"].sort_index()
-    assert counted.index.equals(joined.index)
+    assert counted.index.tolist() == joined.index.tolist()
     assert counted.tolist() == joined.tolist()
 
 

@@ -54,6 +54,5 @@ def gather(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Rows | No
 
 def entries(lists: Rows, **fields: Any) -> pa.ListArray:
     """Lists as arrays of structs: the rank, then `fields`, each aligned with the lists' flat columns."""
-    ranks = np.arange(1, lists.starts[-1] + 1) - lists.spread(lists.starts[:-1])
-    structs = pa.StructArray.from_arrays([ranks.astype(np.int32), *fields.values()], ["rank", *fields])
+    structs = pa.StructArray.from_arrays([lists.ranks, *fields.values()], ["rank", *fields])
     return pa.ListArray.from_arrays(lists.starts.astype(np.int32), structs)

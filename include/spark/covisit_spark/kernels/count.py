@@ -4,18 +4,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.bar import admit, admit_walk, lower, new_bar
-from covisit_spark.kernels.bits import above_64, lowest_bit
+from covisit_spark.kernels.bar import Bar, admit, admit_walk, lower, new_bar
+from covisit_spark.kernels.bits import above_64, lowest_bit, prefetch
 from covisit_spark.kernels.items import Items
 from covisit_spark.kernels.jit import Array, allocator, helper, jit
 from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.rules import Rules, may_follow, rules_of
-from covisit_spark.kernels.top import clear, new_top, offer
+from covisit_spark.kernels.top import Top, clear, new_top, offer
 from covisit_spark.method import Method
 
 LINE = 64  # cells that are compared at once
 PAGE = 64 * LINE  # cells whose lines are tested at once
 BUFFER = 1 << 22  # pairs per call of the kernel
+AHEAD = 4  # users whose histories are on their way from memory
 
 
 class Graph(NamedTuple):
@@ -33,7 +34,23 @@ class Tally(NamedTuple):
 
     co: Array
     walk: Array
+    walk_keys: Array  # the same cells as integers: positive floats order as their bits do
     touched: Array  # one flag per line, so that a sparse row does not cost a scan of the catalogue
+
+
+class Sieve(NamedTuple):
+    """Which of a row's pairs could rank. A cap needs the best ones themselves; otherwise their level is enough."""
+
+    by_co: Top
+    by_walk: Top
+    co_bar: Bar
+    walk_bar: Bar
+
+
+class Pairs(NamedTuple):
+    items: Array
+    co: Array
+    walk: Array
 
 
 class Counter:
@@ -90,10 +107,14 @@ def _transpose(starts: Array, items: Array, order: Array, is_owned: Array) -> tu
 
 @helper
 def _add_users(graph: Graph, a: int, tally: Tally) -> None:
-    co, walk, touched = tally
-    users = graph.users[graph.user_starts[a] : graph.user_starts[a + 1]]
-    work = 0
-    for u in users:
+    co, walk, _, touched = tally
+    work, last = 0, graph.user_starts[a + 1] - 1
+    for place in range(graph.user_starts[a], last + 1):
+        prefetch(graph.starts, graph.users[np.uint64(min(place + 2 * AHEAD, last))])
+        coming = graph.starts[np.uint32(graph.users[np.uint64(min(place + AHEAD, last))])]
+        for offset in range(0, 48, 16):
+            prefetch(graph.items, coming + offset)
+        u = np.uint32(graph.users[np.uint64(place)])
         history = graph.items[graph.starts[u] : graph.starts[u + 1]]
         work += len(history)
         if work < len(touched):
@@ -125,66 +146,74 @@ def _wipe(cells: Array, first: int, size: int) -> None:
         cells[np.uint64(first + i)] = 0
 
 
-@jit
-def _count(graph: Graph, wanted: Array, rules: Rules, active: int, kept: int) -> tuple[Array, Array, Array, Array]:
-    """Count for as many of `wanted` as fit the buffer. With `kept` 0, every pair stays.
+@helper
+def _harvest(tally: Tally, a: int, rules: Rules, kept: int, sieve: Sieve, out: Pairs, end: int) -> int:
+    """Move the pairs that could rank from the tally to out[end:], and zero it. Returns where they end.
 
     Every measure rises with co (or the walk's sum) and falls with L(b), and items come in ascending L. So b can be
     among the best `kept` only if it is among the best `kept` by that count of the candidates up to it.
     """
+    walks, capped = len(tally.walk) > 0, rules.at_most > 0
+    clear(sieve.by_co, kept * capped)
+    clear(sieve.by_walk, kept * capped * walks)
+    lower(sieve.co_bar)
+    lower(sieve.walk_bar)
+    co_floor = walk_floor = 0
+    for page in range(0, len(tally.co), PAGE):
+        lines = above_64(tally.touched, page // LINE, 0)
+        _wipe(tally.touched, page // LINE, PAGE // LINE)
+        while lines:
+            first = page + lowest_bit(lines) * LINE
+            lines &= lines - 1
+            cells = above_64(tally.co, first, co_floor)
+            if walks:
+                cells |= above_64(tally.walk_keys, first, walk_floor)
+            while cells:
+                b: Any = np.uint32(first + lowest_bit(cells))
+                cells &= cells - 1
+                shared = np.int64(tally.co[b])
+                if b == a or (kept and (shared < rules.min_co_count or not may_follow(rules, a, b))):
+                    continue
+                keep = shared > co_floor or (walks and tally.walk_keys[b] > walk_floor)
+                if kept and capped:
+                    keep = offer(sieve.by_co, shared, rules.cap[b])
+                    keep |= walks and offer(sieve.by_walk, tally.walk_keys[b], rules.cap[b])
+                    co_floor, walk_floor = max(sieve.by_co.keys[1], 0), max(sieve.by_walk.keys[1], 0)
+                elif kept:
+                    co_floor = admit(sieve.co_bar, shared, kept)
+                    if walks:
+                        walk_floor = admit_walk(sieve.walk_bar, tally.walk_keys[b], kept)
+                out.items[np.uint64(end)], out.co[np.uint64(end)] = b, shared
+                if walks:
+                    out.walk[np.uint64(end)] = tally.walk[b]
+                end += keep
+            _wipe(tally.co, first, LINE)
+            if walks:
+                _wipe(tally.walk, first, LINE)
+    return end
+
+
+@jit
+def _count(graph: Graph, wanted: Array, rules: Rules, active: int, kept: int) -> tuple[Array, Array, Array, Array]:
+    """Count for as many of `wanted` as fit the buffer. With `kept` 0, every pair stays."""
     walks = len(graph.weights) > 0
     size, room = (active // PAGE + 1) * PAGE, min(BUFFER, len(wanted) * active) + active
-    tally = Tally(
-        _aligned(np.zeros(size + 16, np.int32), size),
-        np.zeros(size * walks, np.float64),
-        np.zeros(size // LINE, np.int8),
-    )
-    walk_keys = tally.walk.view(np.int64)  # positive floats order as their bits do
-    capped = rules.at_most > 0  # a cap needs the best ones themselves; otherwise their level is enough
-    by_co, by_walk, co_bar, walk_bar = new_top(kept, rules), new_top(kept, rules), new_bar(), new_bar()
+    walk, touched = np.zeros(size * walks, np.float64), np.zeros(size // LINE, np.int8)
+    wide = Tally(_aligned(np.zeros(size + 16, np.int32), size), walk, walk.view(np.int64), touched)
+    # Most items have so few users that each count fits a byte, and then the row takes a quarter of the cache.
+    narrow = Tally(_aligned(np.zeros(size + 64, np.uint8), size), walk, walk.view(np.int64), touched)
+    sieve = Sieve(new_top(kept, rules), new_top(kept, rules), new_bar(), new_bar())
+    out = Pairs(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room * walks, np.float64))
     starts = np.zeros(len(wanted) + 1, np.int64)
-    items, co, walk = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room * walks, np.float64)
     row = end = 0
     while row < len(wanted) and end + active <= room:
         a = wanted[row]
-        _add_users(graph, a, tally)
-        clear(by_co, kept * capped)
-        clear(by_walk, kept * capped * walks)
-        lower(co_bar)
-        lower(walk_bar)
-        co_floor = walk_floor = 0
-        for page in range(0, size, PAGE):
-            lines = above_64(tally.touched, page // LINE, 0)
-            _wipe(tally.touched, page // LINE, PAGE // LINE)
-            while lines:
-                first = page + lowest_bit(lines) * LINE
-                lines &= lines - 1
-                cells = above_64(tally.co, first, co_floor)
-                if walks:
-                    cells |= above_64(walk_keys, first, walk_floor)
-                while cells:
-                    b: Any = np.uint32(first + lowest_bit(cells))
-                    cells &= cells - 1
-                    shared = tally.co[b]
-                    if b == a or (kept and (shared < rules.min_co_count or not may_follow(rules, a, b))):
-                        continue
-                    keep = shared > co_floor or (walks and walk_keys[b] > walk_floor)
-                    if kept and capped:
-                        keep = offer(by_co, shared, rules.cap[b]) | (
-                            walks and offer(by_walk, walk_keys[b], rules.cap[b])
-                        )
-                        co_floor, walk_floor = max(by_co.keys[1], 0), max(by_walk.keys[1], 0)
-                    elif kept:
-                        co_floor = admit(co_bar, shared, kept)
-                        if walks:
-                            walk_floor = admit_walk(walk_bar, walk_keys[b], kept)
-                    items[np.uint64(end)], co[np.uint64(end)] = b, shared
-                    if walks:
-                        walk[np.uint64(end)] = tally.walk[b]
-                    end += keep
-                _wipe(tally.co, first, LINE)
-                if walks:
-                    _wipe(tally.walk, first, LINE)
+        if graph.user_starts[a + 1] - graph.user_starts[a] < 256:
+            _add_users(graph, a, narrow)
+            end = _harvest(narrow, a, rules, kept, sieve, out, end)
+        else:
+            _add_users(graph, a, wide)
+            end = _harvest(wide, a, rules, kept, sieve, out, end)
         row += 1
         starts[row] = end
-    return starts[: row + 1], items[:end], co[:end], walk[: end * walks]
+    return starts[: row + 1], out.items[:end], out.co[:end], out.walk[: end * walks]

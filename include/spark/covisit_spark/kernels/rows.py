@@ -62,6 +62,11 @@ class Rows(NamedTuple):
     def items(self) -> Array:
         return self.columns["items"]
 
+    @property
+    def ranks(self) -> Array:
+        """Each cell's place in its row, from 1."""
+        return np.arange(1, self.starts[-1] + 1, dtype=np.int32) - self.spread(self.starts[:-1].astype(np.int32))
+
     def spread(self, values: Array) -> Array:
         """One value per row, repeated for each of the row's cells."""
         return np.repeat(values, self.lengths)

@@ -126,9 +126,9 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   item_no INT COMMENT 'The item number, continued past the index for items without events',
   item_id STRING COMMENT 'The item in hand',
   item_users BIGINT COMMENT 'L(a)',
-  items ARRAY<INT> COMMENT 'Its stored neighbours, best first',
-  co ARRAY<INT> COMMENT 'Users shared with each',
-  score ARRAY<DOUBLE> COMMENT 'The score of each',
+  neighbours BINARY COMMENT 'Best first, each a little-endian int32 item number, int32 co and float64 score',
+  svd_items ARRAY<INT> COMMENT 'In merge mode, the neighbours that the SVD scored',
+  svd_scores ARRAY<DOUBLE> COMMENT 'The score of each',
   entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
 ) {{ stored('top_n_by_build') }};
 

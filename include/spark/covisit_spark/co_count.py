@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.count import Counter
-from covisit_spark.packing import gather, slices
+from covisit_spark.packing import gather_histories, slices
 from covisit_spark.stored import read_listing
 from covisit_spark.workers import map_batches, share
 
@@ -25,7 +25,7 @@ def run(spark: SparkSession, args: Job) -> None:
     items = share(spark, read_listing(spark, args).items)
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        histories, task = gather(batches, ["items"]), TaskContext.get()
+        histories, task = gather_histories(batches), TaskContext.get()
         if histories is None or task is None:
             return
         owned = np.arange(task.partitionId(), item_count, shards, dtype=np.int32)

@@ -1,6 +1,7 @@
 """Numbers the items in (L, id) order, which is the tie order, and packs each user's history."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ from pyspark.sql import functions as F
 from covisit_spark.errors import CovisitError
 from covisit_spark.inputs import Source
 from covisit_spark.job import Job
+from covisit_spark.workers import wake_workers
 
 _DAY_MILLISECONDS = 86_400_000
 _BOTS_NAMED = 20
@@ -19,12 +21,19 @@ _BOTS_NAMED = 20
 def run(spark: SparkSession, args: Job) -> dict[str, Any]:
     marked = args.read(spark, "basic")
     basic = marked.where(~F.col("bot"))
-    bots = _bots(marked)
-    if bots["count"] and basic.isEmpty():
-        raise CovisitError(f"Every user has over {args.method.max_user_items} items. Raise max_user_items.")
-    if args.values["min_catalogue_match"]:
-        _check_match(spark, args)
+    with ThreadPoolExecutor() as pool:
+        cores, waking = pool.submit(_cores, spark), pool.submit(wake_workers, spark)
+        bots = _bots(marked)
+        if bots["count"] and basic.isEmpty():
+            raise CovisitError(f"Every user has over {args.method.max_user_items} items. Raise max_user_items.")
+        if args.values["min_catalogue_match"]:
+            _check_match(spark, args)
+        _number(spark, args, basic)
+        waking.result()
+    return {"bots": bots, "cores": cores.result()}
 
+
+def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
     recent = F.coalesce(F.col("last_time") >= _end(args) - args.method.trend.days * _DAY_MILLISECONDS, F.lit(True))
     popularity = basic.groupBy("item_id").agg(F.count("*").alias("users"), F.count_if(recent).alias("recent_users"))
     number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
@@ -38,7 +47,6 @@ def run(spark: SparkSession, args: Job) -> dict[str, Any]:
         entries = F.sort_array(F.collect_list(F.struct("item_no", weight.alias("weight"))))
         histories = numbered.agg(entries.alias("entries")).select("user_id", "entries.item_no", "entries.weight")
     args.write(histories, "histories")
-    return {"bots": bots, "cores": _cores(spark)}
 
 
 def _bots(marked: DataFrame) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from covisit_spark.job import Job
 from covisit_spark.kernels.pieces import merge_pieces, pieces
 from covisit_spark.kernels.svd import Multiplier, decompose
 from covisit_spark.method import Method
-from covisit_spark.packing import gather, slices
+from covisit_spark.packing import gather_histories, slices
 from covisit_spark.workers import Shared, map_batches, share
 
 _SCHEMA = "item_no int, piece int, vector array<double>"
@@ -38,7 +38,7 @@ def _in_one_task(histories: DataFrame, shared: Shared[NDArray[np.int64]], method
     """With one shard, its task can run every pass without handing the basis back and forth."""
 
     def solve(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        rows, users = gather(batches, ["items"]), shared.load()
+        rows, users = gather_histories(batches), shared.load()
         assert rows is not None
         values, vectors = decompose(Multiplier(rows, users, method), users, method)
         yield from _table(values, vectors, pieces(rows, len(users)))
@@ -54,7 +54,7 @@ def _across_shards(histories: DataFrame, users: NDArray[np.int64], method: Metho
         shared_basis = share(spark, basis)
 
         def part(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-            if rows := gather(batches, ["items"]):
+            if rows := gather_histories(batches):
                 product = Multiplier(rows, shared.load(), method)(shared_basis.load())
                 for block in slices(len(product)):
                     yield {"first": block[:1], "cells": pa.array([product[block].tobytes()])}
@@ -64,7 +64,7 @@ def _across_shards(histories: DataFrame, users: NDArray[np.int64], method: Metho
         return np.frombuffer(bytearray().join(blocks["cells"].to_pylist()), np.int64).reshape(basis.shape)
 
     def link(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        if rows := gather(batches, ["items"]):
+        if rows := gather_histories(batches):
             yield {"labels": pa.array([pieces(rows, len(shared.load())).tobytes()])}
 
     histories.persist()

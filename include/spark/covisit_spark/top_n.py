@@ -10,12 +10,13 @@ from pyspark.sql import functions as F
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
-from covisit_spark.packing import entries, item_numbers, slices, unpack
+from covisit_spark.packing import entries, item_numbers, neighbours_to_bytes, slices, unpack
 from covisit_spark.stored import read_listing, read_space
 from covisit_spark.workers import map_batches, share
 
 _SCHEMA = (
-    "item_no int, item_id string, item_users bigint, items array<int>, co array<int>, score array<double>, "
+    "item_no int, item_id string, item_users bigint, neighbours binary, "
+    "svd_items array<int>, svd_scores array<double>, "
     "entries array<struct<rank: int, similar_id: string, score: float, source: string, co_count: bigint>>"
 )
 
@@ -32,12 +33,15 @@ def run(spark: SparkSession, args: Job) -> None:
                 wanted = item_numbers(batch)
                 best = neighbours(wanted, unpack(batch, batch.column_names[1:]), items, space, method, users)
                 lists = similar_lists(wanted, best, items, space, method)
-                stored = (best if method.neighbours == "all" else best.head(method.neighbours)).to_arrow()
+                stored = best if method.neighbours == "all" else best.head(method.neighbours)
+                guessed = stored.where(stored.columns["co"] == 0).to_arrow()
                 yield {
                     "item_no": wanted,
                     "item_id": ids.take(wanted),
                     "item_users": items.users[wanted].astype(np.int64),
-                    **{name: stored[name] for name in ("items", "co", "score")},
+                    "neighbours": neighbours_to_bytes(stored),
+                    "svd_items": guessed["items"],
+                    "svd_scores": guessed["score"],
                     "entries": entries(
                         lists,
                         similar_id=ids.take(lists.columns["items"]),

@@ -16,7 +16,7 @@ from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.similar import source_names
 from covisit_spark.kernels.space import Space
 from covisit_spark.method import Method
-from covisit_spark.packing import entries, gather, item_numbers, slices, unpack
+from covisit_spark.packing import entries, gather, item_numbers, neighbours_from_bytes, slices, unpack
 from covisit_spark.stored import Listing, read_listing, read_space
 from covisit_spark.workers import map_batches, share
 
@@ -24,11 +24,12 @@ _SCHEMA = (
     "user_id string, "
     "entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
 )
-_NEIGHBOURS = ("items", "co", "score")
+#: Every shard gets all the neighbours, and holds a few bytes for each of its own pairs, so shards are few and large.
+_ROOMIER = 5
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, item_count, shards = args.method, args.values["items"], args.shards(args.shard_pairs)
+    method, item_count, shards = args.method, args.values["items"], args.shards(args.shard_pairs * _ROOMIER)
     listing = read_listing(spark, args)
     shared = share(spark, (listing, read_space(spark, args, listing.items)))
 
@@ -39,11 +40,11 @@ def run(spark: SparkSession, args: Job) -> None:
             for batch in batches:
                 is_user = batch["user_id"].is_valid()
                 users.append(batch.select(["user_id", "items", "weights"]).filter(is_user))
-                yield batch.select(["item_no", *_NEIGHBOURS]).filter(pc.invert(is_user))
+                yield batch.select(["item_no", "neighbours"]).filter(pc.invert(is_user))
 
         neighbours, (listing, space) = _by_item(neighbour_rows(), item_count), shared.load()
         histories = pa.Table.from_batches(users).combine_chunks()
-        names = ["items"] if histories["weights"].null_count else ["items", "weights"]
+        names = ["items", "weights"] if len(pc.list_flatten(histories["weights"])) else ["items"]
         for part in slices(histories.num_rows):
             (batch,) = histories.slice(part[0], len(part)).to_batches()
             lists = _lists(unpack(batch, names), neighbours, listing, space, method)
@@ -53,6 +54,8 @@ def run(spark: SparkSession, args: Job) -> None:
     neighbours = _neighbours(spark, args).withColumn("shard", F.explode(F.sequence(F.lit(0), F.lit(shards - 1))))
     histories = args.read(spark, "histories").withColumn("shard", F.pmod(F.hash("user_id"), F.lit(shards)))
     both = histories.unionByName(neighbours, allowMissingColumns=True).repartitionById(shards, "shard")
+    # After each null list, Spark's Arrow writer walks the whole batch again.
+    both = both.withColumns({name: F.coalesce(name, F.array()) for name in ("items", "weights")})
     args.write(map_batches(both, choose, _SCHEMA), "user_top_n")
 
 
@@ -73,19 +76,19 @@ def for_basket(spark: SparkSession, args: Job, basket: Sequence[str]) -> tuple[l
 
 
 def _neighbours(spark: SparkSession, args: Job) -> DataFrame:
-    return args.read(spark, "top_n", args.build_id).where(F.col("item_users") > 0).select("item_no", *_NEIGHBOURS)
+    return args.read(spark, "top_n", args.build_id).where(F.col("item_users") > 0).select("item_no", "neighbours")
 
 
 def _by_item(batches: Iterator[pa.RecordBatch], item_count: int) -> Rows:
     """Neighbours with one row per item number, which is empty for an item that was not sent."""
     numbers = []
 
-    def noted() -> Iterator[pa.RecordBatch]:
+    def noted() -> Iterator[Rows]:
         for batch in batches:
             numbers.append(item_numbers(batch))
-            yield batch
+            yield neighbours_from_bytes(batch["neighbours"])
 
-    rows = gather(noted(), _NEIGHBOURS)
+    rows = gather(noted(), ("items", "co", "score"))
     assert rows is not None
     sent = np.concatenate(numbers)
     places = np.full(item_count, len(sent))

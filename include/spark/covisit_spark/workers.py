@@ -64,6 +64,13 @@ def map_batches(
     return frame.mapInArrow(task, schema)
 
 
+def wake_workers(spark: SparkSession) -> None:
+    """A session takes seconds to start its Python. A step that needs none can spend them for the steps after it."""
+    map_batches(
+        spark.range(0, 1, 1, 1), lambda batches: ({"id": batch["id"]} for batch in batches), "id long"
+    ).collect()
+
+
 @cache
 def _package() -> bytes:
     """This package as a zip, whose bytes depend on the sources alone."""

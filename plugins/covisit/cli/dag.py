@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from covisit.cli.console import progress
-from covisit.embedded import dag_run, session
+from covisit.embedded import dag_run, processes, session, warehouse
 from covisit.home import folder
 from covisit.settings import Notify, Settings
 from covisit_spark.errors import CovisitError
@@ -26,6 +26,10 @@ def ready(settings: Settings, light: bool = True) -> Iterator[None]:
     attended = replace(settings, tasks=tasks, schedule=None, notify=Notify(deadline_minutes=None))
     progress.print("Starting Airflow and the warehouse")
     with session.connected(attended, meanwhile=dag_run.prepare, light=light):
+        if (server := processes.find(warehouse.NAME)) and server.tethered:
+            from covisit.embedded import warm_up
+
+            warm_up.start(server)
         yield
 
 

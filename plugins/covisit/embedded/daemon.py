@@ -4,6 +4,7 @@ Spark starts one for each session and never ends it, so a warehouse that runs fo
 one leaves when it has been idle for a while, and Spark starts another if the session comes back.
 """
 
+import gc
 import signal
 import time
 from types import FrameType
@@ -13,11 +14,14 @@ _IDLE_SECONDS = 120
 
 def main() -> None:
     # Imported once here, and not once in each worker.
+    gc.disable()
     import numba  # noqa: F401
     import pandas  # noqa: F401
     import psutil
     from pyspark import daemon
 
+    gc.freeze()
+    gc.enable()
     me, last_busy = psutil.Process(), time.monotonic()
 
     def look(number: int, frame: FrameType | None) -> None:

@@ -1,5 +1,6 @@
 """Gives a command Airflow's two connections, starting the embedded warehouse if it needs one and none is up."""
 
+import gc
 import os
 import signal
 import sys
@@ -51,7 +52,10 @@ def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
         stack.enter_context(_quiet())
         stack.enter_context(_interruptible(server))
+        gc.disable()  # importing Airflow makes millions of objects, and none of them is garbage
         meanwhile()
+        gc.freeze()
+        gc.enable()
         if server:
             warehouse.wait(server)
         yield

@@ -19,6 +19,15 @@ _GET_JAVA = (
     "Install it with `sudo apt-get install openjdk-17-jre-headless` (Debian, Ubuntu) or `brew install openjdk@17` "
     "(macOS), or point JAVA_HOME at it."
 )
+#: Higher thresholds and shallower inlining, or the optimising compiler takes more time than the queries do.
+_HOT_CODE_ONLY = [
+    "-XX:Tier4InvocationThreshold=150000",
+    "-XX:Tier4MinInvocationThreshold=18000",
+    "-XX:Tier4CompileThreshold=450000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    "-XX:MaxInlineLevel=6",
+    "-XX:InlineSmallCode=1000",
+]
 _OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.concurrent.atomic"
 _OPENED_INTERNALS = "jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action sun.util.calendar"
 
@@ -78,6 +87,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.sql.shuffle.partitions": cores,
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": cores * 8,
         "spark.python.daemon.module": "covisit.embedded.daemon",
+        "spark.sql.optimizer.singleTaskExecution.enabled": "true",
         "spark.sql.codegen.cache.maxEntries": 1000,
         # Nothing reads what Spark keeps for its UI, or Hive's statistics.
         "spark.sql.ui.retainedExecutions": 10,
@@ -93,13 +103,14 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         f"-Xmx{os.environ.get('COVISIT_MEMORY', '2g')}",
         "-XX:+UseParallelGC",
         # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
-        *(["-XX:TieredStopAtLevel=1"] if light and cores <= 4 else []),
+        *(["-XX:TieredStopAtLevel=1"] if light and cores <= 4 else _HOT_CODE_ONLY),
         "-XX:ReservedCodeCacheSize=256m",
         "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
         "-XX:+ExitOnOutOfMemoryError",
         *module_options(),
         f"-Djava.io.tmpdir={scratch}",
         f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
+        "-Dderby.language.statementCacheSize=2000",
         f"-Dhive.server2.thrift.bind.host={host}",
         f"-Dhive.server2.thrift.port={ports['hive']}",
         *(f"-D{key}={value}" for key, value in conf.items()),

@@ -10,10 +10,10 @@ WITH paired AS (
 {% if method.svd.mode == 'merge' %}
   -- Here the items that the SVD scored compete too. The build stored them all.
   UNION ALL
-  SELECT n.other_no, CAST(0 AS BIGINT) AS co, CAST(0 AS DOUBLE) AS walk, t.score[n.pos] AS svd
+  SELECT n.other_no, CAST(0 AS BIGINT) AS co, CAST(0 AS DOUBLE) AS walk, t.svd_scores[n.pos] AS svd
   FROM {{ db }}.top_n_by_build t
-  LATERAL VIEW posexplode(t.items) n AS pos, other_no
-  WHERE t.build_id = '{{ release.build_id }}' AND t.item_no = {{ item_no | int }} AND t.co[n.pos] = 0
+  LATERAL VIEW posexplode(t.svd_items) n AS pos, other_no
+  WHERE t.build_id = '{{ release.build_id }}' AND t.item_no = {{ item_no | int }}
 {% endif %}
 )
 SELECT i.item_id, i.item_no, i.users, c.eligible, p.co, p.walk, p.svd

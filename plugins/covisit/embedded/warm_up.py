@@ -1,0 +1,28 @@
+"""Makes a new JVM load and compile Spark's engine on the core that is idle while the first task makes the tables."""
+
+import threading
+from contextlib import suppress
+
+from pyspark.sql.connect.session import SparkSession
+
+from covisit.embedded.processes import LOOPBACK, Server
+from covisit.home import folder
+
+_ROWS = """
+    SELECT a, collect_list(named_struct('id', id, 'n', n)) AS entries
+    FROM (SELECT id, string(id % 9) AS a, COUNT(*) OVER (PARTITION BY id % 5) AS n FROM range(100))
+    JOIN (SELECT DISTINCT string(id) AS a FROM range(9)) USING (a)
+    GROUP BY a"""
+
+
+def start(server: Server) -> None:
+    threading.Thread(target=_exercise, args=[server.ports["spark"]], daemon=True).start()
+
+
+def _exercise(port: int) -> None:
+    path = str(folder("warehouse") / "scratch" / "warm-up")
+    with suppress(Exception):  # the tasks meet the same fault, and report it
+        spark = SparkSession(f"sc://{LOOPBACK}:{port}")  # not through the builder, which would make it the tasks' too
+        spark.client.set_retry_policies([])  # or a command that fails early would wait for it
+        spark.sql(_ROWS).write.parquet(path)
+        spark.read.parquet(path).selectExpr("a", "inline(entries)").orderBy("id").toArrow()

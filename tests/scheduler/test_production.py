@@ -93,7 +93,7 @@ def test_every_task_is_killed_once(service):
         for task_id, task in service.tasks(run_id).items():
             if task["state"] == "running" and task_id not in killed:
                 # In the midst of its work. A step that takes moments is killed as it starts.
-                delay = 0.6 * lasted[task_id] if lasted[task_id] > 3 else 0
+                delay = min(0.4 * lasted[task_id], 2) if lasted[task_id] > 3 else 0
                 if time.monotonic() >= due.setdefault(task_id, time.monotonic() + delay):
                     with suppress(ProcessLookupError):
                         os.kill(task["pid"], signal.SIGKILL)

@@ -1,7 +1,7 @@
 """One timed job, in a process of its own: `contenders.py NAME FILE`. Prints its seconds as the last line.
 
 Each finds 100 neighbours per item. The in-memory ones start from the same pandas frame, after a warm-up on a
-slice of it, and report the best of three.
+slice of it, and report the best of three, or of two on the large sets.
 """
 
 import os
@@ -108,7 +108,7 @@ def in_memory(job, file):
     frame = pd.read_parquet(file, columns=["user", "item"])
     job(frame[:20_000])
     print("warm", flush=True)
-    return min(timed(job, frame) for _ in range(3 if len(frame) < 5_000_000 else 1))
+    return min(timed(job, frame) for _ in range(3 if len(frame) < 5_000_000 else 2))
 
 
 if __name__ == "__main__":

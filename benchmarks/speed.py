@@ -130,10 +130,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
     parser.add_argument("--only", nargs="+", choices=["fit", "demo", "dag"], default=["fit", "demo", "dag"])
-    parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but sparse-100m")
+    parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but dense-100m")
     parser.add_argument("--patience", type=float, default=3600, help="seconds that RePlay gets; 0 skips Spark peers")
     arguments = parser.parse_args()
-    sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "sparse-100m")]
+    sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "dense-100m")]
     if set(sets) & set(REAL) and not arguments.data:
         parser.error("the real sets need --data")
     WORK.mkdir(exist_ok=True)

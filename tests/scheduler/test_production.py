@@ -87,23 +87,28 @@ def test_a_backfill_of_three_days_at_once(service):
 def test_every_task_is_killed_once(service):
     service.use_store("redis")
     lasted = dict(service.select("SELECT task_id, MIN(duration) FROM task_instance GROUP BY task_id"))
-    run_id, due, killed = service.trigger(day=str(day(5))), {}, set()
+    # In the midst of its work. A step that takes moments is killed as it starts, and so is one that was too quick.
+    spared = run_and_kill(service, {task_id: min(0.4 * took, 2) * (took > 3) for task_id, took in lasted.items()})
+    assert not spared or not run_and_kill(service, dict.fromkeys(spared, 0))
+
+
+def run_and_kill(service, delays):
+    """Run day 5, killing these tasks after so many seconds. Returns those that succeeded first."""
+    run_id, due, waiting = service.trigger(day=str(day(5))), {}, set(delays)
 
     def kill_those_due():
         for task_id, task in service.tasks(run_id).items():
-            if task["state"] == "running" and task_id not in killed:
-                # In the midst of its work. A step that takes moments is killed as it starts.
-                delay = min(0.4 * lasted[task_id], 2) if lasted[task_id] > 3 else 0
-                if time.monotonic() >= due.setdefault(task_id, time.monotonic() + delay):
-                    with suppress(ProcessLookupError):
-                        os.kill(task["pid"], signal.SIGKILL)
-                    killed.add(task_id)
+            running = task["state"] == "running" and task_id in waiting
+            if running and time.monotonic() >= due.setdefault(task_id, time.monotonic() + delays[task_id]):
+                with suppress(ProcessLookupError):
+                    os.kill(task["pid"], signal.SIGKILL)
+                waiting.remove(task_id)
         return service.select("SELECT 1 FROM dag_run WHERE run_id = ? AND end_date IS NOT NULL", run_id)
 
     until(kill_those_due, "the run to end", seconds=1500, pause=0.05)
     assert service.finished(run_id) == "success"
-    assert [task_id for task_id, task in service.tasks(run_id).items() if task["tries"] < 2] == []
     assert_live(service, 5)
+    return [task_id for task_id in delays if service.tasks(run_id)[task_id]["tries"] < 2]
 
 
 def test_the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(service):

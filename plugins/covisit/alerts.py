@@ -8,9 +8,10 @@ from typing import Any
 
 from airflow.sdk import BaseHook, Context
 from airflow.sdk.definitions.callback import SyncCallback
-from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
+from airflow.sdk.definitions.deadline import DeadlineAlert
 
 from covisit import hive
+from covisit.plugin import RunCreated
 from covisit.settings import Notify
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def deadline(notify: Notify) -> DeadlineAlert | None:
     if notify.deadline_minutes is None:
         return None
     callback = SyncCallback(on_deadline, {"notify": vars(notify) | {"emails": list(notify.emails)}})
-    return DeadlineAlert(DeadlineReference.DAGRUN_QUEUED_AT, timedelta(minutes=notify.deadline_minutes), callback)
+    return DeadlineAlert(RunCreated(), timedelta(minutes=notify.deadline_minutes), callback)
 
 
 def on_deadline(notify: Mapping[str, Any], context: Mapping[str, Any]) -> None:

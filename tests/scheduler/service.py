@@ -63,7 +63,7 @@ class Service:
             "timezone": "Asia/Shanghai",
             "check": {"max_churn": 1},
             "tasks": {"retries": 30, "retry_seconds": 1, "wait_minutes": 0.05, "poll_seconds": 1},
-            "notify": {"webhook_conn_id": "alerts", "deadline_minutes": 0.5},
+            "notify": {"webhook_conn_id": "alerts", "deadline_minutes": 0.75},
             "serving": {"path": str(self.home / "serving" / "lists.sqlite")},
         }
         self.use_store("sqlite")

@@ -167,6 +167,10 @@ def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
 def test_rollback_through_airflow_and_from_the_command_line(service):
     assert service.finished(service.trigger(mode="rollback")) == "success"
     assert_live(service, 9)
+    # It ended in time, so its deadline is gone and will raise no alarm.
+    assert (
+        service.select("SELECT 1 FROM deadline JOIN dag_run r ON r.id = dagrun_id WHERE conf LIKE '%rollback%'") == []
+    )
     assert f"lists of {day(7)} are live" in service.command("rollback", "--config", service.file).stdout
     assert_live(service, 7)
     assert min(service.reader.reads[place] for place in ("hive", "sqlite", "postgres", "redis")) > 10

@@ -1,11 +1,20 @@
 """The Airflow plugin. Every Airflow process and task imports this module, so it imports nothing more."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
+from airflow.sdk.definitions.deadline import BaseDeadlineReference
 from airflow.sdk.plugins_manager import AirflowPlugin
+
+
+class RunCreated(BaseDeadlineReference):
+    """Starts a deadline's clock. With Airflow 3.3's own DAGRUN_QUEUED_AT, a failed run cannot be cleared."""
+
+    def _evaluate_with(self, **kwargs: Any) -> datetime:
+        return datetime.now(UTC)  # Airflow asks as it creates the run
 
 
 class _LazyApp:
@@ -30,6 +39,7 @@ _ICON = (
 
 class CovisitPlugin(AirflowPlugin):
     name = "covisit"
+    deadline_references = [RunCreated]  # noqa: RUF012
     fastapi_apps = [{"name": "covisit", "app": _LazyApp(), "url_prefix": "/covisit"}]  # noqa: RUF012
     external_views = [  # noqa: RUF012
         {

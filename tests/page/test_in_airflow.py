@@ -203,9 +203,9 @@ def test_why_not(tab):
 
 def test_the_plugin_costs_a_task_nothing():
     probe = (
-        "import sys, airflow.sdk.plugins_manager; before = set(sys.modules); import covisit.page.plugin; "
+        "import sys, airflow.sdk.plugins_manager; before = set(sys.modules); import covisit.plugin; "
         "print(*sorted(set(sys.modules) - before))"
     )
     loaded = subprocess.run([sys.executable, "-c", probe], env=os.environ, capture_output=True, text=True, check=True)
     names = set(loaded.stdout.splitlines()[-1].split())
-    assert names == {"covisit", "covisit.page", "covisit.page.plugin", "covisit_spark", "covisit_spark.errors"}
+    assert names == {"covisit", "covisit.plugin", "covisit_spark", "covisit_spark.errors"}

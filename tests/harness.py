@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -17,6 +18,14 @@ EXAMPLE = [(f"u{n}", item) for n, items in enumerate(["ab", "abc", "a", "cd", "a
 def write_pairs(path, pairs):
     path.write_text("".join(f"{user}\t{item}\n" for user, item in pairs))
     return str(path)
+
+
+def until(found, what, seconds=600, pause=0.5):
+    deadline = time.monotonic() + seconds
+    while not (result := found()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+    return result
 
 
 def command_environment(home=None, **extra):

@@ -11,27 +11,18 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import yaml
 
-from harness import command_environment
+from harness import command_environment, until
 from servers import free_port, program
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"]
 WORKDIR = re.search(r"(?m)^WORKDIR (\S+)", (ROOT / "Dockerfile").read_text())[1]
-
-
-def wait_for(condition, what, seconds=600, pause=1):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"No {what} after {seconds} s"
-        time.sleep(pause)
-    return found
 
 
 class Compose:
@@ -78,7 +69,7 @@ class Compose:
             assert kind == "CMD"
             return self.start(name, command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0
 
-        wait_for(is_healthy, f"healthy {name}")
+        until(is_healthy, f"{name} to be healthy", pause=1)
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()[-5000:]

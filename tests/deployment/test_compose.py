@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import httpx
 import pytest
 
-from deployment.compose import ROOT, SERVICES, Compose, wait_for
+from deployment.compose import ROOT, SERVICES, Compose
+from harness import until
 
 
 def test_compose_accepts_the_file():
@@ -69,7 +70,7 @@ def test_the_services_publish_the_demo(compose):
             assert not failed, (failed, logs, compose.log("scheduler"))
             return [run for run in api.get(runs).json().get("dag_runs", []) if run["end_date"]]
 
-        (run,) = wait_for(finished, "finished run", seconds=1200, pause=5)
+        (run,) = until(finished, "a run to end", seconds=1200, pause=5)
     assert (run["run_type"], run["state"]) == ("scheduled", "success")
 
     export = compose.start("scheduler", "covisit export similar_items /var/lib/covisit/lists.jsonl")

@@ -4,7 +4,6 @@ import json
 import re
 import sqlite3
 import threading
-import time
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,19 +14,11 @@ import yaml
 import covisit as library
 from covisit import config
 from covisit.embedded import warehouse
-from harness import covisit
+from harness import covisit, until
 from synthetic import day, visits
 
 METHOD = {"top_n": 4, "neighbours": 8, "svd": {"rank": 4}}
 DAG = "/api/v2/dags/item_similarity"
-
-
-def until(found, what, seconds=600, pause=0.5):
-    deadline = time.monotonic() + seconds
-    while not (result := found()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause)
-    return result
 
 
 class Webhook(HTTPServer):

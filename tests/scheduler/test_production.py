@@ -13,8 +13,9 @@ import httpx
 import psutil
 import pytest
 
+from harness import until
 from scheduler.reader import COLUMNS, Reader
-from scheduler.service import DAG, Service, until
+from scheduler.service import DAG, Service
 from servers import postgres_server, redis_server
 from synthetic import day
 

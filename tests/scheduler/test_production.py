@@ -152,11 +152,12 @@ def test_the_disk_is_full(service):
 
 def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
     service.use_store("postgres")
+    service.earlier, _ = service.reader.from_hive("similar_items")
     runs = [service.trigger(day=str(day(9))) for _ in range(2)]
     assert [service.finished(run_id) for run_id in runs] == ["failed", "failed"]
     alerts = [alert["text"] for alert in service.webhook.alerts if alert["kind"] == "failure"]
     assert len(alerts) == 2 and all(f"No logs for {day(9)} yet in app" in text for text in alerts)
-    assert service.reader.from_hive("similar_items")[0] == str(day(7))
+    assert service.reader.from_hive("similar_items")[0] == service.earlier
 
     service.log(9)
     for run_id in runs:
@@ -168,12 +169,23 @@ def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
 def test_rollback_through_airflow_and_from_the_command_line(service):
     assert service.finished(service.trigger(mode="rollback")) == "success"
     assert_live(service, 9)
-    # It ended in time, so its deadline is gone and will raise no alarm.
-    assert (
-        service.select("SELECT 1 FROM deadline JOIN dag_run r ON r.id = dagrun_id WHERE conf LIKE '%rollback%'") == []
-    )
-    assert f"lists of {day(7)} are live" in service.command("rollback", "--config", service.file).stdout
-    assert_live(service, 7)
+    assert f"lists of {service.earlier} are live" in service.command("rollback", "--config", service.file).stdout
+    assert_live(service, int(service.earlier[-2:]))
+
+
+def test_a_run_that_ends_in_time_leaves_no_deadline(service):
+    service.values["notify"]["deadline_minutes"] = 60
+    service.use_store("postgres")
+    service.command("airflow", "dags", "reserialize")
+    run_id = service.trigger(mode="refresh")
+    pending = "SELECT 1 FROM deadline JOIN dag_run ON dag_run.id = dagrun_id WHERE run_id = ?"
+    assert service.select(pending, run_id)
+    assert service.finished(run_id) == "success"
+    assert not service.select(pending, run_id)
+    assert_live(service, int(service.earlier[-2:]))
+
+
+def test_the_reader_saw_every_place(service):
     assert min(service.reader.reads[place] for place in ("hive", "sqlite", "postgres", "redis")) > 10
     print(f"whole reads: {dict(service.reader.reads)}")
 

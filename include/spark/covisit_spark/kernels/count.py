@@ -171,7 +171,7 @@ def _harvest(tally: Tally, a: int, rules: Rules, kept: int, sieve: Sieve, out: P
             while cells:
                 b: Any = np.uint32(first + lowest_bit(cells))
                 cells &= cells - 1
-                shared = np.int64(tally.co[b])
+                shared: Any = np.int64(tally.co[b])
                 if b == a or (kept and (shared < rules.min_co_count or not may_follow(rules, a, b))):
                     continue
                 keep = shared > co_floor or (walks and tally.walk_keys[b] > walk_floor)

@@ -57,12 +57,16 @@ def replay(log):
 
     schema = FeatureSchema(
         [
-            FeatureInfo("user", FeatureType.CATEGORICAL, FeatureHint.QUERY_ID),
-            FeatureInfo("item", FeatureType.CATEGORICAL, FeatureHint.ITEM_ID),
+            FeatureInfo("user_idx", FeatureType.CATEGORICAL, FeatureHint.QUERY_ID),
+            FeatureInfo("item_idx", FeatureType.CATEGORICAL, FeatureHint.ITEM_ID),
             FeatureInfo("rating", FeatureType.NUMERICAL, FeatureHint.RATING),
         ]
     )
-    dataset = Dataset(schema, log.selectExpr("user", "item", "double(1) AS rating"), categorical_encoded=False)
+    dataset = Dataset(
+        schema,
+        log.selectExpr("int(user) AS user_idx", "int(item) AS item_idx", "double(1) AS rating"),
+        categorical_encoded=False,
+    )
     model = ItemKNN(num_neighbours=NEIGHBOURS)
     model.fit(dataset)
     model.predict(dataset, k=TOP_N).write.format("noop").mode("overwrite").save()
@@ -96,7 +100,12 @@ def on_spark(job, file):
     from pyspark.sql import SparkSession
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    conf = {"spark.driver.memory": "8g", "spark.ui.enabled": "false", "spark.sql.shuffle.partitions": str(CORES * 8)}
+    conf = {
+        "spark.driver.memory": "8g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": str(CORES * 8),
+    }
     spark = SparkSession.builder.master(f"local[{CORES}]").config(map=conf).getOrCreate()
     log = spark.read.parquet(file).select("user", "item")
     job(log.where("user < 200"))

@@ -73,7 +73,7 @@ def new_home():
             subprocess.run([*COVISIT, "down"], env=env, capture_output=True)
 
 
-def dags(sets, data, patience):
+def dags(sets, data, replayed):
     """The whole DAG on a running warehouse, which one earlier run has warmed, as the peers' sessions are."""
     with new_home() as (home, env):
         subprocess.run([*COVISIT, "up", "--warehouse-only"], env=env, check=True, capture_output=True)
@@ -88,14 +88,13 @@ def dags(sets, data, patience):
                 [warehouse],
             )
             seconds = json.loads((home / "logs" / "seconds.json").read_text())
-            print(f"{name}: {seconds}", file=sys.stderr)
+            print(f"{name}: {whole} {seconds}", file=sys.stderr)
             results[name] = whole, seconds
     for name, (ours, seconds) in results.items():
         file = data_file(name, data)
-        limit = min(10 * ours.seconds, patience)
-        against_replay = patience and name in ("gowalla", "sparse-10m")
-        row(f"The DAG, {name}", ours, *(("RePlay", contender("replay", file, limit)) if against_replay else ()))
-        if name == "gowalla" and patience:
+        beside = ("RePlay", contender("replay", file, 10 * ours.seconds)) if name in replayed else ()
+        row(f"The DAG, {name}", ours, *beside)
+        if name == "gowalla":
             ours = Measured(seconds["co_count"] + seconds["jaccard"], 0)
             row("co_count and jaccard, gowalla", ours, "SQL self-join", contender("self_join", file))
     for kind in ("sparse", "dense"):
@@ -131,7 +130,7 @@ def main():
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
     parser.add_argument("--only", nargs="+", choices=["fit", "demo", "dag"], default=["fit", "demo", "dag"])
     parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but dense-100m")
-    parser.add_argument("--patience", type=float, default=3600, help="seconds that RePlay gets; 0 skips Spark peers")
+    parser.add_argument("--replay", nargs="*", default=["gowalla", "sparse-10m"], help="the sets that RePlay runs on")
     arguments = parser.parse_args()
     sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "dense-100m")]
     if set(sets) & set(REAL) and not arguments.data:
@@ -144,7 +143,7 @@ def main():
     if "demo" in arguments.only:
         demo()
     if "dag" in arguments.only:
-        dags(sets, arguments.data, arguments.patience)
+        dags(sets, arguments.data, arguments.replay)
 
 
 if __name__ == "__main__":

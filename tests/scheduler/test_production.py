@@ -13,6 +13,7 @@ import httpx
 import psutil
 import pytest
 
+from covisit.releases import read_ledger
 from harness import until
 from scheduler.reader import COLUMNS, Reader
 from scheduler.service import DAG, Service
@@ -152,25 +153,18 @@ def test_the_disk_is_full(service):
 
 def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
     service.use_store("postgres")
-    service.earlier, _ = service.reader.from_hive("similar_items")
+    earlier, _ = service.reader.from_hive("similar_items")
     runs = [service.trigger(day=str(day(9))) for _ in range(2)]
     assert [service.finished(run_id) for run_id in runs] == ["failed", "failed"]
     alerts = [alert["text"] for alert in service.webhook.alerts if alert["kind"] == "failure"]
     assert len(alerts) == 2 and all(f"No logs for {day(9)} yet in app" in text for text in alerts)
-    assert service.reader.from_hive("similar_items")[0] == service.earlier
+    assert service.reader.from_hive("similar_items")[0] == earlier
 
     service.log(9)
     for run_id in runs:
         service.post(f"{DAG}/clearTaskInstances", dag_run_id=run_id, dry_run=False, only_failed=True)
     assert [service.finished(run_id) for run_id in runs] == ["success", "success"]
     assert_live(service, 9)
-
-
-def test_rollback_through_airflow_and_from_the_command_line(service):
-    assert service.finished(service.trigger(mode="rollback")) == "success"
-    assert_live(service, 9)
-    assert f"lists of {service.earlier} are live" in service.command("rollback", "--config", service.file).stdout
-    assert_live(service, int(service.earlier[-2:]))
 
 
 def test_a_run_that_ends_in_time_leaves_no_deadline(service):
@@ -182,7 +176,20 @@ def test_a_run_that_ends_in_time_leaves_no_deadline(service):
     assert service.select(pending, run_id)
     assert service.finished(run_id) == "success"
     assert not service.select(pending, run_id)
-    assert_live(service, int(service.earlier[-2:]))
+
+
+def test_rollback_through_airflow_and_from_the_command_line(service):
+    def assert_shows(entry):
+        shown = {service.reader.from_hive("similar_items"), service.reader.from_store("postgres", "similar_items")}
+        assert shown == {(entry.ds, entry.build_id)} and service.reader.faults == []
+
+    service.command("refresh", "--config", service.file)
+    *_, first, second, live = read_ledger(service.settings).published
+    assert_shows(live)
+    assert service.finished(service.trigger(mode="rollback")) == "success"
+    assert_shows(second)
+    assert f"(build {first.build_id})" in service.command("rollback", "--config", service.file).stdout
+    assert_shows(first)
 
 
 def test_the_reader_saw_every_place(service):

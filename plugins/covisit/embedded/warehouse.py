@@ -86,6 +86,9 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.sql.artifact.isolation.enabled": "true",
         "spark.sql.shuffle.partitions": cores,
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": cores * 8,
+        # Over TCP, a worker and the JVM can stall for good once both directions' buffers are full.
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path must be short
         "spark.python.daemon.module": "covisit.embedded.daemon",
         "spark.sql.optimizer.singleTaskExecution.enabled": "true",
         "spark.sql.codegen.cache.maxEntries": 1000,

@@ -14,6 +14,8 @@ from covisit.spark import on_spark
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+#: Spark Connect holds a whole result on its heap, however slowly the client reads it.
+_ROWS_AT_ONCE = 1_500_000
 #: Each kind of record, with its key and its value.
 _RECORDS = {
     "items": ("item_id", "named_struct('eligible', eligible, 'attributes', coalesce(attributes, map()))"),
@@ -37,8 +39,11 @@ def run(build: Build, context: Context) -> str:
         def records(spark: "SparkSession", kind: str) -> Iterator[tuple[str, str]]:
             key, value = _RECORDS[kind]
             rows = spark.table(f"{settings.database}.{kind}_by_release").where(f"release_id = '{live.release_id}'")
-            documents = rows.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
-            yield from ((row[0], row[1]) for row in documents.toLocalIterator())
+            parts = live.figures["rows"][kind] // _ROWS_AT_ONCE + 1
+            for part in range(parts):
+                some = rows.where(f"pmod(hash({key}), {parts}) = {part}")
+                documents = some.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
+                yield from ((row[0], row[1]) for row in documents.toLocalIterator())
 
         store, release = open_store(settings), Release(live.release_id, live.build_id, live.ds)
         on_spark(settings, lambda spark: store.load(release, {kind: records(spark, kind) for kind in _RECORDS}))

@@ -57,15 +57,19 @@ listed AS (
   FROM lists s
   LATERAL VIEW posexplode(s.entries) n AS pos, entry
 )
-SELECT COUNT(*) AS row_count,
-  SUM(IF(array_contains(l.history, i.item_no), 1, 0)) AS already_seen,
+-- Without the hint, every entry would cross a shuffle with its user's whole history.
+SELECT /*+ MAPJOIN(b) */ COUNT(*) AS row_count,
+  SUM(IF(array_contains(l.history, b.item_no), 1, 0)) AS already_seen,
   {{ repeats() }},
   {{ broken('l.entry') }}
 FROM listed l
-LEFT JOIN {{ items }} b ON b.item_id = l.entry.item_id
 LEFT JOIN (
-  SELECT item_id, item_no FROM {{ db }}.item_index_by_build WHERE build_id = '{{ build.model_id }}'
-) i ON i.item_id = l.entry.item_id;
+  SELECT c.item_id, c.eligible, i.item_no
+  FROM {{ items }} c
+  LEFT JOIN (
+    SELECT item_id, item_no FROM {{ db }}.item_index_by_build WHERE build_id = '{{ build.model_id }}'
+  ) i ON i.item_id = c.item_id
+) b ON b.item_id = l.entry.item_id;
 
 SELECT COUNT(*) AS row_count, SUM(IF(eligible, 1, 0)) AS eligible
 FROM {{ items }} b;

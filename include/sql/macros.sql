@@ -5,7 +5,15 @@
 {% macro stored(table, partitions="build_id STRING, ds STRING") -%}
 PARTITIONED BY ({{ partitions }})
 ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe'
-WITH SERDEPROPERTIES ('partitionOverwriteMode' = 'dynamic')
+WITH SERDEPROPERTIES (
+  'partitionOverwriteMode' = 'dynamic',
+  -- Parquet compares every value that it writes to keep statistics, which only the columns of lookups repay.
+{% for column in ('user_id', 'item_id', 'item_no', 'bot') %}
+  'parquet.column.statistics.enabled#{{ column }}' = 'true',
+{% endfor %}
+  'parquet.column.statistics.enabled' = 'false',
+  'parquet.size.statistics.enabled' = 'false'
+)
 STORED AS INPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat'
 OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat'
 {% if settings.hive.location -%}

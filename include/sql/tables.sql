@@ -22,8 +22,8 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   dropped STRING COMMENT 'Why these rows were dropped, or NULL if they were kept',
   user_id STRING COMMENT 'NULL for dropped rows',
   item_id STRING COMMENT 'NULL for dropped rows',
-  last_time BIGINT COMMENT 'The last event of the pair on that day, in epoch milliseconds',
-  row_count BIGINT COMMENT 'Raw rows'
+  last_time BIGINT COMMENT 'The last of the raw rows, in epoch milliseconds',
+  row_count BIGINT COMMENT 'Raw rows. A source with partitions has one row per pair and day'
 ) {{ stored('events', 'build_id STRING, load_id STRING') }};
 
 {{ create('event_days_by_build') }} (

@@ -64,13 +64,14 @@ class Hive(Section):
     conn_id: str = option("covisit_hive", "The Airflow connection to HiveServer2.")
     conf: dict[str, str | int | bool] | None = option(None, "Set before each SQL step, such as tez.queue.name.")
     location: str | None = option(None, "A folder for the tables, which makes them external.")
+    page_seconds: float = option(120.0, "How long the page waits for an answer.", gt=0, le=86_400)
 
 
 @dataclass(frozen=True)
 class Spark(Section):
     conn_id: str = option("covisit_spark", "The Airflow connection to Spark Connect or to a Spark master.")
     conf: dict[str, str | int | bool] | None = option(None, "Spark conf for every Spark step.")
-    shard_pairs: int = option(5_000_000, "About how many pairs one Spark task holds in memory.", ge=1)
+    shard_pairs: int = option(25_000_000, "The most pairs that one Spark task owns, at a few bytes each.", ge=1)
 
 
 @dataclass(frozen=True)

@@ -63,9 +63,9 @@ def script(function: Callable[["SparkSession"], T], leave_open: bool = False) ->
     """A function as PySparkOperator calls it."""
 
     def run(spark: "SparkSession") -> T:
-        from covisit_spark.workers import forget_artifacts
+        from covisit_spark.workers import forget_artifacts, is_connect
 
-        connect: Any = spark if type(spark).__module__.startswith("pyspark.sql.connect") else None
+        connect: Any = spark if is_connect(spark) else None
         if connect:
             from pyspark.sql.connect.client.retries import DefaultPolicy
 

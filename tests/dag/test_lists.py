@@ -10,6 +10,7 @@ import pytest
 
 import covisit
 from covisit import CovisitError, config
+from covisit.stores import open_store
 from harness import EXAMPLE, rerun, write_pairs
 from reference import Reference, assert_same
 
@@ -118,7 +119,7 @@ def test_check_stops_lists_that_break_a_rule(warehouse, example):
     assert lists(warehouse, "example") == before
 
 
-def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path):
+def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkeypatch):
     items = [*AWKWARD, *(f"i{n}" for n in range(17))]
     pairs = random_pairs(1, [*AWKWARD, *(f"u{n}" for n in range(40))], items) + [("bot", item) for item in items]
     rng = random.Random(2)
@@ -135,7 +136,8 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path):
         "sources": [{"path": write_csv(tmp_path / "log.csv", ["user", "item"], pairs)}],
         "catalogue": {"path": write_csv(tmp_path / "items.csv", catalogue[0], [row.values() for row in catalogue])},
     }
-    settings = config.parse({"database": "rules", "spark": {"shard_pairs": 10}, **files, **method})
+    settings = config.parse({"database": "rules", "spark": {"shard_pairs": 50}, **files, **method})
+    monkeypatch.setattr("covisit.steps.serve._ROWS_AT_ONCE", 60)
     xcoms = warehouse.run(settings, day="2024-01-01")
 
     assert xcoms["index"]["bots"]["busiest"] == [["bot", 30]]
@@ -144,6 +146,10 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path):
     frame = pd.DataFrame(pairs[::-1], columns=["user", "item"])
     assert_fit_agrees(warehouse, "rules", covisit.fit(frame, catalogue=pd.DataFrame(catalogue), **method))
     assert warehouse.rows("SELECT COUNT(*), COUNT(DISTINCT city) FROM rules.items") == [(30, 2)]
+    for kind, rows in zip(("similar_items", "user_recommendations"), lists(warehouse, "rules"), strict=True):
+        served = open_store(settings).get(kind, [row[0] for row in rows])
+        assert len(rows) > 60  # or it was loaded in one part
+        assert [(key, entry["rank"]) for key in served for entry in served[key]] == [row[:2] for row in rows]
 
 
 def test_the_walk_with_a_blend_a_trend_and_weighted_histories(warehouse, tmp_path):

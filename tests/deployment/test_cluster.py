@@ -75,7 +75,7 @@ def test_through_a_master_url(cluster, tmp_path, monkeypatch):
 def test_through_spark_connect_in_shards_with_a_worker_killed(cluster, tmp_path, monkeypatch):
     for name, value in (cluster.by_connect | {"COVISIT_HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)
-    settings = config.load(write_config(tmp_path, "by_connect", spark={"shard_pairs": len(PAIRS) // 6}))
+    settings = config.load(write_config(tmp_path, "by_connect", spark={"shard_pairs": len(PAIRS) * 5 // 6}))
     alive = {}
 
     def on_start(task):

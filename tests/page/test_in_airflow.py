@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -26,9 +27,17 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def url(warehouse, tmp_path_factory):
+def silent_port():
+    """It takes connections and never answers, as a hung warehouse does."""
+    with socket.create_server((processes.LOOPBACK, 0)) as server:
+        yield server.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def url(warehouse, silent_port, tmp_path_factory):
     folder, ports = tmp_path_factory.mktemp("page"), processes.free_ports("ui", "closed")
     configs = {"shop": shop.build().values, "unbuilt": {}, "unreachable": {"hive": {"conn_id": "closed"}}}
+    configs["unresponsive"] = {"hive": {"conn_id": "silent", "page_seconds": 1}}
     for name, values in configs.items():
         (folder / f"{name}.yaml").write_text(json.dumps(values))
     (folder / "mine.py").write_text(DAG_FILE.format(folder=str(folder)))
@@ -43,6 +52,7 @@ def url(warehouse, tmp_path_factory):
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(folder / "passwords.json"),
             "AIRFLOW_CONN_CLOSED": f"hiveserver2://covisit@{processes.LOOPBACK}:{ports['closed']}",
+            "AIRFLOW_CONN_SILENT": f"hiveserver2://covisit@{processes.LOOPBACK}:{silent_port}",
             "PYTHONPATH": str(Path(__file__).parent),
         }
         del env["COVISIT_CONFIG"]
@@ -118,6 +128,7 @@ def test_a_user_sees_only_the_dags_that_they_may_read(url):
     [
         ("covisit/item_similarity_unbuilt/", 200, "Nothing is published yet"),
         ("covisit/item_similarity_unreachable/", 503, "Check the Airflow connection closed"),
+        ("covisit/item_similarity_unresponsive/", 504, "raise hive.page_seconds"),
         ("covisit/no_such_dag/", 404, "No such page"),
         (SHOP + "item?" + urlencode({"id": "a' OR '1'='1"}), 404, "Unknown item"),
         (SHOP + "search?q=%25", 200, "holds that"),

@@ -15,13 +15,9 @@ from covisit_spark.packing import gather_histories, slices
 from covisit_spark.stored import read_listing
 from covisit_spark.workers import map_batches, share
 
-#: A counting task holds a few bytes for each of its pairs, so it can own more of them than other tasks do.
-_ROOMIER = 5
-
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, item_count = args.method, args.values["items"]
-    shards = args.shards(args.shard_pairs * _ROOMIER)
+    method, item_count, shards = args.method, args.values["items"], args.shards
     items = share(spark, read_listing(spark, args).items)
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:

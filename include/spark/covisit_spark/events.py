@@ -150,18 +150,22 @@ def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date]
         item.alias("item_id"),
         F.unix_millis(time).alias("last_time"),
     )
-    return rows.withColumns({name: F.when(F.col("dropped").isNull(), F.col(name)) for name in ("user_id", "item_id")})
+    rows = rows.withColumns({name: F.when(F.col("dropped").isNull(), F.col(name)) for name in ("user_id", "item_id")})
+    # Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that later builds read again.
+    if not source.partition:
+        return rows.withColumn("row_count", F.lit(1).cast("long"))
+    merged = rows.groupBy("source", "event_day", "dropped", "user_id", "item_id")
+    return merged.agg(F.max("last_time").alias("last_time"), F.count("*").alias("row_count"))
 
 
 def _load(spark: SparkSession, args: Job, rows: DataFrame, load_id: str) -> dict[tuple[str, str, str | None], int]:
-    """Write the rows, repeats merged, and count them by source, day and reason."""
+    """Write the rows, and count them by source, day and reason."""
     keys = ("source", "event_day", "dropped")
-    merged = rows.groupBy(*keys, "user_id", "item_id").agg(F.max("last_time"), F.count("*"))
     table = f"{args.database}.events"
     spark.sql(
         f"INSERT OVERWRITE TABLE {table} PARTITION (build_id = '{args.build_id}', load_id) "
-        f"SELECT *, '{load_id}' FROM {{merged}}",
-        merged=merged,
+        f"SELECT *, '{load_id}' FROM {{rows}}",
+        rows=rows,
     )
     counts = spark.table(table).where(F.col("load_id") == load_id).groupBy(*keys).agg(F.sum("row_count"))
     return {(source, day, dropped): count for source, day, dropped, count in counts.collect()}

@@ -39,7 +39,8 @@ def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
     number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
     args.write(popularity.select(number, "item_id", "users", "recent_users"), "item_index")
 
-    numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").groupBy("user_id")
+    # Shuffled first, since gathering lists before the shuffle as well takes longer than it saves.
+    numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").repartition("user_id").groupBy("user_id")
     weight = _weight(args)
     if weight is None:
         histories = numbered.agg(F.sort_array(F.collect_list("item_no")), F.lit(None).cast("array<double>"))

@@ -36,7 +36,8 @@ class Job:
             frame=frame,
         )
 
-    def shards(self, pairs_per_shard: int) -> int:
-        """Enough shards to keep each near that size, and a whole number of them for each core."""
+    @property
+    def shards(self) -> int:
+        """Enough shards to keep each within `shard_pairs`, and a whole number of them for each core."""
         cores: int = self.values["cores"]
-        return cores * math.ceil(int(self.values["pairs"]) / pairs_per_shard / cores)
+        return cores * math.ceil(int(self.values["pairs"]) / self.shard_pairs / cores)

@@ -19,17 +19,15 @@ from covisit_spark.packing import gather_histories, slices
 from covisit_spark.workers import Shared, map_batches, share
 
 _SCHEMA = "item_no int, piece int, vector array<double>"
-#: A pass takes a task a few bytes a pair, so one can hold more of them than other tasks do.
-_ROOMIER = 5
 
 
 def run(spark: SparkSession, args: Job) -> list[float]:
     users = np.array(args.read(spark, "item_index").select("item_no", "users").toArrow().sort_by("item_no")["users"])
-    histories, capacity = args.read(spark, "histories").select("items"), args.shard_pairs * _ROOMIER
-    if args.values["pairs"] <= capacity:
+    histories = args.read(spark, "histories").select("items")
+    if args.values["pairs"] <= args.shard_pairs:
         table = _in_one_task(histories.coalesce(1), share(spark, users), args.method)
     else:
-        table = _across_shards(histories.repartition(args.shards(capacity)), users, args.method)
+        table = _across_shards(histories.repartition(args.shards), users, args.method)
     args.write(table, "svd")
     return list(args.read(spark, "svd").where(F.col("item_no") == -1).collect()[0].vector)
 

@@ -24,12 +24,10 @@ _SCHEMA = (
     "user_id string, "
     "entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
 )
-#: Every shard gets all the neighbours, and holds a few bytes for each of its own pairs, so shards are few and large.
-_ROOMIER = 5
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, item_count, shards = args.method, args.values["items"], args.shards(args.shard_pairs * _ROOMIER)
+    method, item_count, shards = args.method, args.values["items"], args.shards
     listing = read_listing(spark, args)
     shared = share(spark, (listing, read_space(spark, args, listing.items)))
 
@@ -43,7 +41,8 @@ def run(spark: SparkSession, args: Job) -> None:
                 yield batch.select(["item_no", "neighbours"]).filter(pc.invert(is_user))
 
         neighbours, (listing, space) = _by_item(neighbour_rows(), item_count), shared.load()
-        histories = pa.Table.from_batches(users).combine_chunks()
+        # In order of id, so that a reader of some users can pass over most of a file.
+        histories = pa.Table.from_batches(users).sort_by("user_id").combine_chunks()
         names = ["items", "weights"] if len(pc.list_flatten(histories["weights"])) else ["items"]
         for part in slices(histories.num_rows):
             (batch,) = histories.slice(part[0], len(part)).to_batches()

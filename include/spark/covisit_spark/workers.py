@@ -66,9 +66,13 @@ def map_batches(
 
 def wake_workers(spark: SparkSession) -> None:
     """A session takes seconds to start its Python. A step that needs none can spend them for the steps after it."""
-    map_batches(
-        spark.range(0, 1, 1, 1), lambda batches: ({"id": batch["id"]} for batch in batches), "id long"
-    ).collect()
+    if is_connect(spark):  # no other session outlives its step
+        row = spark.range(0, 1, 1, 1)
+        map_batches(row, lambda batches: ({"id": batch["id"]} for batch in batches), "id long").collect()
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
 @cache

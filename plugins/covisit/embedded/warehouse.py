@@ -85,7 +85,10 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         # Without this, a session's artifacts break the sessions after it.
         "spark.sql.artifact.isolation.enabled": "true",
         "spark.sql.shuffle.partitions": cores,
-        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": cores * 8,
+        # Partitions small enough to group without spilling, which cost nothing while a task writes one file for all.
+        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": 256,
+        "spark.sql.adaptive.advisoryPartitionSizeInBytes": "8m",
+        "spark.shuffle.sort.bypassMergeThreshold": 32,
         # Over TCP, a worker and the JVM can stall for good once both directions' buffers are full.
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path must be short

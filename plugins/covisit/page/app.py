@@ -1,6 +1,7 @@
 """The page's web app: who may see what, and what each kind of failure looks like."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from airflow.api_fastapi.app import get_auth_manager
@@ -31,6 +32,8 @@ _REFUSALS = {
     401: ("Log in first", "This page is behind Airflow's login. Log in to Airflow, and then open it again."),
     403: ("Not yours to see", "This page needs a valid login with permission to read the DAG."),
 }
+#: A warehouse that hangs holds these threads, and not the API server's own, which tasks need too.
+_readers = ThreadPoolExecutor(8, "covisit-page")
 
 # Airflow mounts a plugin's app with no authentication of its own.
 app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
@@ -63,7 +66,7 @@ def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
     settings = recommenders.settings_of(dag_id) if dag_id in dag_ids else None
     if settings is None or name not in screens.SCREENS:
         raise HTTPException(404)
-    screen = _read(settings, name, dict(request.query_params))
+    screen = _read_in_time(settings, name, dict(request.query_params))
     if isinstance(screen, str):
         return RedirectResponse(screen)
     return _respond(screen, dag_id=dag_id, dag_ids=dag_ids, database=settings.database, section=name)
@@ -73,6 +76,18 @@ def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
 def refuse(request: Request, error: HTTPException) -> Response:
     title, advice = _REFUSALS.get(error.status_code, ("No such page", "Choose covisit in Airflow's menu."))
     return _respond(notice(title, advice, error.status_code))
+
+
+def _read_in_time(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
+    """PyHive has no timeout of its own."""
+    seconds = settings.hive.page_seconds
+    reading = _readers.submit(_read, settings, name, query)
+    try:
+        return reading.result(seconds)
+    except TimeoutError:
+        reading.cancel()
+        advice = f"It had not answered after {seconds:g} seconds. If it is only slow, raise hive.page_seconds."
+        return notice("The warehouse takes too long", advice, 504)
 
 
 def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:

@@ -1,6 +1,8 @@
 """Loads whatever is live into the serving store, so that the store follows publishing and rollback alike."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
@@ -8,14 +10,17 @@ from airflow.sdk import Context
 from covisit import hive
 from covisit.build import Build
 from covisit.home import locked
-from covisit.ledger import Ledger
+from covisit.ledger import Entry, Ledger
 from covisit.spark import on_spark
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    import pyarrow as pa
+    from pyspark.sql import DataFrame, SparkSession
 
 #: Spark Connect holds a whole result on its heap, however slowly the client reads it.
-_ROWS_AT_ONCE = 1_500_000
+_ROWS_AT_ONCE = 1_000_000
+#: Keys drawn for each part, to find where the parts meet.
+_SAMPLE = 100
 #: Each kind of record, with its key and its value.
 _RECORDS = {
     "items": ("item_id", "named_struct('eligible', eligible, 'attributes', coalesce(attributes, map()))"),
@@ -36,15 +41,40 @@ def run(build: Build, context: Context) -> str:
         with hive.connect(settings) as warehouse:
             live = Ledger.read(warehouse).require_live(settings.database)
 
-        def records(spark: "SparkSession", kind: str) -> Iterator[tuple[str, str]]:
-            key, value = _RECORDS[kind]
-            rows = spark.table(f"{settings.database}.{kind}_by_release").where(f"release_id = '{live.release_id}'")
-            parts = live.figures["rows"][kind] // _ROWS_AT_ONCE + 1
-            for part in range(parts):
-                some = rows.where(f"pmod(hash({key}), {parts}) = {part}")
-                documents = some.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
-                yield from ((row[0], row[1]) for row in documents.toLocalIterator())
-
         store, release = open_store(settings), Release(live.release_id, live.build_id, live.ds)
-        on_spark(settings, lambda spark: store.load(release, {kind: records(spark, kind) for kind in _RECORDS}))
+
+        def load(spark: "SparkSession") -> None:
+            store.load(release, {kind: _records(spark, settings.database, live, kind) for kind in _RECORDS})
+
+        on_spark(settings, load)
     return live.release_id
+
+
+def _records(spark: "SparkSession", database: str, live: Entry, kind: str) -> Iterator[tuple[str, str]]:
+    key, value = _RECORDS[kind]
+    rows = spark.table(f"{database}.{kind}_by_release").where(f"release_id = '{live.release_id}'")
+    documents = rows.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
+    first, *others = _key_ranges(documents, key, live.figures["rows"][kind] // _ROWS_AT_ONCE + 1)
+    table = first.toArrow()
+    with ThreadPoolExecutor(1) as pool:
+        for part in others:
+            coming = pool.submit(part.toArrow)  # while the store takes this one
+            yield from _pairs(table)
+            table = coming.result()
+    yield from _pairs(table)
+
+
+def _key_ranges(frame: "DataFrame", key: str, parts: int) -> list["DataFrame"]:
+    """About equal parts. By range and not by hash, so that Parquet skips what a part does not need."""
+    if parts == 1:
+        return [frame]
+    drawn = frame.selectExpr(key, f"xxhash64({key}) AS lot").orderBy("lot").limit(parts * _SAMPLE)
+    sample, column = sorted(row[0] for row in drawn.collect()), frame[key]
+    bounds = ["", *sample[:: max(len(sample) // parts, 1)][1:parts]]
+    ranges = [(column >= low) & (column < high) for low, high in pairwise(bounds)]
+    return [frame.where(within) for within in (*ranges, column >= bounds[-1])]
+
+
+def _pairs(table: "pa.Table") -> Iterator[tuple[str, str]]:
+    for keys, values in (batch.columns for batch in table.to_batches(1000)):
+        yield from zip(keys.to_pylist(), values.to_pylist(), strict=True)

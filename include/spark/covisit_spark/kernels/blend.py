@@ -88,7 +88,7 @@ def _blend(
     visited = np.zeros(len(space.pieces), np.int64)
     for row, group in enumerate(baskets.group):
         resume(sheet, baskets, row, listed, rules)
-        reached = votes.reached[: cast(votes, baskets, row, neighbours, scores)]
+        reached = votes.reached[: cast(votes, baskets, row, neighbours, scores, rules)]
         for a in baskets.items[baskets.starts[row] : baskets.starts[row + 1]]:
             piece = piece_of(space, a)
             if piece == NULL or visited[piece] == row + 1:

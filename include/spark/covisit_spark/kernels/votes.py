@@ -15,7 +15,6 @@ class Votes(NamedTuple):
     totals: Array  # per item; the reader zeroes them again
     rows: Array  # per item: 1 + the last row that reached it
     reached: Array  # the items that the current row reached
-    trend: Array
 
 
 def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) -> Rows:
@@ -25,11 +24,11 @@ def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) ->
 @allocator
 def new_votes(rules: Rules) -> Votes:
     size = len(rules.group)
-    return Votes(np.zeros(size, np.float64), np.zeros(size, np.int32), np.empty(size + 1, np.int32), rules.trend)
+    return Votes(np.zeros(size, np.float64), np.zeros(size, np.int32), np.empty(size + 1, np.int32))
 
 
 @helper
-def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Array) -> int:
+def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Array, rules: Rules) -> int:
     """Add up one basket's votes. Returns how many items got any."""
     count = np.uint64(0)
     for held in range(baskets.starts[row], baskets.starts[row + 1]):
@@ -43,7 +42,7 @@ def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Ar
                 votes.rows[b] = row + 1
     for place in range(count):
         b = np.uint32(votes.reached[place])
-        votes.totals[b] *= votes.trend[b]
+        votes.totals[b] *= rules.trend[b]
     return np.int64(count)  # type: ignore[return-value]
 
 
@@ -55,7 +54,7 @@ def _most_voted(
     for row in range(len(baskets.group)):
         begin(sheet, baskets, row)
         floor = -np.inf
-        for b in votes.reached[: cast(votes, baskets, row, neighbours, scores)]:
+        for b in votes.reached[: cast(votes, baskets, row, neighbours, scores, rules)]:
             if votes.totals[b] >= floor and is_open(sheet, row, b):
                 propose(sheet, rules, b, votes.totals[b], b)
                 floor = lowest_score(sheet.top)

@@ -47,18 +47,40 @@ SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time
     AND e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL
 {%- endmacro %}
 
-{# One row per pair of a packed table, with real ids. `columns` maps each name to its value at n.pos. #}
-{% macro pairs(table, model_id, columns) -%}
-SELECT a.item_id AS item_a, b.item_id AS item_b{% for name in columns %}, p.{{ name }}{% endfor %}
+{# A row, n.pos, for each number in the packed column t.items, or one for none. The next two read a column there. #}
+{% macro unpacked() -%}
+LATERAL VIEW posexplode(split(space(CAST(length(t.items) / 4 AS INT) - 1), ' ')) n AS pos, blank
+{%- endmacro %}
+
+{% macro int_at(column) -%}
+CAST(conv(hex(substr(t.{{ column }}, n.pos * 4 + 1, 4)), 16, 10) AS BIGINT)
+{%- endmacro %}
+
+{# Exact for any that is not negative: 3 hex digits hold the exponent, and 13 the bits after the leading 1. #}
+{% macro double_at(column) -%}
+{% set digits %}hex(substr(t.{{ column }}, n.pos * 8 + 1, 8)){% endset -%}
+(CAST(conv(concat('1', substr({{ digits }}, 4)), 16, 10) AS DOUBLE)
+      * POWER(2, CAST(conv(substr({{ digits }}, 1, 3), 16, 10) AS INT) - 1075))
+{%- endmacro %}
+
+{# One row per pair of a packed table, with real ids. `columns` maps each name to its value at n.pos.
+   The item in hand is joined first, so that a query for one item unpacks one row. #}
+{% macro pairs(table, model_id, stored_columns, columns) -%}
+SELECT p.item_a, b.item_id AS item_b{% for name in columns %}, p.{{ name }}{% endfor %}
 FROM (
-  SELECT t.item_no, n.other_no{% for name, value in columns.items() %}, {{ value }} AS {{ name }}{% endfor %}
-  FROM {{ db }}.{{ table }} t
-  LATERAL VIEW posexplode(t.items) n AS pos, other_no
-  WHERE t.build_id = '{{ model_id }}'
+  SELECT t.item_a, {{ int_at('items') }} AS other_no
+    {%- for name, value in columns.items() %},
+    {{ value }} AS {{ name }}{% endfor %}
+  FROM (
+    SELECT a.item_id AS item_a, s.{{ stored_columns | join(', s.') }}
+    FROM {{ db }}.{{ table }} s
+    JOIN {{ db }}.item_index_by_build a ON a.item_no = s.item_no
+    WHERE s.build_id = '{{ model_id }}' AND a.build_id = '{{ model_id }}' AND length(s.items) > 0
+  ) t
+  {{ unpacked() }}
 ) p
-JOIN {{ db }}.item_index_by_build a ON a.item_no = p.item_no
 JOIN {{ db }}.item_index_by_build b ON b.item_no = p.other_no
-WHERE a.build_id = '{{ model_id }}' AND b.build_id = '{{ model_id }}'
+WHERE b.build_id = '{{ model_id }}'
 {%- endmacro %}
 
 {# The published shape of each kind of list, one row per rank, for the given releases. #}

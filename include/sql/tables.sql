@@ -1,4 +1,5 @@
 -- Creates the database and every table, in format 1. The format_version view comes last, and marks them complete.
+-- A packed column holds big-endian numbers end to end, which macros.sql reads.
 {% from 'macros.sql' import create, stored with context %}
 {% set similar_entry = 'STRUCT<`rank`: INT, similar_id: STRING, score: FLOAT, source: STRING, co_count: BIGINT>' %}
 {% set user_entry = 'STRUCT<`rank`: INT, item_id: STRING, score: FLOAT, source: STRING, because_id: STRING>' %}
@@ -84,16 +85,16 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
 
 {{ create('co_count_by_build') }} (
   item_no INT COMMENT 'The item in hand',
-  items ARRAY<INT> COMMENT 'Co-visited items that could reach its list, ascending',
-  co ARRAY<INT> COMMENT 'Users shared with each',
-  walk ARRAY<DOUBLE> COMMENT 'The same with busy users damped, for the walk measure only'
+  items BINARY COMMENT 'Packed INTs. Co-visited items that could reach its list, ascending',
+  co BINARY COMMENT 'Packed INTs. Users shared with each',
+  walk BINARY COMMENT 'Packed DOUBLEs. The same with busy users damped, for the walk measure only'
 ) {{ stored('co_count_by_build') }};
 
 {{ create('iteminfo_by_build') }} (
   item_no INT COMMENT 'The item in hand',
-  items ARRAY<INT> COMMENT 'As in co_count_by_build',
-  co ARRAY<INT> COMMENT 'Users shared with each',
-  fi ARRAY<DOUBLE> COMMENT 'The fi of each'
+  items BINARY COMMENT 'Packed INTs. As in co_count_by_build',
+  co BINARY COMMENT 'Packed INTs. Users shared with each',
+  fi BINARY COMMENT 'Packed DOUBLEs. The fi of each'
 ) {{ stored('iteminfo_by_build') }};
 
 {{ create('userinfo_by_build') }} (
@@ -104,16 +105,16 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
 
 {{ create('sim_by_build') }} (
   item_no INT COMMENT 'The item in hand',
-  items ARRAY<INT> COMMENT 'As in co_count_by_build',
-  co ARRAY<INT> COMMENT 'Users shared with each',
-  expected ARRAY<DOUBLE> COMMENT 'E, the shared users expected by chance, so that sim is co / E'
+  items BINARY COMMENT 'Packed INTs. As in co_count_by_build',
+  co BINARY COMMENT 'Packed INTs. Users shared with each',
+  expected BINARY COMMENT 'Packed DOUBLEs. E, the shared users expected by chance, so that sim is co / E'
 ) {{ stored('sim_by_build') }};
 
 {{ create('jaccard_by_build') }} (
   item_no INT COMMENT 'The item in hand',
-  items ARRAY<INT> COMMENT 'Its best neighbours by Jaccard, best first',
-  co ARRAY<INT> COMMENT 'Users shared with each',
-  score ARRAY<DOUBLE> COMMENT 'The Jaccard score of each'
+  items BINARY COMMENT 'Packed INTs. Its best neighbours by Jaccard, best first',
+  co BINARY COMMENT 'Packed INTs. Users shared with each',
+  score BINARY COMMENT 'Packed DOUBLEs. The Jaccard score of each'
 ) {{ stored('jaccard_by_build') }};
 
 {{ create('svd_by_build') }} (
@@ -126,9 +127,9 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   item_no INT COMMENT 'The item number, continued past the index for items without events',
   item_id STRING COMMENT 'The item in hand',
   item_users BIGINT COMMENT 'L(a)',
-  neighbours BINARY COMMENT 'Best first, each a little-endian int32 item number, int32 co and float64 score',
-  svd_items ARRAY<INT> COMMENT 'In merge mode, the neighbours that the SVD scored',
-  svd_scores ARRAY<DOUBLE> COMMENT 'The score of each',
+  items BINARY COMMENT 'Packed INTs. Its stored neighbours, best first',
+  co BINARY COMMENT 'Packed INTs. Users shared with each, or 0 where merge mode scored it by the SVD',
+  score BINARY COMMENT 'Packed DOUBLEs. The score of each',
   entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
 ) {{ stored('top_n_by_build') }};
 

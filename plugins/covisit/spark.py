@@ -27,7 +27,7 @@ def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
         # A row holds thousands of values, so the usual batches would take hundreds of megabytes.
         "spark.sql.parquet.columnarReaderBatchSize": "1024",
         "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
-        # Parquet's dictionaries cost more time on these arrays than they save in space.
+        # Parquet's dictionaries cost more time on these tables than they save in space.
         "parquet.enable.dictionary": "false",
         **_connection_conf(settings, shared_by),
         **{key: str(value) for key, value in (settings.spark.conf or {}).items()},

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.count import Counter
-from covisit_spark.packing import gather_histories, slices
+from covisit_spark.packing import gather_histories, slices, to_bytes
 from covisit_spark.stored import read_listing
 from covisit_spark.workers import map_batches, share
 
@@ -27,13 +27,13 @@ def run(spark: SparkSession, args: Job) -> None:
         owned = np.arange(task.partitionId(), item_count, shards, dtype=np.int32)
         counter = Counter(histories, items.load(), method, owned)
         for part in slices(len(owned)):
-            pairs = counter.count(owned[part]).to_arrow()
-            walk = pairs.get("walk", pa.nulls(len(part), pa.list_(pa.float64())))
+            pairs = to_bytes(counter.count(owned[part]))
+            walk = pairs.get("walk", pa.nulls(len(part), pa.binary()))
             yield {"item_no": owned[part], "items": pairs["items"], "co": pairs["co"], "walk": walk}
 
     # Items are numbered by popularity, so dealing them out in turn gives each shard the same work.
     touched = F.array_distinct(F.transform("items", lambda item: item % shards))
     histories = args.read(spark, "histories").select(F.explode(touched).alias("shard"), "items")
     sharded = histories.repartitionById(shards, "shard").select("items")
-    schema = "item_no int, items array<int>, co array<int>, walk array<double>"
+    schema = "item_no int, items binary, co binary, walk binary"
     args.write(map_batches(sharded, count, schema), "co_count")

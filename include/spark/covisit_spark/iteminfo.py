@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.rows import Rows
-from covisit_spark.packing import unpack
+from covisit_spark.packing import from_bytes, to_bytes
 from covisit_spark.workers import map_batches, share
 
 
@@ -19,10 +19,10 @@ def run(spark: SparkSession, args: Job) -> None:
     def look_up(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         fi = odds.load()
         for batch in batches:
-            pairs = unpack(batch, ["items"])
+            pairs = from_bytes(batch, ["items"])
             looked_up = Rows(pairs.starts, {"fi": fi[pairs.items]})
-            yield {name: batch[name] for name in batch.column_names} | looked_up.to_arrow()
+            yield {name: batch[name] for name in batch.column_names} | to_bytes(looked_up)
 
     counts = args.read(spark, "co_count").select("item_no", "items", "co")
-    schema = "item_no int, items array<int>, co array<int>, fi array<double>"
+    schema = "item_no int, items binary, co binary, fi binary"
     args.write(map_batches(counts, look_up, schema), "iteminfo")

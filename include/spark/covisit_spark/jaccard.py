@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.rank import rank
-from covisit_spark.packing import item_numbers, unpack
+from covisit_spark.packing import from_bytes, item_numbers, to_bytes
 from covisit_spark.stored import read_listing
 from covisit_spark.workers import map_batches, share
 
@@ -21,10 +21,10 @@ def run(spark: SparkSession, args: Job) -> None:
     def score(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         items = shared.load()
         for batch in batches:
-            pairs = unpack(batch, ["items", "co"])
-            best = rank(item_numbers(batch), pairs, items, method, users, rules=method.neighbours != "all").to_arrow()
-            yield {"item_no": batch["item_no"]} | {name: best[name] for name in ("items", "co", "score")}
+            pairs = from_bytes(batch, ["items", "co"])
+            best = rank(item_numbers(batch), pairs, items, method, users, rules=method.neighbours != "all")
+            yield {"item_no": batch["item_no"]} | to_bytes(best)
 
     counts = args.read(spark, "co_count").select("item_no", "items", "co")
-    schema = "item_no int, items array<int>, co array<int>, score array<double>"
+    schema = "item_no int, items binary, co binary, score binary"
     args.write(map_batches(counts, score, schema), "jaccard")

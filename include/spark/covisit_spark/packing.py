@@ -8,31 +8,36 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from covisit_spark.kernels.rows import Rows, starts_of
+from covisit_spark.kernels.rows import DTYPES, Rows, starts_of, to_numpy
 
 #: Owners per call of a kernel, which bounds the memory that its output takes.
 _SLICE = 2048
-#: A stored neighbour. Spark handles an array value by value, and bytes at the speed of a copy.
-NEIGHBOUR = np.dtype([("items", "<i4"), ("co", "<i4"), ("score", "<f8")])
 
 
-def unpack(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
-    return Rows.from_arrow(batch, names)
+def to_bytes(rows: Rows) -> dict[str, pa.Array]:
+    """Each column with a row's numbers as one value. Spark moves an array number by number, and bytes as a block.
+
+    They are big-endian, which is how SQL can read them.
+    """
+    packed = {}
+    for name, cells in rows.columns.items():
+        stored = cells.astype(_stored_type(name))
+        buffers = [None, pa.py_buffer(rows.starts * stored.itemsize), pa.py_buffer(stored)]
+        packed[name] = pa.Array.from_buffers(pa.large_binary(), rows.count, buffers).cast(pa.binary())
+    return packed
 
 
-def neighbours_to_bytes(rows: Rows) -> pa.Array:
-    records = np.rec.fromarrays([rows.columns[name] for name in NEIGHBOUR.names or ()], NEIGHBOUR)
-    buffers = [None, pa.py_buffer(rows.starts * NEIGHBOUR.itemsize), pa.py_buffer(records.view(np.uint8))]
-    return pa.Array.from_buffers(pa.large_binary(), rows.count, buffers).cast(pa.binary())
+def from_bytes(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
+    lengths = to_numpy(pc.binary_length(batch[names[0]]), np.int64) // _stored_type(names[0]).itemsize
+    stored = {name: np.frombuffer(b"".join(batch[name].to_pylist()), _stored_type(name)) for name in names}
+    return Rows(starts_of(lengths), {name: cells.astype(DTYPES[name]) for name, cells in stored.items()})
 
 
-def neighbours_from_bytes(column: pa.Array) -> Rows:
-    values = column.to_pylist()
-    records = np.frombuffer(b"".join(values), NEIGHBOUR)
-    starts = starts_of(np.array([len(value) for value in values])) // NEIGHBOUR.itemsize
-    return Rows(starts, {name: records[name].copy() for name in NEIGHBOUR.names or ()})
+def _stored_type(name: str) -> np.dtype[Any]:
+    return np.dtype(DTYPES[name]).newbyteorder(">")
 
 
 def item_numbers(batch: pa.RecordBatch) -> NDArray[np.int32]:
@@ -45,7 +50,7 @@ def slices(count: int) -> Iterator[NDArray[np.int32]]:
 
 
 def gather_histories(batches: Iterable[pa.RecordBatch]) -> Rows | None:
-    return gather((unpack(batch, ["items"]) for batch in batches), ["items"])
+    return gather((Rows.from_arrow(batch, ["items"]) for batch in batches), ["items"])
 
 
 def gather(parts: Iterable[Rows], names: Sequence[str]) -> Rows | None:

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from covisit_spark.job import Job
 from covisit_spark.kernels.expected import expected
 from covisit_spark.kernels.rows import Rows
-from covisit_spark.packing import unpack
+from covisit_spark.packing import from_bytes, to_bytes
 from covisit_spark.workers import map_batches
 
 
@@ -18,10 +18,10 @@ def run(spark: SparkSession, args: Job) -> None:
 
     def expect(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         for batch in batches:
-            pairs = unpack(batch, ["fi"])
-            values = Rows(pairs.starts, {"expected": expected(pairs, unpack(batch, ["fu", "users"]), pi)})
-            yield {name: batch[name] for name in ("item_no", "items", "co")} | values.to_arrow()
+            pairs, histograms = from_bytes(batch, ["fi"]), Rows.from_arrow(batch, ["fu", "users"])
+            values = Rows(pairs.starts, {"expected": expected(pairs, histograms, pi)})
+            yield {name: batch[name] for name in ("item_no", "items", "co")} | to_bytes(values)
 
     both = args.read(spark, "iteminfo").join(args.read(spark, "userinfo"), "item_no", "inner")
-    schema = "item_no int, items array<int>, co array<int>, expected array<double>"
+    schema = "item_no int, items binary, co binary, expected binary"
     args.write(map_batches(both, expect, schema), "sim")

@@ -10,13 +10,12 @@ from pyspark.sql import functions as F
 
 from covisit_spark.job import Job
 from covisit_spark.kernels.similar import neighbours, similar_lists, source_names
-from covisit_spark.packing import entries, item_numbers, neighbours_to_bytes, slices, unpack
+from covisit_spark.packing import entries, from_bytes, item_numbers, slices, to_bytes
 from covisit_spark.stored import read_listing, read_space
 from covisit_spark.workers import map_batches, share
 
 _SCHEMA = (
-    "item_no int, item_id string, item_users bigint, neighbours binary, "
-    "svd_items array<int>, svd_scores array<double>, "
+    "item_no int, item_id string, item_users bigint, items binary, co binary, score binary, "
     "entries array<struct<rank: int, similar_id: string, score: float, source: string, co_count: bigint>>"
 )
 
@@ -31,17 +30,14 @@ def run(spark: SparkSession, args: Job) -> None:
         for whole in batches:
             for batch in (whole.slice(part[0], len(part)) for part in slices(whole.num_rows)):
                 wanted = item_numbers(batch)
-                best = neighbours(wanted, unpack(batch, batch.column_names[1:]), items, space, method, users)
+                best = neighbours(wanted, from_bytes(batch, batch.column_names[1:]), items, space, method, users)
                 lists = similar_lists(wanted, best, items, space, method)
                 stored = best if method.neighbours == "all" else best.head(method.neighbours)
-                guessed = stored.where(stored.columns["co"] == 0).to_arrow()
                 yield {
                     "item_no": wanted,
                     "item_id": ids.take(wanted),
                     "item_users": items.users[wanted].astype(np.int64),
-                    "neighbours": neighbours_to_bytes(stored),
-                    "svd_items": guessed["items"],
-                    "svd_scores": guessed["score"],
+                    **to_bytes(stored),
                     "entries": entries(
                         lists,
                         similar_id=ids.take(lists.columns["items"]),
@@ -53,7 +49,7 @@ def run(spark: SparkSession, args: Job) -> None:
 
     pairs = _scored_pairs(spark, args)
     if len(listing.ids) > args.values["items"]:
-        empty = [F.array().cast(column.dataType) for column in pairs.schema.fields[1:]]
+        empty = [F.lit(b"") for _ in pairs.columns[1:]]
         cold = spark.range(args.values["items"], len(listing.ids)).select(F.col("id").cast("int"), *empty)
         pairs = pairs.union(cold)
     args.write(map_batches(pairs, choose, _SCHEMA), "top_n")

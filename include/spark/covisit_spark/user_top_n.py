@@ -16,7 +16,7 @@ from covisit_spark.kernels.rows import Rows
 from covisit_spark.kernels.similar import source_names
 from covisit_spark.kernels.space import Space
 from covisit_spark.method import Method
-from covisit_spark.packing import entries, gather, item_numbers, neighbours_from_bytes, slices, unpack
+from covisit_spark.packing import entries, from_bytes, gather, item_numbers, slices
 from covisit_spark.stored import Listing, read_listing, read_space
 from covisit_spark.workers import map_batches, share
 
@@ -24,6 +24,7 @@ _SCHEMA = (
     "user_id string, "
     "entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
 )
+_STORED = ("items", "co", "score")
 
 
 def run(spark: SparkSession, args: Job) -> None:
@@ -37,24 +38,26 @@ def run(spark: SparkSession, args: Job) -> None:
         def neighbour_rows() -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 is_user = batch["user_id"].is_valid()
-                users.append(batch.select(["user_id", "items", "weights"]).filter(is_user))
-                yield batch.select(["item_no", "neighbours"]).filter(pc.invert(is_user))
+                users.append(batch.select(["user_id", "history", "weights"]).filter(is_user))
+                yield batch.select(["item_no", *_STORED]).filter(pc.invert(is_user))
 
         neighbours, (listing, space) = _by_item(neighbour_rows(), item_count), shared.load()
+        histories = pa.Table.from_batches(users).rename_columns({"history": "items"})
         # In order of id, so that a reader of some users can pass over most of a file.
-        histories = pa.Table.from_batches(users).sort_by("user_id").combine_chunks()
+        histories = histories.sort_by("user_id").combine_chunks()
         names = ["items", "weights"] if len(pc.list_flatten(histories["weights"])) else ["items"]
         for part in slices(histories.num_rows):
             (batch,) = histories.slice(part[0], len(part)).to_batches()
-            lists = _lists(unpack(batch, names), neighbours, listing, space, method)
+            lists = _lists(Rows.from_arrow(batch, names), neighbours, listing, space, method)
             yield {"user_id": batch["user_id"], "entries": lists}
 
     # Every shard is sent all the neighbours through the shuffle, so that they never pass through the driver.
     neighbours = _neighbours(spark, args).withColumn("shard", F.explode(F.sequence(F.lit(0), F.lit(shards - 1))))
-    histories = args.read(spark, "histories").withColumn("shard", F.pmod(F.hash("user_id"), F.lit(shards)))
+    histories = args.read(spark, "histories").withColumnRenamed("items", "history")
+    histories = histories.withColumn("shard", F.pmod(F.hash("user_id"), F.lit(shards)))
     both = histories.unionByName(neighbours, allowMissingColumns=True).repartitionById(shards, "shard")
     # After each null list, Spark's Arrow writer walks the whole batch again.
-    both = both.withColumns({name: F.coalesce(name, F.array()) for name in ("items", "weights")})
+    both = both.withColumns({name: F.coalesce(name, F.array()) for name in ("history", "weights")})
     args.write(map_batches(both, choose, _SCHEMA), "user_top_n")
 
 
@@ -75,7 +78,7 @@ def for_basket(spark: SparkSession, args: Job, basket: Sequence[str]) -> tuple[l
 
 
 def _neighbours(spark: SparkSession, args: Job) -> DataFrame:
-    return args.read(spark, "top_n", args.build_id).where(F.col("item_users") > 0).select("item_no", "neighbours")
+    return args.read(spark, "top_n", args.build_id).where(F.col("item_users") > 0).select("item_no", *_STORED)
 
 
 def _by_item(batches: Iterator[pa.RecordBatch], item_count: int) -> Rows:
@@ -85,9 +88,9 @@ def _by_item(batches: Iterator[pa.RecordBatch], item_count: int) -> Rows:
     def noted() -> Iterator[Rows]:
         for batch in batches:
             numbers.append(item_numbers(batch))
-            yield neighbours_from_bytes(batch["neighbours"])
+            yield from_bytes(batch, _STORED)
 
-    rows = gather(noted(), ("items", "co", "score"))
+    rows = gather(noted(), _STORED)
     assert rows is not None
     sent = np.concatenate(numbers)
     places = np.full(item_count, len(sent))

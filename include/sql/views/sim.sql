@@ -1,5 +1,8 @@
 -- Shared users against the number expected.
-{% from 'macros.sql' import pairs with context %}
-{{ pairs('sim_by_build', release.model_id, {
-  'co': 'CAST(t.co[n.pos] AS BIGINT)', 'expected': 't.expected[n.pos]', 'sim': 't.co[n.pos] / t.expected[n.pos]'
+{% from 'macros.sql' import double_at, int_at, pairs with context %}
+SELECT e.item_a, e.item_b, e.co, e.expected, e.co / e.expected AS sim
+FROM (
+{{ pairs('sim_by_build', release.model_id, ['items', 'co', 'expected'], {
+  'co': int_at('co'), 'expected': double_at('expected')
 }) }}
+) e

@@ -114,6 +114,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
         "-XX:+ExitOnOutOfMemoryError",
         *module_options(),
+        "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each value
         f"-Djava.io.tmpdir={scratch}",
         f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
         "-Dderby.language.statementCacheSize=2000",

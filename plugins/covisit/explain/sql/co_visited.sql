@@ -1,5 +1,6 @@
 -- Every item that shares a user with one item, that one included: counted afresh, with no rule and no pruning.
 -- Parameters: release; item_no; method, the build's settings; columns, the attributes to read.
+{% from 'macros.sql' import double_at, int_at, unpacked %}
 WITH paired AS (
   SELECT n.other_no, COUNT(*) AS co, SUM(POWER(size(h.items), {{ '%.17E' % -method.walk.damping }})) AS walk,
     CAST(NULL AS DOUBLE) AS svd
@@ -10,10 +11,12 @@ WITH paired AS (
 {% if method.svd.mode == 'merge' %}
   -- Here the items that the SVD scored compete too. The build stored them all.
   UNION ALL
-  SELECT n.other_no, CAST(0 AS BIGINT) AS co, CAST(0 AS DOUBLE) AS walk, t.svd_scores[n.pos] AS svd
+  SELECT {{ int_at('items') }} AS other_no, CAST(0 AS BIGINT) AS co, CAST(0 AS DOUBLE) AS walk,
+    {{ double_at('score') }} AS svd
   FROM {{ db }}.top_n_by_build t
-  LATERAL VIEW posexplode(t.svd_items) n AS pos, other_no
-  WHERE t.build_id = '{{ release.build_id }}' AND t.item_no = {{ item_no | int }}
+  {{ unpacked() }}
+  WHERE t.build_id = '{{ release.build_id }}' AND t.item_no = {{ item_no | int }} AND length(t.items) > 0
+    AND {{ int_at('co') }} = 0
 {% endif %}
 )
 SELECT i.item_id, i.item_no, i.users, c.eligible, p.co, p.walk, p.svd

@@ -1,7 +1,7 @@
-"""One timed job, in a process of its own: `contenders.py NAME FILE`. Prints its seconds as the last line.
+"""One timed job, in a process of its own: `contenders.py NAME FILE [LENGTH]`. Prints its seconds as the last line.
 
-Each finds 100 neighbours per item. The in-memory ones start from the same pandas frame, after a warm-up on a
-slice of it, and report the best of three, or of two on the large sets.
+Those on Spark find 100 neighbours per item, and those in memory LENGTH. The latter start from the same pandas frame,
+after a warm-up on a slice of it, and report the best of three, or of two on the large sets.
 """
 
 import os
@@ -22,33 +22,33 @@ def items_by_users(frame):
     return csr_matrix((np.ones(len(frame), np.float32), (items, users)))
 
 
-def covisit(frame):
+def covisit(frame, length):
     from covisit import fit
 
-    return fit(frame, fill=[], neighbours=NEIGHBOURS, top_n=NEIGHBOURS).similar_items()
+    return fit(frame, fill=[], neighbours=NEIGHBOURS, top_n=length).similar_items()
 
 
-def similaripy(frame):
+def similaripy(frame, length):
     from similaripy import jaccard
 
-    return jaccard(items_by_users(frame), k=NEIGHBOURS + 1, verbose=False, num_threads=CORES)
+    return jaccard(items_by_users(frame), k=length + 1, verbose=False, num_threads=CORES)
 
 
-def implicit(frame):
+def implicit(frame, length):
     """It has no Jaccard. Its cosine is the same counting."""
     from implicit.nearest_neighbours import CosineRecommender
 
-    CosineRecommender(K=NEIGHBOURS + 1, num_threads=CORES).fit(items_by_users(frame).T.tocsr(), show_progress=False)
+    CosineRecommender(K=length + 1, num_threads=CORES).fit(items_by_users(frame).T.tocsr(), show_progress=False)
 
 
-def sparse_dot_topn(frame):
+def sparse_dot_topn(frame, length):
     """It has no Jaccard either, so this is the cosine too."""
     from sparse_dot_topn import sp_matmul_topn
 
     matrix = items_by_users(frame)
     counts = np.diff(matrix.indptr)
     matrix.data /= np.repeat(np.sqrt(counts), counts)
-    return sp_matmul_topn(matrix, matrix.T.tocsr(), top_n=NEIGHBOURS + 1, n_threads=CORES, sort=True)
+    return sp_matmul_topn(matrix, matrix.T.tocsr(), top_n=length + 1, n_threads=CORES, sort=True)
 
 
 def replay(log):
@@ -90,9 +90,9 @@ def self_join(log):
         log.sparkSession.sql(query, log=log).write.parquet(f"{folder}/jaccard")
 
 
-def timed(job, data):
+def timed(job, *arguments):
     start = time.perf_counter()
-    job(data)
+    job(*arguments)
     return time.perf_counter() - start
 
 
@@ -113,13 +113,13 @@ def on_spark(job, file):
     return timed(job, log.repartition(CORES))
 
 
-def in_memory(job, file):
+def in_memory(job, file, length):
     frame = pd.read_parquet(file, columns=["user", "item"])
-    job(frame[:20_000])
+    job(frame[:20_000], length)
     print("warm", flush=True)
-    return min(timed(job, frame) for _ in range(3 if len(frame) < 5_000_000 else 2))
+    return min(timed(job, frame, length) for _ in range(3 if len(frame) < 5_000_000 else 2))
 
 
 if __name__ == "__main__":
-    name, file = sys.argv[1:]
-    print((on_spark if name in ("replay", "self_join") else in_memory)(globals()[name], file))
+    name, file, *length = sys.argv[1:]
+    print(in_memory(globals()[name], file, int(*length)) if length else on_spark(globals()[name], file))

@@ -40,7 +40,7 @@ def measure(command, env=None, helpers=(), limit=None, self_timed=False):
         with subprocess.Popen(list(map(str, command)), **options) as process:
 
             def watch():
-                while not done.wait(0.5):
+                while not done.wait(0.5 if time.perf_counter() - start < 20 else 1):
                     peak[0] = max(peak[0], _memory([process.pid, *helpers]))
 
             threading.Thread(target=watch, daemon=True).start()

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
+import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from measure import Measured, measure
@@ -49,15 +51,19 @@ def peers_python():
     return python
 
 
-def contender(name, file, limit=None):
+def contender(name, *arguments, limit=None):
     python = sys.executable if name in ("covisit", "self_join") else peers_python()
-    return measure([python, HERE / "contenders.py", name, file], limit=limit, self_timed=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:  # a stopped Spark leaves its shuffles behind
+        env = os.environ | {"SPARK_LOCAL_DIRS": scratch}
+        return measure([python, HERE / "contenders.py", name, *arguments], env, limit=limit, self_timed=True)
 
 
 def row(what, ours, beside="", theirs=None):
     def cell(measured):
         memory = f", {measured.gigabytes:.1f} GB" if measured.gigabytes else ""
-        return f"{'over ' if measured.stopped else ''}{measured.seconds:.3g} s{memory}"
+        return (
+            f"{'over ' if measured.stopped else ''}{measured.seconds:.{2 if measured.seconds < 10 else 0}f} s{memory}"
+        )
 
     ratio = f"{'over ' if theirs.stopped else ''}{theirs.seconds / ours.seconds:.2f}×" if theirs else ""
     print(f"| {what} | {cell(ours)} | {beside} | {cell(theirs) if theirs else ''} | {ratio} |", flush=True)
@@ -92,8 +98,9 @@ def dags(sets, data, replayed):
             results[name] = whole, seconds
     for name, (ours, seconds) in results.items():
         file = data_file(name, data)
-        beside = ("RePlay", contender("replay", file, 10 * ours.seconds)) if name in replayed else ()
+        beside = ("RePlay", contender("replay", file, limit=10 * ours.seconds)) if name in replayed else ()
         row(f"The DAG, {name}", ours, *beside)
+        row(f"its tasks alone, {name}", Measured(sum(seconds.values()), 0), *beside)
         if name == "gowalla":
             ours = Measured(seconds["co_count"] + seconds["jaccard"], 0)
             row("co_count and jaccard, gowalla", ours, "SQL self-join", contender("self_join", file))
@@ -110,12 +117,12 @@ def squares(file):
 
 
 def fits(sets, data):
-    for name in sets:
+    for name, length in product(sets, (20, 100)):
         file = data_file(name, data)
-        peers = {peer: contender(peer, file) for peer in ("similaripy", "implicit", "sparse_dot_topn")}
+        peers = {peer: contender(peer, file, length) for peer in ("similaripy", "implicit", "sparse_dot_topn")}
         print(f"{name}: {peers}", file=sys.stderr)
         fastest = min(peers, key=lambda peer: peers[peer].seconds)
-        row(f"`fit`, {name}", contender("covisit", file), fastest, peers[fastest])
+        row(f"`fit`, {name}, top {length}", contender("covisit", file, length), fastest, peers[fastest])
 
 
 def demo():
@@ -130,12 +137,13 @@ def main():
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
     parser.add_argument("--only", nargs="+", choices=["fit", "demo", "dag"], default=["fit", "demo", "dag"])
     parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but dense-100m")
-    parser.add_argument("--replay", nargs="*", default=["gowalla", "sparse-10m"], help="the sets that RePlay runs on")
+    parser.add_argument("--replay", nargs="*", default=["gowalla", "dense-10m"], help="the sets that RePlay runs on")
     arguments = parser.parse_args()
     sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "dense-100m")]
     if set(sets) & set(REAL) and not arguments.data:
         parser.error("the real sets need --data")
     WORK.mkdir(exist_ok=True)
+    before = psutil.cpu_times()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| What | covisit | Beside | Its time | Its time ÷ covisit's |\n|---|---|---|---|---|", flush=True)
     if "fit" in arguments.only:
@@ -144,6 +152,8 @@ def main():
         demo()
     if "dag" in arguments.only:
         dags(sets, arguments.data, arguments.replay)
+    spent = {name: seconds - getattr(before, name) for name, seconds in psutil.cpu_times()._asdict().items()}
+    print(f"\nOther virtual machines took {spent.get('steal', 0) / sum(spent.values()):.1%} of the processors' time.")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.basic import first_seen
 from covisit_spark.kernels.items import PREFIX
 from covisit_spark.kernels.jit import Array
 
@@ -78,6 +79,11 @@ def encode_events(
 
 def encode_ids(column: pd.Series) -> tuple[Array, pa.Array]:
     """A code per row, −1 for a null or empty id, and each code's id."""
+    if column.dtype == np.int64 and len(values := column.to_numpy()):
+        least = int(values.min())
+        if (span := int(values.max()) - least + 1) <= len(values):
+            codes, numbers = first_seen(values, least, span)
+            return codes, _text(pd.Index(numbers))
     codes, distinct = pd.factorize(column)
     text = _text(distinct)
     if pd.api.types.is_integer_dtype(column):

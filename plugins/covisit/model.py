@@ -214,8 +214,20 @@ class Model:
             "rank": lists.ranks,
             item: self.log.item_ids.take(lists.items),
             "score": lists.columns["score"],
-            "source": names.take(sources) if sources.any() else pa.repeat(names[0], len(sources)),
+            "source": names.take(sources) if sources.any() else _repeated(self.method.measure, len(sources)),
         }
+
+
+def _repeated(text: str, count: int) -> pa.Array:
+    """Short runs of one text share their memory."""
+    if count > 2 * SLICE_PAIRS:
+        return pa.repeat(pa.scalar(text, pa.large_string()), count)
+    return _run_of(text)[:count]
+
+
+@cache
+def _run_of(text: str) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.large_string()), 2 * SLICE_PAIRS)
 
 
 def _frame(parts: list[dict[str, Any]]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from covisit import fit
-from covisit_spark.kernels.count import count
+from covisit_spark.kernels.count import FEW, count
 from covisit_spark.kernels.measures import MEASURES
 from covisit_spark.kernels.pieces import merge_pieces, pieces
 from covisit_spark.kernels.rank import rank
@@ -59,11 +59,14 @@ def test_pruning_loses_nothing(measure, rules):
     assert kept < 0.6 * every
 
 
-def test_counts_match_a_self_join_in_a_wide_sparse_catalogue():
-    events = synthetic(1, users=20_000, items=60_000, events=40_000).drop_duplicates().astype(str)
+@pytest.mark.parametrize("items", [13_000, FEW, FEW + 1])
+def test_counts_match_a_self_join_in_a_wide_sparse_catalogue(items):
+    events = synthetic(1, users=20_000, items=13_000, events=40_000)
+    lonely = np.setdiff1d(np.arange(items), events["item"])
+    events = pd.concat([events, pd.DataFrame({"user": -1 - lonely, "item": lonely})]).drop_duplicates().astype(str)
     joined = events.merge(events, on="user").query("item_x != item_y").groupby(["item_x", "item_y"]).size()
     model = fit(events, neighbours="all", top_n=10_000, fill=[])
-    assert model.items.active > 3 * 4096
+    assert model.items.active == items
     counted = model.similar_items().set_index(["item_id", "similar_id"])["co_count"].sort_index()
     assert counted.index.tolist() == joined.index.tolist()
     assert counted.tolist() == joined.tolist()
@@ -95,6 +98,13 @@ def test_the_order_of_rows_changes_nothing():
     pd.testing.assert_frame_equal(one.similar_items(), other.similar_items(), check_exact=True)
     pd.testing.assert_frame_equal(one.user_recommendations(), other.user_recommendations(), check_exact=True)
     np.testing.assert_array_equal(one.space.vectors, other.space.vectors)
+
+
+def test_integer_ids_give_the_lists_of_their_text():
+    events = synthetic(3) - [2**40, 500]
+    numbers, text = (fit(frame, fill=[]) for frame in (events, events.astype(str)))
+    pd.testing.assert_frame_equal(numbers.similar_items(), text.similar_items(), check_exact=True)
+    pd.testing.assert_frame_equal(numbers.user_recommendations(), text.user_recommendations(), check_exact=True)
 
 
 def test_shards_change_nothing():

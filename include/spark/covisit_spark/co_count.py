@@ -10,8 +10,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from covisit_spark.job import Job
-from covisit_spark.kernels.count import Counter
-from covisit_spark.packing import gather_histories, slices, to_bytes
+from covisit_spark.kernels.count import Counter, compact
+from covisit_spark.kernels.rows import Rows
+from covisit_spark.packing import gather, slices, to_bytes
 from covisit_spark.stored import read_listing
 from covisit_spark.workers import map_batches, share
 
@@ -21,7 +22,8 @@ def run(spark: SparkSession, args: Job) -> None:
     items = share(spark, read_listing(spark, args).items)
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        histories, task = gather_histories(batches), TaskContext.get()
+        parts = (compact(Rows.from_arrow(batch, ["items"]), item_count) for batch in batches)
+        histories, task = gather(parts, ["items"]), TaskContext.get()
         if histories is None or task is None:
             return
         owned = np.arange(task.partitionId(), item_count, shards, dtype=np.int32)

@@ -21,6 +21,20 @@ def number(users: Array, items: Array, n_users: int, id_order: Array, limit: int
 
 
 @jit
+def first_seen(values: Array, least: int, span: int) -> tuple[Array, Array]:
+    """What `pandas.factorize` gives, without hashing, for integers that lie within `span` of the least."""
+    code_of, codes, distinct = np.full(span, -1, np.int32), np.empty(len(values), np.int32), np.empty(span, np.int64)
+    count = 0
+    for row in range(len(values)):
+        place = np.uint64(values[row] - least)
+        if code_of[place] < 0:
+            code_of[place], distinct[count] = count, values[row]
+            count += 1
+        codes[row] = code_of[place]
+    return codes, distinct[:count]
+
+
+@jit
 def _holders(users: Array, items: Array, n_users: int, n_items: int, limit: int) -> tuple[Array, Array, Array, Array]:
     """Where each item's distinct users start and end in one array, that array, and L(u)."""
     starts, ends = np.zeros(n_items + 1, np.int64), np.empty(n_items, np.int64)

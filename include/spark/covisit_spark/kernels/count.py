@@ -16,6 +16,7 @@ from covisit_spark.method import Method
 LINE = 64  # cells that are compared at once
 PAGE = 64 * LINE  # cells whose lines are tested at once
 BUFFER = 1 << 22  # pairs per call of the kernel
+FEW = 1 << 16  # items whose numbers fit 16 bits
 AHEAD = 4  # users whose histories are on their way from memory
 
 
@@ -71,6 +72,7 @@ class Counter:
             weights = np.maximum(histories.lengths, 1.0) ** -method.walk.damping
         is_owned = np.zeros(len(items.users), np.bool_)
         is_owned[slice(None) if owned is None else owned] = True
+        histories = compact(histories, items.active)
         user_starts, users = _transpose(histories.starts, histories.items, order, is_owned)
         self._graph = Graph(histories.starts, histories.items, user_starts, users, weights)
 
@@ -83,6 +85,11 @@ class Counter:
             parts.append(Rows(starts, {"items": items, "co": co} | ({"walk": walk} if self._walks else {})))
             wanted = wanted[parts[-1].count :]
         return Rows.concat(parts)
+
+
+def compact(histories: Rows, active: int) -> Rows:
+    """Item numbers in 16 bits where they fit, since counting mostly waits for histories to come from memory."""
+    return histories.with_columns(items=histories.items.astype(np.uint16 if active <= FEW else np.int32, copy=False))
 
 
 def count(histories: Rows, wanted: Array, items: Items, method: Method) -> Rows:
@@ -111,9 +118,9 @@ def _add_users(graph: Graph, a: int, tally: Tally) -> None:
     work, last = 0, graph.user_starts[a + 1] - 1
     for place in range(graph.user_starts[a], last + 1):
         prefetch(graph.starts, graph.users[np.uint64(min(place + 2 * AHEAD, last))])
-        coming = graph.starts[np.uint32(graph.users[np.uint64(min(place + AHEAD, last))])]
-        for offset in range(0, 48, 16):
-            prefetch(graph.items, coming + offset)
+        coming = np.uint32(graph.users[np.uint64(min(place + AHEAD, last))])
+        for cell in range(graph.starts[coming], graph.starts[coming + 1], 64 // graph.items.itemsize):
+            prefetch(graph.items, cell)
         u = np.uint32(graph.users[np.uint64(place)])
         history = graph.items[graph.starts[u] : graph.starts[u + 1]]
         work += len(history)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from covisit_spark.kernels.basic import number
+from covisit_spark.kernels.basic import first_seen, number
 from covisit_spark.kernels.blend import queries_of
-from covisit_spark.kernels.count import count
+from covisit_spark.kernels.count import FEW, count
 from covisit_spark.kernels.expected import expected
 from covisit_spark.kernels.items import describe
 from covisit_spark.kernels.pieces import pieces
@@ -36,6 +36,9 @@ def warm() -> None:
     # What only large catalogues and `fit` need.
     queries_of(baskets_of(histories, items, method), space, plain_lens(space))
     similar_lists(wanted, stored, items, space, replace(method, svd=Svd(search=1)))
+    many = describe(pa.table({"users": np.ones(FEW + 1, np.int64), "eligible": np.ones(FEW + 1, bool)}), Method())
+    count(histories, wanted, many, Method())
+    first_seen(np.arange(2), 0, 2)
     number(histories.items, histories.items, 3, np.arange(3), None)
 
 

@@ -48,9 +48,9 @@ SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time
 {%- endmacro %}
 
 {# A row, n.pos, for each number in the packed column t.items, or one for none. The next two read a column there.
-   Hive takes the length of bytes as if they were UTF-8, hence the hex. #}
+   Not with space(), which in Hive gives too few for some lengths. #}
 {% macro unpacked() -%}
-LATERAL VIEW posexplode(split(space(CAST(length(hex(t.items)) / 8 AS INT) - 1), ' ')) n AS pos, blank
+LATERAL VIEW posexplode(split(repeat(',', CAST(length(t.items) / 4 AS INT) - 1), ',')) n AS pos, blank
 {%- endmacro %}
 
 {% macro int_at(column) -%}

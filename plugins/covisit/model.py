@@ -1,8 +1,6 @@
 """`covisit.fit`: the DAG's lists from a frame, by the same kernels in one process."""
 
-import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, reduce
 from itertools import pairwise
@@ -12,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from covisit import config
 from covisit.frames import encode_events, encode_ids, merge_catalogue, places
 from covisit.log import Log, prepare
+from covisit.threads import CORES, each, one_blas_thread
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.count import Counter
 from covisit_spark.kernels.expected import expected
@@ -31,7 +29,6 @@ from covisit_spark.kernels.space import Space, build_space
 from covisit_spark.kernels.svd import Multiplier, decompose
 from covisit_spark.method import Blend, Method, Svd, Trend
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 T = TypeVar("T")
@@ -109,7 +106,7 @@ class Model:
             ranked = self._ranked(some, counter.count(some), method)
             return finish(some, similar_lists(some, ranked, self.items, space, method))
 
-        return _each(lists, _slices(wanted, method))
+        return each(lists, _slices(wanted, method))
 
     def user_lists(self, users: Array, explain: bool = True) -> Rows:
         """The lists of some user codes."""
@@ -119,7 +116,7 @@ class Model:
         def lists(some: Array) -> Rows:
             return recommend(histories.take(some), stored, self.items, space, self.method, explain)
 
-        return Rows.concat(_each(lists, np.array_split(users, max(1, min(4 * CORES, len(users) // 256)))))
+        return Rows.concat(each(lists, np.array_split(users, max(1, min(4 * CORES, len(users) // 256)))))
 
     @property
     def stored(self) -> Rows:
@@ -154,7 +151,7 @@ class Model:
         shards = [Multiplier(histories.slice(*span), users, self.method) for span in pairwise(cuts)]
 
         def multiply(basis: Array) -> Array:
-            return reduce(np.add, _each(lambda shard: shard(basis), shards))
+            return reduce(np.add, each(lambda shard: shard(basis), shards))
 
         return *decompose(multiply, users, self.method), pieces(histories, self.items.active)
 
@@ -172,7 +169,7 @@ class Model:
 
         if method.svd.mode == "merge":
             _ = self.space  # before the threads, which would each build it
-        return Rows.concat(_each(best, _slices(np.arange(self.items.active), method)))
+        return Rows.concat(each(best, _slices(np.arange(self.items.active), method)))
 
     def _ranked(self, wanted: Array, pairs: Rows, method: Method) -> Rows:
         log = self.log
@@ -238,18 +235,3 @@ def _frame(parts: list[dict[str, Any]]) -> pd.DataFrame:
 def _slices(wanted: Array, method: Method) -> list[Array]:
     count = max(len(wanted) // max(256, SLICE_PAIRS // (method.kept or SLICE_PAIRS)), 8 * CORES)
     return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """BLAS's own threads wait by spinning, which is very slow when ours or another process hold the cores."""
-    return _libraries().limit(limits=1, user_api="blas")
-
-
-def _each(work: Callable[[T], R], parts: list[T]) -> list[R]:
-    with one_blas_thread(), ThreadPoolExecutor(CORES) as pool:
-        return list(pool.map(work, parts)) if len(parts) > 1 else [work(parts[0])]

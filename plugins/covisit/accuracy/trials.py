@@ -7,7 +7,8 @@ import numpy as np
 
 from covisit.accuracy.knobs import BALANCE, Point, changed
 from covisit.accuracy.metrics import score_lists, standard_error
-from covisit.model import Model, one_blas_thread
+from covisit.model import Model
+from covisit.threads import one_blas_thread
 from covisit_spark.kernels.jit import Array
 from covisit_spark.kernels.recommend import recommend
 from covisit_spark.kernels.rows import Rows

@@ -24,6 +24,7 @@ class Log:
     end: float  # of the last event's day, in seconds since 1970
     histories: Rows  # a row per user code; empty for a bot
     item_table: pa.Table  # a row per item number: `item_id`, and what `describe` reads
+    by_id: Array  # the item numbers, in the order of their ids
 
     @cached_property
     def users(self) -> int:
@@ -106,7 +107,14 @@ def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> L
     blocked = pc.is_in(table["item_id"], pa.array(settings.block, pa.large_string()))
     table = table.set_column(1, "eligible", pc.and_not(table["eligible"].fill_null(False), blocked))
     users = np.pad(popularity, (0, table.num_rows - len(popularity)))
-    return Log(events, end, histories, table.append_column("users", pa.array(users)))
+    if table.num_rows > len(codes):
+        by_id = np.asarray(pc.sort_indices(table["item_id"]), np.int64)
+    else:
+        # Without items that only the catalogue has, the ids need no second sort.
+        number_of = np.full(len(id_order), -1)
+        number_of[codes] = np.arange(len(codes))
+        by_id = number_of[id_order][number_of[id_order] >= 0]
+    return Log(events, end, histories, table.append_column("users", pa.array(users)), by_id)
 
 
 def _window(events: Events, settings: Settings) -> tuple[Events, float]:

@@ -29,7 +29,7 @@ from covisit_spark.kernels.space import Space, build_space
 from covisit_spark.kernels.svd import Multiplier, decompose
 from covisit_spark.method import Blend, Method, Svd, Trend
 
-SLICE_PAIRS = 100_000  # about how many kept pairs a thread scores at once, so that they stay in cache
+SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 T = TypeVar("T")
 R = TypeVar("R")
@@ -190,7 +190,7 @@ class Model:
             owners = ids.take(lists.spread(some))
             return {"item_id": owners, **self._columns(lists, "similar_id"), "co_count": lists.columns["co"]}
 
-        return _frame(self._item_lists(np.asarray(pc.sort_indices(ids), np.int32), columns))
+        return _frame(self._item_lists(self.log.by_id, columns))
 
     @cached_property
     def _user_recommendations(self) -> pd.DataFrame:

@@ -113,7 +113,8 @@ def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> L
         # Without items that only the catalogue has, the ids need no second sort.
         number_of = np.full(len(id_order), -1)
         number_of[codes] = np.arange(len(codes))
-        by_id = number_of[id_order][number_of[id_order] >= 0]
+        by_id = number_of[id_order]
+        by_id = by_id[by_id >= 0]
     return Log(events, end, histories, table.append_column("users", pa.array(users)), by_id)
 
 

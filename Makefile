@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-slow lint bench lock
+.PHONY: install demo test test-fast test-slow lint bench lock
 
 install: $(INSTALLED)  ## Put covisit in .venv/bin, with its kernels compiled
 
@@ -22,6 +22,10 @@ test: $(INSTALLED)  ## The tests that CI runs
 	.ci/system-packages
 	$(BIN)/pytest
 
+test-fast: $(INSTALLED)  ## Those of them that need no Java
+	.ci/system-packages --without-java
+	$(BIN)/pytest -m 'not slow and not java'
+
 test-slow: $(INSTALLED)  ## Faults, a Spark cluster, the compose services and fresh installs
 	.ci/system-packages
 	$(BIN)/pytest -m slow
@@ -29,6 +33,7 @@ test-slow: $(INSTALLED)  ## Faults, a Spark cluster, the compose services and fr
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 bench: $(INSTALLED)  ## Time covisit beside its peers. DATA is a folder of real data sets; see docs/performance.md

@@ -119,7 +119,7 @@ services:
   tests:
     <<: *covisit
     profiles: [tests]
-    command: pytest -p no:cacheprovider tests/test_dag_integrity.py
+    command: pytest -p no:cacheprovider tests/dags/test_integrity.py
 
 volumes:
   postgres:

@@ -14,9 +14,8 @@ from pathlib import Path
 import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from measure import Measured, measure
-
 import synthetic
+from measure import Measured, measure
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / ".bench"

@@ -9,10 +9,20 @@ from zoneinfo import ZoneInfo
 from airflow.sdk import DAG, CronDataIntervalTimetable, chain
 from airflow.sdk.definitions.param import ParamsDict
 
-from covisit import alerts, config, on_call
-from covisit.operators import HiveStep, Plan, PythonStep, SparkStep, Wait, always, counting, expecting, listing
-from covisit.page import recommenders
-from covisit.params import params
+from covisit import alerts, config
+from covisit.scheduling import address, on_call
+from covisit.scheduling.operators import (
+    HiveStep,
+    Plan,
+    PythonStep,
+    SparkStep,
+    Wait,
+    always,
+    counting,
+    expecting,
+    listing,
+)
+from covisit.scheduling.params import params
 from covisit.settings import Settings
 from covisit.steps import catalogue_source, check, clean, events, figures, hit_rate, publish, scripts, serve
 
@@ -29,7 +39,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         max_active_runs=4,
         params=params(settings),
         deadline=alerts.deadline(settings.notify),
-        tags={recommenders.TAG},
+        tags={address.TAG},
         auto_register=False,
         default_args={
             "owner": tasks.owner,
@@ -39,7 +49,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
             "on_failure_callback": partial(alerts.on_failure, settings.notify),
             "trigger_rule": "none_failed",  # a refresh and a rollback skip the steps that they do not need
             **{key: value for key, value in (("queue", tasks.queue), ("pool", tasks.pool)) if value},
-            **recommenders.address(settings),
+            **address.of(settings),
         },
     )
     sql = partial(HiveStep, settings=settings)

@@ -25,9 +25,16 @@ def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "warehouse" in item.fixturenames:
+            item.add_marker("java")
+
+
 @pytest.fixture(scope="session")
 def warehouse():
-    from harness import running_warehouse
+    from support.harness import running_warehouse
 
     with running_warehouse() as running:
         yield running

@@ -10,9 +10,9 @@ from airflow.sdk import BaseHook, Context
 from airflow.sdk.definitions.callback import SyncCallback
 from airflow.sdk.definitions.deadline import DeadlineAlert
 
-from covisit import hive
 from covisit.plugin import RunCreated
 from covisit.settings import Notify
+from covisit.warehouse import hive
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Location
+from covisit_spark.settings.inputs import Location
 
 ADAPTER = TypeAdapter(Settings)
 L = TypeVar("L", bound=Location)

@@ -14,9 +14,9 @@ from covisit import CovisitError, config, fit
 from covisit.accuracy import tune as tuning
 from covisit.accuracy.split import hold_out
 from covisit.cli.accuracy import evaluate, tune
-from covisit.frames import encode_events
+from covisit.memory.frames import encode_events
 from covisit.settings import Settings
-from covisit_spark.method import Method
+from covisit_spark.settings.method import Method
 
 app = typer.Typer()
 app.command()(evaluate)
@@ -128,7 +128,9 @@ def test_tune_samples_a_large_log_and_reuse_changes_no_list(events, monkeypatch)
 
 
 def test_the_recommended_settings_are_valid_method_settings():
-    values = yaml.safe_load(resources.files("covisit").joinpath("recommended.yaml").read_text(encoding="utf-8"))
+    values = yaml.safe_load(
+        resources.files("covisit.settings").joinpath("recommended.yaml").read_text(encoding="utf-8")
+    )
     assert set(values) <= set(vars(Method()))
     assert config.parse(values).method != Method()
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import ndcg_score, recall_score
 
 from covisit.accuracy.metrics import estimate, score_lists
-from covisit_spark.kernels.rows import Rows, starts_of
+from covisit_spark.kernels.core.rows import Rows, starts_of
 
 
 def rows(lists):

@@ -15,7 +15,7 @@ from py4j.protocol import Py4JError
 from pyhive.exc import OperationalError
 
 from covisit.embedded import warehouse
-from servers import free_port
+from support.servers import free_port
 
 #: Hive looks for these two classes of LLAP, which the wheel leaves out and no query here uses.
 LLAP = {

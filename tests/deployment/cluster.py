@@ -13,7 +13,7 @@ from covisit.embedded.processes import LOOPBACK
 from deployment.apache_hive import SHORT_LIVED, apache_hive
 
 #: All that docs/deployment.md asks of a worker. llvmlite comes with numba.
-PACKAGES = ("numpy", "scipy", "numba", "llvmlite", "pyarrow")
+PACKAGES = ("numpy", "numba", "llvmlite", "pyarrow")
 #: In the workers' Python. The first task to open its arrays after the trap is set ends its worker and executors.
 TRAP = """
 import os, signal, sys

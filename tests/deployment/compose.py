@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from harness import command_environment, until
-from servers import free_port, program
+from support.harness import command_environment, until
+from support.servers import free_port, program
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"]

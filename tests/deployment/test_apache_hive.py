@@ -10,15 +10,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from covisit import config, hive, views
-from covisit.build import Build
+from covisit import config
 from covisit.demo import portal
 from covisit.embedded import dag_run, warehouse
-from covisit.ledger import Entry, Ledger
-from covisit_spark.inputs import Catalogue
+from covisit.warehouse import hive, views
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Entry, Ledger
+from covisit_spark.settings.inputs import Catalogue
 from deployment.apache_hive import SHORT_LIVED, Cursor, apache_hive
 from deployment.mirror import Mirror
-from harness import EXAMPLE, run_dag, write_pairs
+from support.harness import EXAMPLE, run_dag, write_pairs
+
+pytestmark = pytest.mark.java
 
 PORTAL = Path(str(files("covisit.demo") / "portal.yaml"))
 ODD_TEXT = ["it's", "a\\b", "a;b", "${hiveconf:x}", "tab\t1", "line\n2", "\x007", "楼盘😀", "100%_", "\\u0041", "--"]
@@ -158,7 +161,7 @@ def test_any_text_survives_as_a_literal(engines):
 
 def test_check_finds_that_hive_and_spark_share_their_tables(engines):
     from covisit.preflight.engines import write_access
-    from covisit.spark import on_spark
+    from covisit.warehouse.spark import on_spark
 
     settings = config.parse({"database": "probed"})
     with engines.on_hive(settings):

@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 import covisit as library
-from covisit import config, hive, views
+from covisit import config
 from covisit.embedded import dag_run
+from covisit.warehouse import hive, views
 from deployment.cluster import spark_cluster
-from harness import covisit, dag_of, write_pairs
+from support.harness import covisit, dag_of, write_pairs
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from deployment.compose import ROOT, SERVICES, Compose
-from harness import until
+from support.harness import until
 
 
 def test_compose_accepts_the_file():

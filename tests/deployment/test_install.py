@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import EXAMPLE, command_environment, write_pairs
+from support.harness import EXAMPLE, command_environment, write_pairs
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
@@ -49,7 +49,7 @@ def test_the_wheel_holds_every_sql_file_script_and_template(source, wheel):
         for file in (source / folder).rglob("*")
         if file.is_file()
     }
-    assert {"covisit/sql/views/sim.sql", "covisit/dags/item_similarity.py", "covisit_spark/svd.py"} <= expected
+    assert {"covisit/sql/views/sim.sql", "covisit/dags/item_similarity.py", "covisit_spark/steps/svd.py"} <= expected
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from covisit import CovisitError
 from covisit.files import read_catalogue
-from covisit_spark.inputs import Catalogue
+from covisit_spark.settings.inputs import Catalogue
 
 
 @pytest.fixture

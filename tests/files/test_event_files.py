@@ -14,7 +14,7 @@ import pytest
 
 from covisit import CovisitError
 from covisit.files import delimited, last_day, read_events, survey
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 CLEAN = "user_id,item_id,time\n007,a,2024-01-15 10:00:00\n7,café,2024-02-01 23:30:00\nNA,null,2024-01-02 00:00:00\n"
 EVENTS = [

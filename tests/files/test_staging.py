@@ -9,7 +9,7 @@ import pytest
 
 from covisit import CovisitError
 from covisit.files import last_day, partition_days, read_events, stage_events
-from covisit_spark.inputs import Partition, Source
+from covisit_spark.settings.inputs import Partition, Source
 
 FIRST, SECOND = date(2024, 1, 1), date(2024, 1, 2)
 

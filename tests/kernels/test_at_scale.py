@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 from covisit import fit
-from covisit_spark.kernels.count import FEW, count
-from covisit_spark.kernels.measures import MEASURES
-from covisit_spark.kernels.pieces import merge_pieces, pieces
-from covisit_spark.kernels.rank import rank
-from covisit_spark.kernels.recommend import recommend
-from covisit_spark.kernels.rows import Rows
-from covisit_spark.kernels.svd import Multiplier, cut
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.counting.count import FEW, count
+from covisit_spark.kernels.ranking.rank import rank
+from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
+from covisit_spark.kernels.vectors.svd import Multiplier, cut
+from covisit_spark.settings.method import MEASURES
 
 
 def synthetic(seed, users=700, items=900, events=7000):
@@ -97,7 +97,7 @@ def test_the_order_of_rows_changes_nothing():
     one, other = fit(synthetic(3), **SETTINGS), fit(synthetic(3).sample(frac=1, random_state=0), **SETTINGS)
     pd.testing.assert_frame_equal(one.similar_items(), other.similar_items(), check_exact=True)
     pd.testing.assert_frame_equal(one.user_recommendations(), other.user_recommendations(), check_exact=True)
-    np.testing.assert_array_equal(one.space.vectors, other.space.vectors)
+    np.testing.assert_array_equal(one.fill_index.vectors, other.fill_index.vectors)
 
 
 def test_integer_ids_give_the_lists_of_their_text():
@@ -121,15 +121,15 @@ def test_shards_change_nothing():
     wanted = np.arange(0, size, 50)
     touching = np.flatnonzero(dense(model)[:, wanted].any(axis=1))[::-1]
     assert_equal(count(histories.take(touching), wanted, items, method), count(histories, wanted, items, method))
-    lists = [recommend(part, model.stored, items, model.space, method) for part in [histories, *parts]]
+    lists = [recommend(part, model.stored, items, model.fill_index, method) for part in [histories, *parts]]
     assert_equal(lists[0].take(np.concatenate(shards)), Rows.concat(lists[1:]))
 
 
 def test_the_blend_matches_dense_algebra():
     model = fit(synthetic(5), **SETTINGS, fill=[], top_n=10)
-    matrix, space, stored, users = dense(model), model.space, model.stored, model.items.users
-    weights = 0.7 * (space.vectors @ space.vectors.T) * np.outer(users**-0.5, users**0.3)
-    weights *= space.pieces[:, None] == space.pieces
+    matrix, fill_index, stored, users = dense(model), model.fill_index, model.stored, model.items.users
+    weights = 0.7 * (fill_index.vectors @ fill_index.vectors.T) * np.outer(users**-0.5, users**0.3)
+    weights *= fill_index.pieces[:, None] == fill_index.pieces
     weights[stored.spread(np.arange(stored.count)), stored.items] += stored.columns["score"]
     scores = np.where(matrix > 0, -np.inf, matrix @ weights).astype(np.float32)
     lists = model.user_lists(np.arange(len(matrix)))
@@ -147,10 +147,14 @@ def only_svd(search, **settings):
 
 def test_the_svd_fill_matches_dense_algebra():
     model = only_svd(50_000)
-    space, size = model.space, model.items.active
-    units = space.vectors / np.maximum(space.lengths, 1e-30)[:, None]
+    fill_index, size = model.fill_index, model.items.active
+    units = fill_index.vectors / np.maximum(fill_index.lengths, 1e-30)[:, None]
     cosines = (
-        units @ units.T * (space.pieces[:, None] == space.pieces) * model.items.eligible[:size] * (1 - np.eye(size))
+        units
+        @ units.T
+        * (fill_index.pieces[:, None] == fill_index.pieces)
+        * model.items.eligible[:size]
+        * (1 - np.eye(size))
     )
     best = np.argsort(-cosines.astype(np.float32), axis=1, kind="stable")[:, :10]
     assert (
@@ -161,11 +165,11 @@ def test_the_svd_fill_matches_dense_algebra():
 @pytest.mark.parametrize("rules", RULES)
 def test_clusters_pass_over_only_what_cannot_rank(rules):
     exact, clustered = only_svd(50_000, **rules), only_svd(50, **rules)
-    assert len(clustered.space.centres) > 10 * len(exact.space.centres)
-    largest = np.diff(exact.space.cluster_starts).max()
+    assert len(clustered.fill_index.centres) > 10 * len(exact.fill_index.centres)
+    largest = np.diff(exact.fill_index.cluster_starts).max()
     method = replace(exact.method, svd=replace(exact.method.svd, search=int(largest) - 1))
     lists = [
-        recommend(exact.log.histories, exact.stored, exact.items, model.space, settings)
+        recommend(exact.log.histories, exact.stored, exact.items, model.fill_index, settings)
         for model, settings in ((exact, exact.method), (clustered, method))
     ]
     assert_equal(*lists)
@@ -180,8 +184,8 @@ def test_many_passes_reach_the_dense_svd(normalise):
     if normalise:
         matrix /= np.sqrt(np.outer(matrix.sum(axis=1), matrix.sum(axis=0)))
     _, values, rows = np.linalg.svd(matrix, full_matrices=False)
-    np.testing.assert_allclose(model.space.values, values[:3], rtol=1e-6)
-    np.testing.assert_allclose(model.space.vectors @ model.space.vectors.T, rows[:3].T @ rows[:3], atol=1e-4)
+    np.testing.assert_allclose(model.fill_index.values, values[:3], rtol=1e-6)
+    np.testing.assert_allclose(model.fill_index.vectors @ model.fill_index.vectors.T, rows[:3].T @ rows[:3], atol=1e-4)
 
 
 def test_the_cut_never_separates_equal_values():

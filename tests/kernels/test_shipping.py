@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 import covisit_spark
-from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.core.rows import Rows
 
 SCRIPT = """
 import sys
 import numpy as np
-from covisit_spark.kernels import pieces, recommend, similar
-from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.vectors import pieces
+from covisit_spark.kernels.ranking import recommend, similar
+from covisit_spark.kernels.core.rows import Rows
 
 items = np.array([0, 2], np.int32)
 for writable in (True, False):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from page import shop
+from support import shop
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ import pytest
 from playwright.sync_api import expect
 
 from covisit.embedded import airflow, processes
-from page import shop
-from page.shop import ODD_ID, ODD_NAME, ODD_USER
+from support import shop
+from support.shop import ODD_ID, ODD_NAME, ODD_USER
 
 SHOP = "covisit/item_similarity_shop/"
 PASSWORD = "only-for-this-test"

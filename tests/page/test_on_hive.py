@@ -5,10 +5,10 @@ from importlib.resources import files
 
 import pytest
 
-from covisit.explain.release import Release
-from covisit.ledger import Ledger
+from covisit.explain.reader import ReleaseReader
 from covisit.page import screens
-from covisit_spark.method import Svd
+from covisit.warehouse.ledger import Ledger
+from covisit_spark.settings.method import Svd
 from deployment.test_apache_hive import by_spark, engines  # noqa: F401 (fixtures)
 
 
@@ -16,7 +16,7 @@ from deployment.test_apache_hive import by_spark, engines  # noqa: F401 (fixture
 def test_every_query_runs_on_hive(engines, by_spark):  # noqa: F811
     with engines.on_hive(by_spark.settings) as session:
         ledger = Ledger.read(session)
-        release = Release(session, ledger.live)
+        release = ReleaseReader(session, ledger.live)
         assert screens.item(release, ledger, {"id": "a"}).values["expected"]["b"] == pytest.approx(1.585841)
         assert screens.why(release, ledger, {"id": "a", "other": "b"}).values["verdict"].shared == 2
         assert screens.user(release, ledger, {"id": "u1"}).values["listed"]

@@ -4,9 +4,9 @@ import json
 
 import pyarrow as pa
 
-from covisit.ledger import Entry, Ledger
 from covisit.page import plots, report
-from page import shop
+from covisit.warehouse.ledger import Entry, Ledger
+from support import shop
 
 
 def test_the_report_stands_alone(browser, warehouse):

@@ -20,7 +20,7 @@ import redis
 
 from covisit import CovisitError, config
 from covisit.stores import KINDS, Release, StoreUnavailable, open_store
-from servers import free_port, postgres_server, redis_server
+from support.servers import free_port, postgres_server, redis_server
 
 KEYS = [str(n) for n in range(1200)]
 STALLED_LOADER = """

@@ -1,1 +1,1 @@
-"""The Spark steps of the DAG, one module each. This is the only package that Spark's workers receive."""
+"""The Spark steps and their kernels. This is the only package that Spark's workers receive."""

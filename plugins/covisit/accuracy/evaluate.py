@@ -9,16 +9,16 @@ import pyarrow as pa
 from covisit.accuracy.metrics import Estimate, estimate, score_lists
 from covisit.accuracy.split import Split
 from covisit.accuracy.truth import Truth, next_items, numbers_of, truth_of
-from covisit.frames import places
-from covisit.log import Log, prepare
-from covisit.model import Model
+from covisit.memory.frames import places
+from covisit.memory.interactions import Interactions, prepare
+from covisit.memory.model import Model
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.kernels.fill import fill
-from covisit_spark.kernels.jit import Array
-from covisit_spark.kernels.rows import Rows, starts_of
-from covisit_spark.kernels.rules import alone
-from covisit_spark.method import Blend, Svd
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, starts_of
+from covisit_spark.kernels.core.rules import alone
+from covisit_spark.kernels.ranking.fill import fill
+from covisit_spark.settings.method import Blend, Svd
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def evaluate(
     return Report(split.how, top_n, len(truth.users), skipped, own, popular)
 
 
-def _figures(lists: Rows, truth: Truth, log: Log, top_n: int) -> dict[str, Estimate]:
+def _figures(lists: Rows, truth: Truth, log: Interactions, top_n: int) -> dict[str, Estimate]:
     lists = lists.select("items").head(top_n)
     popularity = np.append(log.popularity, 0)  # every later number is an item without events
     listed, chosen = (_means(rows, popularity.take(rows.items, mode="clip")) for rows in (lists, truth.chosen))
@@ -74,10 +74,12 @@ def _means(rows: Rows, values: Array) -> Array:
 def _popular(model: Model, histories: Rows) -> Rows:
     """The most popular items, under the same rules."""
     plain = model.varied(replace(model.method, fill=("popular",), blend=Blend(), svd=Svd()))
-    return fill(Rows.empty(histories.count, "items"), histories, plain.items, plain.space, plain.method, for_users=True)
+    return fill(
+        Rows.empty(histories.count, "items"), histories, plain.items, plain.fill_index, plain.method, for_users=True
+    )
 
 
-def _aligned(exported: pa.Table, log: Log, users: Array) -> Rows:
+def _aligned(exported: pa.Table, log: Interactions, users: Array) -> Rows:
     rows = places(exported["user_id"], log.events.user_ids.take(users))
     if not (rows >= 0).any():
         raise CovisitError("--lists holds no user of the test file. Give the user_recommendations built from INPUT.")

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from covisit.accuracy.split import Split
 from covisit.files import read_catalogue, read_events
-from covisit.frames import Events, encode_events, merge_catalogue
+from covisit.memory.frames import Events, encode_events, merge_catalogue
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 LIST_COLUMNS = {"user_id": pa.large_string(), "rank": pa.int64(), "item_id": pa.large_string()}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from covisit_spark.method import Method
+from covisit_spark.settings.method import MEASURES, Method
 
 T = TypeVar("T")
 Point = Mapping[str, Any]  # changes to the given settings, by dotted key
@@ -38,9 +38,7 @@ def knobs_of(method: Method, timed: bool, blends: bool) -> list[str]:
         "half_life_days": timed,
         "trend": timed and method.trend.power > 0,
         **dict.fromkeys((BALANCE, "svd", "blend"), blends),
-        "walk": method.measure == "walk",
-        "asymmetry": method.measure == "cosine",
-        "shrink": method.needs_expected,
+        **{knob: knob in MEASURES[method.measure].knobs for needs in MEASURES.values() for knob in needs.knobs},
     }
     return [knob for knob in LADDERS if applies.get(knob.partition(".")[0], True)]
 

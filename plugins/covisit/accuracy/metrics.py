@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.jit import Array
-from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
 
 
 class Scores(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.frames import Events
-from covisit_spark.kernels.jit import Array
+from covisit.memory.frames import Events
+from covisit_spark.kernels.core.jit import Array
 
 
 class Split(NamedTuple):

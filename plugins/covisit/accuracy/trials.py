@@ -7,12 +7,12 @@ import numpy as np
 
 from covisit.accuracy.knobs import BALANCE, Point, changed
 from covisit.accuracy.metrics import score_lists, standard_error
-from covisit.model import Model
-from covisit.threads import one_blas_thread
-from covisit_spark.kernels.jit import Array
-from covisit_spark.kernels.recommend import recommend
-from covisit_spark.kernels.rows import Rows
-from covisit_spark.method import Method
+from covisit.memory.model import Model
+from covisit.memory.threads import one_blas_thread
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.settings.method import Method
 
 HEATS = 4  # a trial that is losing is dropped after any of these parts of the users
 LEAST_PER_HEAT = 1000
@@ -64,7 +64,7 @@ class Validation(NamedTuple):
         def size(neighbours: Rows, weight: float) -> float:
             alone = changed(method, {"blend.weight": weight})
             with one_blas_thread():
-                lists = recommend(histories, neighbours, model.items, model.space, alone, explain=False)
+                lists = recommend(histories, neighbours, model.items, model.fill_index, alone, explain=False)
             scores = lists.columns["score"]
             return float(np.median(np.abs(scores))) if len(scores) else 0.0
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from covisit.accuracy.metrics import pair_keys
 from covisit.accuracy.split import pair_draws
-from covisit.frames import Events
-from covisit.log import Log
+from covisit.memory.frames import Events
+from covisit.memory.interactions import Interactions
 from covisit_spark.errors import CovisitError
-from covisit_spark.kernels.clusters import run_starts
-from covisit_spark.kernels.jit import Array
-from covisit_spark.kernels.rows import Rows
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.vectors.clusters import run_starts
 
 
 class Truth(NamedTuple):
@@ -20,12 +20,12 @@ class Truth(NamedTuple):
     events: Events  # the held-out events that those come from
 
 
-def numbers_of(log: Log, codes: Array) -> Array:
+def numbers_of(log: Interactions, codes: Array) -> Array:
     """Item numbers. An item that the log has not seen gets one past them all, so that it counts as a miss."""
     return np.where(log.numbers[codes] >= 0, log.numbers[codes], len(log.item_ids) + codes)
 
 
-def truth_of(log: Log, test: Events) -> Truth:
+def truth_of(log: Interactions, test: Events) -> Truth:
     """Users without a history get no list, and seen items are never listed, so neither is held against the lists."""
     histories = log.histories
     seen = pair_keys(histories.spread(np.arange(histories.count)), histories.items)
@@ -41,7 +41,7 @@ def truth_of(log: Log, test: Events) -> Truth:
     return Truth(keys[starts[:-1]] >> 32, Rows(starts, {"items": keys & 0xFFFFFFFF}), test.take(usable))
 
 
-def next_items(log: Log, truth: Truth, seed: int) -> tuple[Array, Array]:
+def next_items(log: Interactions, truth: Truth, seed: int) -> tuple[Array, Array]:
     """Per user, the last item before the split and the first new one after it. Without times, one of each at random."""
     before = log.events.take(np.isin(log.events.users, truth.users))
     return numbers_of(log, _earliest(before, -1, seed)), numbers_of(log, _earliest(truth.events, 1, seed))

@@ -15,12 +15,11 @@ from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed,
 from covisit.accuracy.split import hold_out, sample_users, user_draws
 from covisit.accuracy.trials import Trial, Validation
 from covisit.accuracy.truth import truth_of
-from covisit.frames import Events
-from covisit.log import prepare
-from covisit.model import Model
+from covisit.memory.frames import Events
+from covisit.memory.interactions import prepare
+from covisit.memory.model import Model
 from covisit.settings import Settings
-from covisit_spark.kernels.measures import MEASURES
-from covisit_spark.method import Method
+from covisit_spark.settings.method import MEASURES, Method
 
 MOST_EVENTS = 3_000_000
 MOST_USERS = 12_000  # whose lists are scored

@@ -57,7 +57,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("COVISIT_DEBUG"):
             raise
-        from covisit.hive import reason
+        from covisit.warehouse.hive import reason
 
         expected = isinstance(error, CovisitError | OSError)
         message = str(error) if expected else f"{type(error).__name__}: {reason(error)} (COVISIT_DEBUG=1 shows more)"

@@ -12,8 +12,8 @@ from rich.spinner import Spinner
 
 from covisit.cli.console import progress
 from covisit.embedded import dag_run, processes, session, warehouse
-from covisit.home import folder
 from covisit.settings import Notify, Settings
+from covisit.settings.home import folder
 from covisit_spark.errors import CovisitError
 
 

@@ -7,16 +7,16 @@ from zoneinfo import ZoneInfo
 
 from covisit import config
 from covisit.cli.console import progress, results
-from covisit.home import folder
+from covisit.settings.home import folder
 
 _SHOWN = 6
 
 
 def demo() -> None:
     """Generate a synthetic property portal's logs, run the DAG on them and print some lists."""
-    from covisit import hive
     from covisit.cli import dag, lookup, run
     from covisit.demo import portal
+    from covisit.warehouse import hive
 
     settings = config.load(Path(str(files("covisit.demo") / "portal.yaml")))
     day = datetime.now(ZoneInfo(settings.timezone)).date() - timedelta(1)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from covisit.cli import options
+from covisit.cli import configs, options
 from covisit.cli.console import print_table, results, safe
 
 if TYPE_CHECKING:
@@ -18,15 +18,15 @@ def explain(
     name: options.Name = None,
 ) -> None:
     """Say why B is, or is not, among A's similar items. This needs the warehouse."""
-    from covisit import hive
     from covisit.embedded import session
     from covisit.explain import verdict
-    from covisit.explain.release import Release
-    from covisit.ledger import Ledger
+    from covisit.explain.reader import ReleaseReader
+    from covisit.warehouse import hive
+    from covisit.warehouse.ledger import Ledger
 
-    settings = options.published_settings(config_file, name)
+    settings = configs.published_settings(config_file, name)
     with session.connected(settings), hive.connect(settings) as warehouse:
-        release = Release(warehouse, Ledger.open(warehouse).require_live(settings.database))
+        release = ReleaseReader(warehouse, Ledger.open(warehouse).require_live(settings.database))
         found = verdict.explain(release, item, other)
     results.print(safe(found.headline), style="bold")
     for reason in found.reasons:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from covisit.cli import options
+from covisit.cli import configs, options
 from covisit.cli.console import progress, results
 from covisit.settings import Settings
 
@@ -27,13 +27,14 @@ def export(
     name: options.Name = None,
 ) -> None:
     """Write a published table to a file."""
-    from covisit import files, releases
+    from covisit import files
     from covisit.embedded import session
-    from covisit.spark import on_spark
+    from covisit.warehouse import releases
+    from covisit.warehouse.spark import on_spark
 
     releases.require_table(table)
     files.check_extension(file)
-    settings = options.published_settings(config_file, name)
+    settings = configs.published_settings(config_file, name)
     with session.connected(settings):
         ledger = releases.read_ledger(settings)
         live = ledger.live if table == "builds" and ledger.entries else ledger.require_live(settings.database)
@@ -42,9 +43,9 @@ def export(
 
 def write_build(settings: Settings, outcome: "Outcome", out: Path, extension: str, steps: bool) -> None:
     """Write the build that has just run, which for an older day is not the live one."""
-    from covisit import releases, views
     from covisit.page import report
-    from covisit.spark import on_spark
+    from covisit.warehouse import releases, views
+    from covisit.warehouse.spark import on_spark
 
     ledger = releases.read_ledger(settings)
     release = ledger.latest[outcome.xcoms["plan"]["build_id"]]

@@ -28,7 +28,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Such as a f
     if folder.exists() and not folder.is_dir():
         raise CovisitError(f"{folder} is a file. Give a folder, which need not exist.")
     folder.mkdir(parents=True, exist_ok=True)
-    settings = "".join((files("covisit") / name).read_text("utf-8") for name in ("starter.yaml", "recommended.yaml"))
+    settings = "".join(
+        (files("covisit.settings") / f"{name}.yaml").read_text("utf-8") for name in ("starter", "recommended")
+    )
     for file, text in ((config, settings), (dag, _DAG_FILE)):
         with file.open("x", encoding="utf-8") as output:
             output.write(text)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from covisit.cli import options
+from covisit.cli import configs, options
 from covisit.cli.console import print_table, progress, results, safe
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
@@ -20,7 +20,7 @@ def similar(
     name: options.Name = None,
 ) -> None:
     """Print an item's similar items, from the serving store."""
-    print_similar(open_lists(options.published_settings(config_file, name)), item)
+    print_similar(open_lists(configs.published_settings(config_file, name)), item)
 
 
 def recommend(
@@ -34,7 +34,7 @@ def recommend(
     """Print "guess you like" for a user, or for a basket of items."""
     if (user is None) == (items is None):
         raise CovisitError("Give either a USER or --items A,B.")
-    settings = options.published_settings(config_file, name)
+    settings = configs.published_settings(config_file, name)
     if user is not None:
         print_user(open_lists(settings), user)
     elif items is not None:
@@ -82,10 +82,10 @@ def print_user(store: "Store", user: str, most: int | None = None) -> None:
 def _print_basket(settings: Settings, items: str) -> None:
     import csv
 
-    from covisit import releases
     from covisit.embedded import session
-    from covisit.spark import on_spark
-    from covisit_spark.user_top_n import for_basket
+    from covisit.warehouse import releases
+    from covisit.warehouse.spark import on_spark
+    from covisit_spark.steps.user_top_n import for_basket
 
     basket = [item for item in next(csv.reader([items], skipinitialspace=True), []) if item]
 

@@ -1,6 +1,5 @@
 """The options that commands share, and the settings that they add up to."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +7,10 @@ from typing import Annotated
 
 import typer
 
-from covisit import config
-from covisit.home import home
+from covisit.cli import configs
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Catalogue, Source
+from covisit_spark.settings.inputs import Catalogue, Source
 
 Inputs = Annotated[
     list[Path] | None,
@@ -33,15 +31,6 @@ Sheet = Annotated[str | None, typer.Option("--sheet", help="The sheet of an xlsx
 Trim = Annotated[bool, typer.Option("--trim", help="Remove spaces around the ids of INPUT and --catalogue.")]
 
 
-def last_config() -> Path:
-    """Holds the settings of this home's last run, for commands that are given no config."""
-    return home() / "last.yaml"
-
-
-def config_path(file: Path | None) -> Path | None:
-    return file or (Path(os.environ["COVISIT_CONFIG"]) if os.environ.get("COVISIT_CONFIG") else None)
-
-
 def settings_from(
     inputs: Sequence[Path] | None = None,
     file: Path | None = None,
@@ -56,7 +45,7 @@ def settings_from(
     sheet: str | None = None,
     trim: bool = False,
 ) -> Settings:
-    settings = _chosen(config_path(file), overrides or (), name)
+    settings = configs.chosen(configs.config_path(file), overrides or (), name)
     if catalogue:
         settings = replace(settings, catalogue=Catalogue(path=str(catalogue.absolute()), encoding=encoding, trim=trim))
     if not inputs:
@@ -77,20 +66,3 @@ def settings_from(
         retention=replace(settings.retention, days=0, log_days=0),
         serving=replace(settings.serving, path=None),
     )
-
-
-def published_settings(file: Path | None, name: str | None = None, overrides: Sequence[str] | None = None) -> Settings:
-    """The settings of a command that reads lists: the config's, or else the last run's."""
-    path = config_path(file) or last_config()
-    if path == last_config() and not path.exists():
-        raise CovisitError(f"Nothing has run in {home()} yet. Use `covisit run` first, or give --config.")
-    return _chosen(path, overrides or (), name)
-
-
-def _chosen(path: Path | None, overrides: Sequence[str], name: str | None) -> Settings:
-    if path is None or not path.is_dir():
-        return config.load(path, overrides)
-    named = {dag_id.removeprefix("item_similarity_"): s for dag_id, s in config.load_all(path, overrides).items()}
-    if name not in named:
-        raise CovisitError(f"{path} is a folder of configs. Choose one with --name: {', '.join(named)}.")
-    return named[name]

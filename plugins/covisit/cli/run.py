@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 import typer
 
 from covisit import config
-from covisit.cli import options
+from covisit.cli import configs, options
 from covisit.cli.console import progress, results, safe
-from covisit.home import folder
 from covisit.settings import Settings
+from covisit.settings.home import folder
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def refresh(config_file: options.Config = None, overrides: options.Set = None, n
     """Apply today's catalogue and block list to the published neighbours, without counting again."""
     from covisit.cli import dag
 
-    with dag.ready(options.published_settings(config_file, name, overrides)):
+    with dag.ready(configs.published_settings(config_file, name, overrides)):
         report(dag.run(mode="refresh"))
 
 
@@ -74,14 +74,14 @@ def rollback(config_file: options.Config = None, name: options.Name = None) -> N
     """Return to the previously published lists, in Hive and in the serving store."""
     from covisit.cli import dag
 
-    with dag.ready(options.published_settings(config_file, name)):
+    with dag.ready(configs.published_settings(config_file, name)):
         published = dag.run(mode="rollback").xcoms["publish"]
     results.print(f"Rolled back. The lists of {published['live_ds']} are live (build {published['live_build_id']}).")
 
 
 def remember(settings: Settings) -> None:
     folder(".")
-    config.save(replace(settings, schedule=None), options.last_config())
+    config.save(replace(settings, schedule=None), configs.last_config())
 
 
 def report(outcome: "Outcome") -> None:

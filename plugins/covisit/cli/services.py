@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from covisit import config
-from covisit.cli import options
+from covisit.cli import configs, options
 from covisit.cli.console import progress, results
-from covisit.home import folder, home, locked
+from covisit.settings.home import folder, home, locked
 from covisit_spark.errors import CovisitError
 
 _USUAL_PORT = 8080
@@ -26,14 +26,14 @@ def up(
     """Start the warehouse, the scheduler and the Airflow UI, on loopback. Again, it restarts what has died."""
     from covisit.embedded import airflow, processes, session, warehouse
 
-    path = (options.config_path(config_file) or options.last_config()).resolve()
-    if path == options.last_config() and not path.exists() and not warehouse_only:
+    path = (configs.config_path(config_file) or configs.last_config()).resolve()
+    if path == configs.last_config() and not path.exists() and not warehouse_only:
         raise CovisitError("Give --config, or use `covisit run` first. `covisit init DIR` writes a config.")
-    configs = list(config.load_all(path).values()) if path.exists() or not warehouse_only else [config.load()]
+    served = list(config.load_all(path).values()) if path.exists() or not warehouse_only else [config.load()]
     with locked("command"):
         server = processes.find(warehouse.NAME)
         connections: dict[str, str] = {}
-        embedded = [settings for settings in configs if not session.has_connections(settings)]
+        embedded = [settings for settings in served if not session.has_connections(settings)]
         ui = processes.find("api-server")
         if embedded and not server:
             progress.print("Starting the warehouse")
@@ -54,8 +54,8 @@ def up(
             airflow.start(env)
         if server:
             warehouse.wait(server)
-    if path.is_file() and path != options.last_config():
-        config.save(configs[0], options.last_config())
+    if path.is_file() and path != configs.last_config():
+        config.save(served[0], configs.last_config())
     if server:
         results.print(f"HiveServer2    jdbc:hive2://{processes.LOOPBACK}:{server.ports['hive']}")
         results.print(f"Spark Connect  sc://{processes.LOOPBACK}:{server.ports['spark']}")

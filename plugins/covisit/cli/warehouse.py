@@ -14,7 +14,7 @@ import typer
 
 from covisit import config
 from covisit.cli.console import progress
-from covisit.home import folder, home
+from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from covisit.embedded import processes
 from covisit.embedded.processes import LOOPBACK, Server
-from covisit.home import folder
+from covisit.settings.home import folder
 from covisit_spark.errors import CovisitError
 
 USER = "admin"

@@ -10,8 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from covisit import hive
 from covisit.embedded.session import log_file
+from covisit.warehouse import hive
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from covisit.home import folder
+from covisit.settings.home import folder
 from covisit_spark.errors import CovisitError
 
 LOOPBACK = "127.0.0.1"

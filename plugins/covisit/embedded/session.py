@@ -13,8 +13,8 @@ from typing import NoReturn
 from covisit import config
 from covisit.embedded import airflow, processes, warehouse
 from covisit.embedded.processes import Server
-from covisit.home import folder, locked
 from covisit.settings import Settings
+from covisit.settings.home import folder, locked
 
 #: Set to use the connections of the Airflow that the shell is configured for.
 OWN_AIRFLOW = "COVISIT_OWN_AIRFLOW"
@@ -50,8 +50,8 @@ def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None
                 server = warehouse.start(tethered=True, light=light)
                 stack.callback(server.stop, grace=0)  # Derby has logged every commit, and Spark holds nothing else
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
-        stack.enter_context(_quiet())
         stack.enter_context(_interruptible(server))
+        stack.enter_context(_quiet())
         gc.disable()  # importing Airflow makes millions of objects, and none of them is garbage
         meanwhile()
         gc.freeze()
@@ -85,14 +85,13 @@ def _quiet() -> Iterator[None]:
 @contextmanager
 def _interruptible(server: Server | None) -> Iterator[None]:
     """Airflow would take KeyboardInterrupt for a failed task and carry on, so Ctrl-C ends the process itself."""
-    from covisit.cli.console import progress
+    terminal = os.dup(2)
 
     def stop(number: int, frame: FrameType | None) -> NoReturn:
         if server and server.tethered:
             server.stop(grace=0)
-        progress.show_cursor()
-        progress.file.write("\nStopped. The published lists are whole.\n")
-        progress.file.flush()
+        show_cursor = "\x1b[?25h" * os.isatty(terminal)
+        os.write(terminal, f"{show_cursor}\nStopped. The published lists are whole.\n".encode())
         os._exit(128 + number)
 
     previous = signal.signal(signal.SIGINT, stop)
@@ -100,3 +99,4 @@ def _interruptible(server: Server | None) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, previous)
+        os.close(terminal)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from covisit.embedded import processes
 from covisit.embedded.processes import LOOPBACK, Server
-from covisit.home import folder, home
+from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
 
 NAME = "warehouse"

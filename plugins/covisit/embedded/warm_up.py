@@ -6,7 +6,7 @@ from contextlib import suppress
 from pyspark.sql.connect.session import SparkSession
 
 from covisit.embedded.processes import LOOPBACK, Server
-from covisit.home import folder
+from covisit.settings.home import folder
 
 _ROWS = """
     SELECT a, collect_list(named_struct('id', id, 'n', n)) AS entries

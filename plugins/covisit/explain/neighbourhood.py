@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from covisit.explain.release import Item, Listed, Release
+from covisit.explain.reader import Item, Listed, ReleaseReader
 from covisit.settings import Settings
-from covisit_spark.kernels.expected import expected
-from covisit_spark.kernels.items import PREFIX, Items, describe
-from covisit_spark.kernels.jit import Array
-from covisit_spark.kernels.measures import MEASURES
-from covisit_spark.kernels.rank import rank, score
-from covisit_spark.kernels.rows import Rows
-from covisit_spark.method import Measure, Method
+from covisit_spark.kernels.core.items import PREFIX, Items, describe
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.counting.expected import expected
+from covisit_spark.kernels.ranking.rank import rank, score
+from covisit_spark.settings.method import MEASURES, Measure, Method
 
 
 def measures(settings: Settings) -> list[Measure]:
@@ -32,7 +31,7 @@ def admits(rule: Method, item: Item, other: Item) -> bool:
 class Neighbourhood:
     """The stored pairs were pruned under the rules. These are not: one row per co-visited item."""
 
-    def __init__(self, release: Release, item: Item) -> None:
+    def __init__(self, release: ReleaseReader, item: Item) -> None:
         self.method = method = replace(release.settings.method, neighbours="all", fill=())
         self._users: int = release.entry.figures["users"]
         columns = sorted({*method.same, *(rule.column for rule in (method.band, method.cap) if rule)})

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from covisit.explain.neighbourhood import Neighbourhood, admits
-from covisit.explain.release import Item, Listed, Release, UnknownItem, mentioned, require
-from covisit_spark.method import Method
+from covisit.explain.reader import Item, Listed, ReleaseReader, UnknownItem, mentioned, require
+from covisit_spark.settings.method import Method
 
 
 class Reason(NamedTuple):
@@ -35,7 +35,7 @@ class Verdict:
         return f"{self.other} is {where} in the list of {self.item}."
 
 
-def explain(release: Release, item_id: str, other_id: str) -> Verdict:
+def explain(release: ReleaseReader, item_id: str, other_id: str) -> Verdict:
     listed = release.similar(item_id)
     items = release.items({item_id, other_id, *mentioned(listed)})
     item = require(items, item_id)
@@ -51,7 +51,7 @@ def explain(release: Release, item_id: str, other_id: str) -> Verdict:
 
 @dataclass
 class _Case:
-    release: Release
+    release: ReleaseReader
     pairs: Neighbourhood
     item: Item
     other: Item

@@ -16,7 +16,7 @@ from covisit.files.names import CATALOGUE_ITEM, TITLE, distinct, snake
 from covisit.files.part import Dropped, Part
 from covisit.files.times import as_text
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Catalogue
+from covisit_spark.settings.inputs import Catalogue
 
 log = logging.getLogger(__name__)
 FOOTERS = ("total", "totals", "grand total", "sum", "合计", "总计", "```")

@@ -10,7 +10,7 @@ from covisit.files.names import ITEM, TIME, USER, Role, listed
 from covisit.files.part import Dropped, Part
 from covisit.files.times import as_text
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?$"
 EPOCH = r"^([89]\d{8}|1\d{9})(\d{3}|\.\d+)?$"

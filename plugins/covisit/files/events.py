@@ -10,18 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.listing import list_files
-from covisit.files.log import STAGED, Log
 from covisit.files.partitions import folder_day, parse_day
+from covisit.files.reader import STAGED, EventReader
 from covisit.files.times import INSTANT
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 EVENTS = pa.schema([("user_id", pa.string()), ("item_id", pa.string()), ("time", INSTANT)])
 
 
 def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
-    log = Log(source, timezone)
+    log = EventReader(source, timezone)
     if log.expressions:
         settings = " and ".join(f"`{setting}`" for setting in log.expressions)
         raise CovisitError(
@@ -31,7 +31,7 @@ def read_events(source: Source, timezone: str) -> pa.Table:
     return pa.concat_tables(table.select(EVENTS.names) for table in usable_events(log))
 
 
-def usable_events(log: Log) -> Iterator[pa.Table]:
+def usable_events(log: EventReader) -> Iterator[pa.Table]:
     """Apply the rules that Spark applies in a run, counting in `log.dropped`. Adds each event's `day`."""
     source, kept = log.source, 0
     rules = {
@@ -62,10 +62,10 @@ def usable_events(log: Log) -> Iterator[pa.Table]:
 
 def last_day(source: Source, timezone: str) -> date | None:
     """The last event's day; None without times, or where only Spark can tell. Raises what a run would raise."""
-    log = Log(source, timezone)
+    log = EventReader(source, timezone)
     if source.partition:
         day = max(partition_days(source), default=None)
-        next(Log(source, timezone, [day] if day else None).batches(), None)
+        next(EventReader(source, timezone, [day] if day else None).batches(), None)
         return day
     if "time" not in log.chosen:
         next(filter(len, log.batches() if log.expressions else usable_events(log)), None)
@@ -83,12 +83,12 @@ def partition_days(source: Source) -> set[date]:
     days = {folder_day(root, file, partition) for file in list_files(root)}
     if None not in days:
         return {day for day in days if day}
-    batches = Log(source, "UTC").batches()
+    batches = EventReader(source, "UTC").batches()
     values = {value for table in batches for value in table[partition.column].drop_null().unique().to_pylist()}
     return {parse_day(value, partition, root) for value in values}
 
 
-def _times_and_days(log: Log, table: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+def _times_and_days(log: EventReader, table: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     partition = log.source.partition
     times = table[STAGED["time"]] if "time" in log.chosen else pa.nulls(len(table), INSTANT)
     if partition is None:

@@ -19,7 +19,7 @@ from covisit.files.names import Role
 from covisit.files.part import Part
 from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Location
+from covisit_spark.settings.inputs import Location
 
 DAMAGE = (OSError, EOFError, zlib.error, csv.Error, BadZipFile, ParseError, pa.ArrowException, duckdb.DataError)
 

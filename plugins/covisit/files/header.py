@@ -9,24 +9,24 @@ from pathlib import Path
 from covisit.files.names import Role, listed
 from covisit_spark.errors import CovisitError
 
-Rows = Sequence[Sequence[str]]
+Sample = Sequence[Sequence[str]]
 SEARCHED_ROWS = 30
 
 
-def usual_width(rows: Rows) -> int:
+def usual_width(rows: Sample) -> int:
     """How many cells most rows have. Of two counts, the larger: titles and notes are narrow."""
     widths = Counter(len(row) for row in rows if _filled(row))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def named_row(rows: Rows, roles: Sequence[Role]) -> int | None:
+def named_row(rows: Sample, roles: Sequence[Role]) -> int | None:
     """The first row that names every role, preferring one as wide as the table to a title or a row of groups."""
     found = [n for n, row in enumerate(rows[:SEARCHED_ROWS]) if all(any(map(r.recognises, row)) for r in roles)]
     width = max(map(_filled, rows[:SEARCHED_ROWS]), default=0)
     return next((n for n in found if _filled(rows[n]) > width / 2), found[0] if found else None)
 
 
-def find_header(rows: Rows, roles: Sequence[Role], file: Path, tabs: bool = False) -> int | None:
+def find_header(rows: Sample, roles: Sequence[Role], file: Path, tabs: bool = False) -> int | None:
     """The header's position. Where it could as well be data, the user is asked."""
     named = named_row(rows, roles)
     if named is not None:
@@ -51,13 +51,13 @@ def find_header(rows: Rows, roles: Sequence[Role], file: Path, tabs: bool = Fals
     return None
 
 
-def _is_like_data(row: Sequence[str], rest: Rows) -> bool:
+def _is_like_data(row: Sequence[str], rest: Sample) -> bool:
     """Whether a row holds a number, or a value that comes again in its column."""
     cells = {(position, cell) for position, cell in enumerate(row) if cell.strip()}
     return any(_shape(cell) == "number" for cell in row) or any(cells & set(enumerate(other)) for other in rest)
 
 
-def _stands_out(row: Sequence[str], rest: Rows, tabs: bool) -> bool:
+def _stands_out(row: Sequence[str], rest: Sample, tabs: bool) -> bool:
     """Whether a row of unknown words may be a header. Only tab-separated files are expected to have none."""
     below = [{_shape(other[n]) for other in rest if n < len(other) and other[n].strip()} for n in range(len(row))]
     differs = [bool(shapes) and _shape(cell) not in shapes for cell, shapes in zip(row, below, strict=True)]

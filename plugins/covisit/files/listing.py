@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import FileFormat, Location
+from covisit_spark.settings.inputs import FileFormat, Location
 
 EXTENSIONS: dict[str, FileFormat] = {
     ".parquet": "parquet",

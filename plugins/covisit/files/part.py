@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.header import Rows, usual_width
+from covisit.files.header import Sample, usual_width
 from covisit.files.names import distinct
 
 BATCH_ROWS = 250_000
@@ -44,7 +44,7 @@ class Grid(Part):
 
     is_text = spells_numbers = True
 
-    def set_header(self, sample: Rows, header: int | None) -> None:
+    def set_header(self, sample: Sample, header: int | None) -> None:
         self.has_header = header is not None
         self.header = [] if header is None else [cell.strip() for cell in sample[header]]
         self.rows_above = header or 0

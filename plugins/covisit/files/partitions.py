@@ -6,7 +6,7 @@ from pathlib import Path
 from covisit.files.listing import folder_values
 from covisit.files.names import find_column
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Partition
+from covisit_spark.settings.inputs import Partition
 
 
 def folder_day(root: Path, file: Path, partition: Partition) -> date | None:

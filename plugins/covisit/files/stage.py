@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from covisit.files.log import STAGED, Log
 from covisit.files.part import BATCH_ROWS
+from covisit.files.reader import STAGED, EventReader
 from covisit.files.write import replacing
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Staged:
 
 def stage_events(source: Source, timezone: str, out: Path, days: Collection[date] | None = None) -> Staged:
     """Empty ids, `ignore_users`, `where` and `namespace` are left to Spark, which applies them to every source."""
-    log = Log(source, timezone, days)
+    log = EventReader(source, timezone, days)
     whole = bool(log.expressions or source.partition)
     with (
         replacing(out) as draft,

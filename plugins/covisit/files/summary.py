@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from covisit.files.events import usable_events
-from covisit.files.log import Log
-from covisit_spark.inputs import Source
+from covisit.files.reader import EventReader
+from covisit_spark.settings.inputs import Source
 
 SAMPLE_ROWS = 5
 TOTALS = """
@@ -74,7 +74,7 @@ class Survey:
 
 
 def survey(source: Source, timezone: str, max_user_items: int | None) -> Survey:
-    log = Log(source, timezone)
+    log = EventReader(source, timezone)
     if log.expressions:
         figures: dict[str, Any] = {}
         rows = sum(map(len, log.batches())) + log.dropped.total()

@@ -14,12 +14,12 @@ from pyhive.exc import Error as QueryError
 from starlette.exceptions import HTTPException
 from thrift.Thrift import TException
 
-from covisit import hive
-from covisit.explain.release import Release, UnknownItem
-from covisit.ledger import Ledger
+from covisit.explain.reader import ReleaseReader, UnknownItem
 from covisit.page import html, recommenders, screens
 from covisit.page.screens import Screen, notice
 from covisit.settings import Settings
+from covisit.warehouse import hive
+from covisit.warehouse.ledger import Ledger
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
             ledger = Ledger.open(warehouse)
             if ledger.live is None:
                 return screens.unpublished(ledger)
-            return screens.SCREENS[name](Release(warehouse, ledger.live), ledger, query)
+            return screens.SCREENS[name](ReleaseReader(warehouse, ledger.live), ledger, query)
     except UnknownItem as error:
         return notice("Unknown item", str(error), 404)
     except CovisitError as error:

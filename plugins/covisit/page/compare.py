@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from covisit.explain.release import Item, Listed, Release, mentioned
-from covisit.ledger import Ledger
+from covisit.explain.reader import Item, Listed, ReleaseReader, mentioned
+from covisit.warehouse.ledger import Ledger
 from covisit_spark.errors import CovisitError
 
 
@@ -24,7 +24,7 @@ def common(left: Side, right: Side) -> int:
 
 
 class Choices:
-    def __init__(self, live: Release, ledger: Ledger) -> None:
+    def __init__(self, live: ReleaseReader, ledger: Ledger) -> None:
         from covisit.explain.neighbourhood import measures  # numba stays out of the API server until someone asks
 
         kept = [entry for entry in ledger.latest.values() if entry.release_id and entry.status != "expired"]
@@ -56,6 +56,6 @@ class Choices:
         return sides[left], sides[right]
 
     def _published(self, build_id: str, item: Item) -> Side:
-        release = Release(self.live.hive, self.builds[build_id])
+        release = ReleaseReader(self.live.hive, self.builds[build_id])
         listed = release.similar(item.id)
         return Side(build_id, self.title(build_id), listed, release.items(mentioned(listed)))

@@ -6,10 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit import hive
-from covisit.explain.release import Listed, Release, mentioned
-from covisit.ledger import Entry, Ledger
+from covisit.explain.reader import Listed, ReleaseReader, mentioned
 from covisit.page import html, plots
+from covisit.warehouse import hive
+from covisit.warehouse.ledger import Entry, Ledger
 
 Samples = dict[str, list[Listed]]
 _LISTS, _PLACES = 4, 10
@@ -37,7 +37,7 @@ def write(file: Path, entry: Entry, ledger: Ledger, samples: Mapping[str, Sample
     """`samples` are by the name of the table that they came from."""
     settings, similar, guesses = entry.build.settings, samples["similar_items"], samples["user_recommendations"]
     with hive.connect(settings) as warehouse:
-        items = Release(warehouse, entry).items({*similar, *mentioned(*similar.values(), *guesses.values())})
+        items = ReleaseReader(warehouse, entry).items({*similar, *mentioned(*similar.values(), *guesses.values())})
     # Scratch builds may be of unrelated files, and one day makes no plot.
     drawn = [] if settings.scratch else [plot for plot in plots.daily(ledger) if plot.first != plot.last]
     values = {"similar": similar, "guesses": guesses, "items": items, "plots": drawn, "seconds": seconds}

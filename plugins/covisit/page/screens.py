@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from covisit.explain.release import Release, mentioned, require
-from covisit.ledger import Entry, Ledger
+from covisit.explain.reader import ReleaseReader, mentioned, require
 from covisit.page import compare, plots
 from covisit.page.html import link
+from covisit.warehouse.ledger import Entry, Ledger
 
 Query = Mapping[str, str]
 _FOUND, _HISTORY, _BUILDS, _SUGGESTED = 50, 100, 15, 12
@@ -30,11 +30,11 @@ def unpublished(ledger: Ledger) -> Screen:
     return Screen("notice.html", values | {"builds": _recent(ledger)})
 
 
-def overview(release: Release, ledger: Ledger, query: Query) -> Screen:
+def overview(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     return _screen("overview", release, plots=plots.daily(ledger), builds=_recent(ledger))
 
 
-def search(release: Release, ledger: Ledger, query: Query) -> Screen | str:
+def search(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen | str:
     words = query.get("q", "")
     found = release.search(words, _FOUND + 1)
     if words and len(found) == 1:
@@ -42,7 +42,7 @@ def search(release: Release, ledger: Ledger, query: Query) -> Screen | str:
     return _screen("search", release, words=words, found=found[:_FOUND], more=len(found) > _FOUND)
 
 
-def item(release: Release, ledger: Ledger, query: Query) -> Screen:
+def item(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     item_id = query.get("id", "")
     listed = release.similar(item_id)
     items = release.items({item_id, *mentioned(listed)})
@@ -51,14 +51,14 @@ def item(release: Release, ledger: Ledger, query: Query) -> Screen:
     return _screen("item", release, item=chosen, listed=listed, items=items, expected=expected)
 
 
-def side_by_side(release: Release, ledger: Ledger, query: Query) -> Screen:
+def side_by_side(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     item_id, choices = query.get("id", ""), compare.Choices(release, ledger)
     chosen = require(release.items([item_id]), item_id)
     sides = choices.lists(chosen, query.get("left"), query.get("right"))
     return _screen("compare", release, item=chosen, choices=choices, sides=sides, common=compare.common(*sides))
 
 
-def why(release: Release, ledger: Ledger, query: Query) -> Screen:
+def why(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     from covisit.explain.verdict import explain  # numba stays out of the API server until someone asks
 
     item_id, other = query.get("id", ""), query.get("other", "")
@@ -70,7 +70,7 @@ def why(release: Release, ledger: Ledger, query: Query) -> Screen:
     return _screen("why", release, item=chosen, other=other, verdict=None, found=found)
 
 
-def user(release: Release, ledger: Ledger, query: Query) -> Screen:
+def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     user_id = query.get("id", "")
     history = release.rows("history", user_id=user_id, limit=_HISTORY) if user_id else []
     if not history:
@@ -83,7 +83,7 @@ def user(release: Release, ledger: Ledger, query: Query) -> Screen:
     return _screen("user", release, user_id=user_id, history=history, listed=listed, items=items)
 
 
-def _screen(template: str, release: Release, **values: Any) -> Screen:
+def _screen(template: str, release: ReleaseReader, **values: Any) -> Screen:
     return Screen(f"{template}.html", {"release": release.entry, "settings": release.settings, **values})
 
 
@@ -92,7 +92,7 @@ def _recent(ledger: Ledger) -> list[Entry]:
 
 
 #: By the last part of the URL. A screen that returns text redirects there.
-SCREENS: dict[str, Callable[[Release, Ledger, Query], Screen | str]] = {
+SCREENS: dict[str, Callable[[ReleaseReader, Ledger, Query], Screen | str]] = {
     "": overview,
     "search": search,
     "item": item,

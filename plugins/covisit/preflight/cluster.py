@@ -12,10 +12,10 @@ from covisit.preflight import engines, tables
 from covisit.preflight.match import require_match
 from covisit.preflight.report import Report
 from covisit.settings import Settings
-from covisit.spark import on_spark
 from covisit.steps.events import opener
 from covisit.stores import open_store
-from covisit_spark.inputs import Source
+from covisit.warehouse.spark import on_spark
+from covisit_spark.settings.inputs import Source
 
 
 def check(settings: Settings, report: Report) -> None:

@@ -10,11 +10,11 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from covisit import hive, ledger
 from covisit.settings import Settings
+from covisit.warehouse import hive, ledger
 from covisit_spark.errors import CovisitError
 
-WORKER_PACKAGES = ("numpy", "scipy", "numba", "pyarrow")
+WORKER_PACKAGES = ("numpy", "numba", "pyarrow")
 _ANSWER_SECONDS = 30
 #: The steps place their shards with repartitionById.
 _OLDEST_SPARK = (4, 1)

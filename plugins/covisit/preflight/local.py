@@ -5,13 +5,13 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit import cost, files
+from covisit import files
 from covisit.preflight import window
 from covisit.preflight.match import require_match
 from covisit.preflight.report import Report
-from covisit.settings import Settings
+from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 
 def check(settings: Settings, report: Report) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from covisit import hive
+from covisit.warehouse import hive
 from covisit_spark.errors import CovisitError
 
 

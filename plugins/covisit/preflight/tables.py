@@ -6,12 +6,12 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from covisit import hive
 from covisit.settings import Settings
 from covisit.steps import catalogue_source
+from covisit.warehouse import hive
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Source
-from covisit_spark.sources import as_id, event_time, partition_day, resolve
+from covisit_spark.runtime.sources import as_id, event_time, partition_day, resolve
+from covisit_spark.settings.inputs import Source
 
 #: A log may be any size, so only this many of its rows are read.
 SAMPLE_ROWS = 100_000

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from covisit.files.events import usable_events
-from covisit.files.log import Log
+from covisit.files.reader import EventReader
 from covisit.files.summary import TOTALS
 from covisit.settings import Settings
-from covisit_spark.inputs import Source
+from covisit_spark.settings.inputs import Source
 
 _SCHEMA = pa.schema([("user_id", pa.string()), ("item_id", pa.string()), ("day", pa.date32())])
 
@@ -34,7 +34,7 @@ def measure(settings: Settings, sources: Sequence[Source], last_day: date | None
         files = {source: f"{folder}/{n}.parquet" for n, source in enumerate(sources)}
         for source, file in files.items():
             with pq.ParquetWriter(file, _SCHEMA, use_dictionary=False) as writer:
-                for batch in usable_events(Log(source, settings.timezone)):
+                for batch in usable_events(EventReader(source, settings.timezone)):
                     writer.write_table(batch.select(_SCHEMA.names).cast(_SCHEMA))
         events = "FROM read_parquet(?) WHERE day IS NULL OR day >= ?"
         db.execute(f"CREATE TABLE pairs AS SELECT DISTINCT user_id, item_id {events}", [list(files.values()), first])

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from covisit import hive
-from covisit.build import Build
 from covisit.settings import Settings
-from covisit.spark import on_spark
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build
+from covisit.warehouse.spark import on_spark
 from covisit_spark.errors import CovisitError
-from covisit_spark.inputs import Catalogue
+from covisit_spark.settings.inputs import Catalogue
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -50,7 +50,7 @@ def describe_query(settings: Settings) -> dict[str, Any]:
 
 def open_file(spark: "SparkSession", catalogue: Catalogue) -> tuple["DataFrame", dict[str, Any]]:
     from covisit import files
-    from covisit_spark.sources import open_location
+    from covisit_spark.runtime.sources import open_location
 
     if catalogue.is_local:
         frame, catalogue = spark.createDataFrame(files.read_catalogue(catalogue)), Catalogue(path=catalogue.path)

@@ -5,11 +5,11 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from covisit import hive
-from covisit.build import Build
-from covisit.ledger import Entry, Ledger
 from covisit.settings import Limits
 from covisit.steps.figures import so_far
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from airflow.sdk import Context
 
-from covisit import hive, views
-from covisit.build import Build
-from covisit.home import locked
-from covisit.ledger import Ledger, stamp
 from covisit.settings import Retention
+from covisit.settings.home import locked
+from covisit.warehouse import hive, views
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Ledger, stamp
 
 #: A build that has started and not ended may still be running for this long, however short the retention.
 _RUNNING = timedelta(days=1)

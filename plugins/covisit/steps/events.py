@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from covisit.build import Build
-from covisit.home import folder, home
-from covisit_spark.inputs import Source
+from covisit.settings.home import folder, home
+from covisit.warehouse.build import Build
+from covisit_spark.settings.inputs import Source
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-    from covisit_spark.events import Opened, Opener
+    from covisit_spark.steps.events import Opened, Opener
 
 
 def run(spark: "SparkSession", build: Build, context: Context) -> dict[str, Any]:
-    from covisit_spark import events
+    from covisit_spark.steps import events
 
     settings = build.settings
     first = build.day - timedelta(settings.window_days - 1) if settings.window_days else date.min
@@ -34,8 +34,8 @@ def run(spark: "SparkSession", build: Build, context: Context) -> dict[str, Any]
 def opener(timezone: str) -> Iterator["Opener"]:
     """Opens any source as a frame, which can be read until the block ends."""
     from covisit import files
-    from covisit_spark.events import Opened
-    from covisit_spark.sources import open_source
+    from covisit_spark.runtime.sources import open_source
+    from covisit_spark.steps.events import Opened
 
     def open_any(spark: "SparkSession", source: Source, wanted: Callable[[date], bool]) -> "Opened":
         if not source.is_local:

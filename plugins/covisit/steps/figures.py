@@ -4,8 +4,9 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from covisit import cost, hive
-from covisit.build import Build
+from covisit.settings import cost
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build
 
 
 def totals(build: Build, rows: list[hive.Row]) -> hive.Row:

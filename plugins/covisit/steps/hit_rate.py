@@ -4,9 +4,9 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from covisit import hive
-from covisit.build import Build
-from covisit.ledger import Ledger
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Ledger
 
 
 def run(build: Build, context: Context) -> dict[str, Any]:

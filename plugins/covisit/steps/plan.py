@@ -8,22 +8,20 @@ from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
 
-from covisit import config, hive, ledger
-from covisit.build import Build
-from covisit.home import locked
-from covisit.ledger import Entry, Ledger
-from covisit.params import setting_schemas
 from covisit.settings import Settings
+from covisit.settings.home import locked
 from covisit.steps.days import last_event_day
+from covisit.warehouse import hive, ledger
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
 
 #: What a refresh takes from the build that counted.
 _INHERITED = ("users", "items", "pairs", "work", "pi", "cores", "events", "days", "dropped", "bots", "singular_values")
 
 
-def run(configured: Settings, context: Context) -> Build:
+def run(settings: Settings, context: Context) -> Build:
     params, dag_run = context["params"], context["dag_run"]
-    settings = with_params(configured, params, dag_run.conf or {})
     # The same for every try and every clearing of the run, so that none of them can undo a rollback.
     run_hash = hashlib.sha256(f"{dag_run.dag_id}/{dag_run.run_id}".encode()).hexdigest()[:10]
     with hive.connect(settings) as warehouse:
@@ -44,13 +42,6 @@ def run(configured: Settings, context: Context) -> Build:
             build = _refresh(live, settings, f"{live.build.day:%Y%m%d}_{run_hash}")
         log.append(warehouse, Entry.of(build, "started", {}))
     return build
-
-
-def with_params(settings: Settings, params: Any, conf: dict[str, Any]) -> Settings:
-    keys = setting_schemas()
-    if unknown := set(conf) - {*keys, "mode", "day", "reload"}:
-        raise CovisitError(f"The run's conf has {', '.join(sorted(unknown))}, which is no param. See docs/settings.md.")
-    return config.parse(config.dump(settings), {key: params[key] for key in keys} | {"fill": params["fill"] or []})
 
 
 def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:

@@ -10,11 +10,11 @@ from typing import Any
 
 from airflow.sdk import Asset, Context
 
-from covisit import hive, views
-from covisit.build import Build
-from covisit.home import locked
-from covisit.ledger import Entry, Ledger
 from covisit.settings import Settings
+from covisit.settings.home import locked
+from covisit.warehouse import hive, views
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from covisit.build import Build
 from covisit.steps.figures import so_far
+from covisit.warehouse.build import Build
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -20,4 +20,4 @@ def run(spark: "SparkSession", build: Build, context: Context) -> Any:
         "min_catalogue_match": settings.min_catalogue_match if settings.catalogue else 0,
         "pi": task.xcom_pull("pi"),
     }
-    return import_module(f"covisit_spark.{task.task_id}").run(spark, build.job(**values))
+    return import_module(f"covisit_spark.steps.{task.task_id}").run(spark, build.job(**values))

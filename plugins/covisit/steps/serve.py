@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
 
-from covisit import hive
-from covisit.build import Build
-from covisit.home import locked
-from covisit.ledger import Entry, Ledger
-from covisit.spark import on_spark
+from covisit.settings.home import locked
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build
+from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.spark import on_spark
 
 if TYPE_CHECKING:
     import pyarrow as pa

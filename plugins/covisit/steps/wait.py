@@ -1,8 +1,8 @@
 """Finds the sources whose partition of the day has not come."""
 
-from covisit.build import Build
 from covisit.steps.days import lacking
-from covisit_spark.inputs import Source
+from covisit.warehouse.build import Build
+from covisit_spark.settings.inputs import Source
 
 
 def has_partitions(build: Build) -> bool:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from covisit.home import folder
 from covisit.settings import Settings
+from covisit.settings.home import folder
 from covisit.stores.base import KINDS, Release, Store, StoreUnavailable
 from covisit.stores.sqlite import SqliteStore
 from covisit_spark.errors import CovisitError

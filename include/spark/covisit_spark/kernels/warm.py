@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from covisit_spark.kernels.basic import first_seen, number
-from covisit_spark.kernels.blend import queries_of
-from covisit_spark.kernels.count import FEW, count
-from covisit_spark.kernels.expected import expected
-from covisit_spark.kernels.items import describe
-from covisit_spark.kernels.pieces import pieces
-from covisit_spark.kernels.projection import plain_lens
-from covisit_spark.kernels.recommend import recommend
-from covisit_spark.kernels.rows import Rows
-from covisit_spark.kernels.rules import baskets_of
-from covisit_spark.kernels.similar import neighbours, similar_lists
-from covisit_spark.kernels.space import build_space
-from covisit_spark.kernels.svd import Multiplier, decompose
-from covisit_spark.method import Method, Svd
+from covisit_spark.kernels.core.items import describe
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.core.rules import baskets_of
+from covisit_spark.kernels.counting.basic import first_seen, number
+from covisit_spark.kernels.counting.count import FEW, count
+from covisit_spark.kernels.counting.expected import expected
+from covisit_spark.kernels.ranking.blend import queries_of
+from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
+from covisit_spark.kernels.vectors.fill_index import build_fill_index
+from covisit_spark.kernels.vectors.pieces import pieces
+from covisit_spark.kernels.vectors.projection import plain_scaling
+from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.settings.method import Method, Svd
 
 
 def warm() -> None:
@@ -29,13 +29,13 @@ def warm() -> None:
     pairs = count(histories, wanted, items, method)
     expected(pairs.with_constants(fi=1), pairs.with_constants(fu=1, users=1), 1.0)
     values, vectors = decompose(Multiplier(histories, items.users, method), items.users, method)
-    space = build_space(values, vectors, pieces(histories, items.active), items, method)
-    stored = neighbours(wanted, pairs, items, space, method, histories.count)
-    similar_lists(wanted, stored, items, space, method)
-    recommend(histories, stored, items, space, method)
+    index = build_fill_index(values, vectors, pieces(histories, items.active), items, method)
+    stored = neighbours(wanted, pairs, items, index, method, histories.count)
+    similar_lists(wanted, stored, items, index, method)
+    recommend(histories, stored, items, index, method)
     # What only large catalogues and `fit` need.
-    queries_of(baskets_of(histories, items, method), space, plain_lens(space))
-    similar_lists(wanted, stored, items, space, replace(method, svd=Svd(search=1)))
+    queries_of(baskets_of(histories, items, method), index, plain_scaling(index))
+    similar_lists(wanted, stored, items, index, replace(method, svd=Svd(search=1)))
     many = describe(pa.table({"users": np.ones(FEW + 1, np.int64), "eligible": np.ones(FEW + 1, bool)}), Method())
     count(histories, wanted, many, Method())
     first_seen(np.arange(2), 0, 2)

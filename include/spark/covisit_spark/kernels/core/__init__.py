@@ -1,0 +1,1 @@
+"""What all kernels share: ragged rows, the items and their rules, heaps and compiling."""

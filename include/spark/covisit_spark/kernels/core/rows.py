@@ -1,0 +1,149 @@
+"""Rows of unequal length, as flat arrays: what every kernel takes and gives."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from covisit_spark.kernels.core.jit import Array
+
+DTYPES: dict[str, type] = {
+    **dict.fromkeys(("items", "co", "because"), np.int32),
+    **dict.fromkeys(("walk", "fi", "fu", "expected", "score", "weights"), np.float64),
+    "users": np.int64,
+    "source": np.int8,
+}
+
+
+def starts_of(lengths: Array) -> Array:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def _spans(firsts: Array, lengths: Array) -> Array:
+    """The positions of runs with these beginnings and lengths, one run after another."""
+    starts = starts_of(lengths)
+    positions: Array = np.repeat(firsts - starts[:-1], lengths)
+    positions += np.arange(starts[-1])
+    return positions
+
+
+def to_numpy(array: pa.Array, dtype: type) -> Array:
+    """A numeric array without nulls. Arrow's own conversion would import pandas."""
+    array = array.cast(pa.from_numpy_dtype(dtype))
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def to_arrow(array: Array) -> pa.Array:
+    """The reverse of `to_numpy`."""
+    buffer = pa.py_buffer(np.ascontiguousarray(array))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, buffer])
+
+
+class Rows(NamedTuple):
+    """Row r is `column[starts[r]:starts[r + 1]]` of each column."""
+
+    starts: Array
+    columns: dict[str, Array]
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.starts) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.starts)
+
+    @property
+    def items(self) -> Array:
+        return self.columns["items"]
+
+    @property
+    def ranks(self) -> Array:
+        """Each cell's place in its row, from 1."""
+        return np.arange(1, self.starts[-1] + 1, dtype=np.int32) - self.spread(self.starts[:-1].astype(np.int32))
+
+    def spread(self, values: Array) -> Array:
+        """One value per row, repeated for each of the row's cells."""
+        return np.repeat(values, self.lengths)
+
+    def select(self, *names: str) -> "Rows":
+        return Rows(self.starts, {name: self.columns[name] for name in names})
+
+    def with_columns(self, **columns: Array) -> "Rows":
+        return Rows(self.starts, self.columns | columns)
+
+    def with_constants(self, **values: float) -> "Rows":
+        return self.with_columns(**{name: np.full(self.starts[-1], v, DTYPES[name]) for name, v in values.items()})
+
+    def gather(self, starts: Array, positions: Array) -> "Rows":
+        """New rows made of the cells at `positions`."""
+        return Rows(starts, {name: column.take(positions) for name, column in self.columns.items()})
+
+    def take(self, row_indices: Array) -> "Rows":
+        firsts = self.starts[:-1][row_indices]
+        lengths = self.starts[1:][row_indices] - firsts
+        return self.gather(starts_of(lengths), _spans(firsts, lengths))
+
+    def slice(self, first: int, stop: int) -> "Rows":
+        """Consecutive rows, without a copy."""
+        starts = self.starts[first : stop + 1]
+        return Rows(starts - starts[0], {name: cells[starts[0] : starts[-1]] for name, cells in self.columns.items()})
+
+    def head(self, k: int) -> "Rows":
+        """The first k cells of each row."""
+        lengths = np.minimum(self.lengths, k)
+        starts = starts_of(lengths)
+        return self if starts[-1] == self.starts[-1] else self.gather(starts, _spans(self.starts[:-1], lengths))
+
+    def where(self, keep: Array) -> "Rows":
+        """The cells for which `keep` is true."""
+        positions = np.flatnonzero(keep)
+        return self.gather(np.searchsorted(positions, self.starts), positions)
+
+    def extend(self, other: "Rows", row_indices: Array | None = None) -> "Rows":
+        """Each row followed by its row of `other`, which may have rows for the distinct `row_indices` only."""
+        if not other.starts[-1]:
+            return self
+        chosen = np.arange(self.count) if row_indices is None else row_indices
+        own = self.lengths
+        lengths = own.copy()
+        lengths[chosen] += other.lengths
+        starts = starts_of(lengths)
+        old, new = _spans(starts[:-1], own), _spans(starts[chosen] + own[chosen], other.lengths)
+        columns = {name: np.empty(starts[-1], column.dtype) for name, column in self.columns.items()}
+        for name, column in columns.items():
+            column[old], column[new] = self.columns[name], other.columns[name]
+        return Rows(starts, columns)
+
+    @staticmethod
+    def empty(count: int, *names: str) -> "Rows":
+        return Rows(np.zeros(count + 1, np.int64), {name: np.empty(0, DTYPES[name]) for name in names})
+
+    @staticmethod
+    def concat(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        return Rows(starts_of(np.concatenate([part.lengths for part in parts])), columns)
+
+    @staticmethod
+    def from_arrow(table: pa.Table | pa.RecordBatch, names: Iterable[str]) -> "Rows":
+        """From list columns whose lengths agree. A null list is an empty row."""
+        columns = {}
+        for name in names:
+            lists = table.column(name)
+            if isinstance(lists, pa.ChunkedArray):
+                lists = lists.chunk(0) if lists.num_chunks == 1 else lists.combine_chunks()
+            offsets = to_numpy(lists.offsets, np.int64) if len(lists) else np.zeros(1, np.int64)
+            cells = lists.values.slice(offsets[0], offsets[-1] - offsets[0])
+            columns[name] = to_numpy(cells, DTYPES[name])
+        return Rows(offsets - offsets[0], columns)
+
+    def to_arrow(self) -> dict[str, pa.ListArray]:
+        offsets = to_arrow(self.starts).cast(pa.int32())
+        return {name: pa.ListArray.from_arrays(offsets, to_arrow(cells)) for name, cells in self.columns.items()}

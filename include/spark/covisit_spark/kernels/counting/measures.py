@@ -1,0 +1,62 @@
+"""How a pair is scored. Pruning relies on each measure rising with co (or the walk's sum) and falling with L(b)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.settings.method import Method
+
+
+class Evidence(NamedTuple):
+    """What is known of some pairs (a, b), in 64-bit floats."""
+
+    co: Array
+    a: Array  # L(a)
+    b: Array  # L(b)
+    users: float  # U
+    expected: Array = np.empty(0)  # only where the measure declares it
+    walk: Array = np.empty(0)
+
+
+def jaccard(pair: Evidence, method: Method) -> Array:
+    return np.asarray(pair.co / (pair.a + pair.b - pair.co))
+
+
+def probabilistic(pair: Evidence, method: Method) -> Array:
+    """Jojic, Shukla and Bhosarekar, "A probabilistic definition of item similarity" (RecSys 2011), shrunk."""
+    return np.asarray(pair.co / (pair.expected + method.shrink))
+
+
+def excess(pair: Evidence, method: Method) -> Array:
+    return np.asarray((pair.co - pair.expected) / np.sqrt(pair.expected + method.shrink))
+
+
+def cosine(pair: Evidence, method: Method) -> Array:
+    return np.asarray(pair.co / (pair.a ** (1 - method.asymmetry) * pair.b**method.asymmetry))
+
+
+def conditional(pair: Evidence, method: Method) -> Array:
+    return np.asarray(pair.co / pair.a)
+
+
+def lift(pair: Evidence, method: Method) -> Array:
+    return np.asarray(pair.co * pair.users / (pair.a * pair.b))
+
+
+def llr(pair: Evidence, method: Method) -> Array:
+    """The log-likelihood ratio, 2·Σ k·ln(k·U / (row·column)), negative where b is rarer with a than without."""
+    co, a, b, users = pair.co, pair.a, pair.b, pair.users
+    surplus = co * users - a * b  # k·U − row·column is this, or minus this, in all four cells
+
+    def term(k: Array, margins: Array, sign: int) -> Array:
+        return np.asarray(k * np.log1p(np.divide(sign * surplus, margins, out=np.zeros(len(k)), where=k > 0)))
+
+    agree = term(co, a * b, 1) + term(users - a - b + co, (users - a) * (users - b), 1)
+    differ = term(a - co, a * (users - b), -1) + term(b - co, (users - a) * b, -1)
+    return np.asarray(2 * np.sign(surplus) * (agree + differ))
+
+
+def walk(pair: Evidence, method: Method) -> Array:
+    """RP3β: a step from a to a user and on to b, so that busy users count less."""
+    return np.asarray(pair.walk / (pair.a**method.walk.origin * pair.b**method.walk.popularity))

@@ -1,0 +1,1 @@
+"""From scored pairs to lists: ranking, votes, the blend and fill."""

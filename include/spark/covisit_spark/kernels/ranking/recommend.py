@@ -1,0 +1,38 @@
+"""Guess you like: a list for each history."""
+
+import numpy as np
+
+from covisit_spark.kernels.core.items import Items
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.core.rules import baskets_of, rules_of
+from covisit_spark.kernels.ranking.because import credit
+from covisit_spark.kernels.ranking.blend import best_blended
+from covisit_spark.kernels.ranking.fill import MEASURED, SOURCES, fill
+from covisit_spark.kernels.ranking.votes import most_voted
+from covisit_spark.kernels.vectors.fill_index import FillIndex
+from covisit_spark.kernels.vectors.projection import blend_scaling
+from covisit_spark.settings.method import Method
+
+
+def recommend(
+    histories: Rows, neighbours: Rows, items: Items, index: FillIndex, method: Method, explain: bool = True
+) -> Rows:
+    """Rows of `items`, `score` (32 bits) and, if `explain`, `source` and `because` (−1 for none).
+
+    `neighbours` has a row per item number, already cut to `method.neighbours`.
+    """
+    baskets, rules = baskets_of(histories, items, method), rules_of(items, method)
+    scaling = blend_scaling(index, items, method.blend) if method.blend.weight and len(index.values) else None
+    if scaling:
+        lists = best_blended(
+            baskets, Rows.empty(histories.count, "items"), neighbours, index, scaling, rules, method.top_n
+        )
+    else:
+        lists = most_voted(baskets, neighbours, rules, method.top_n)
+    lists = lists.with_columns(score=lists.columns["score"].astype(np.float32))
+    if explain:
+        because, shared, reached = credit(baskets, lists, neighbours, index, scaling, items)
+        measured = shared if method.svd.mode == "merge" else reached
+        source = np.where(measured, np.int8(MEASURED), np.int8(SOURCES["svd"]))
+        lists = lists.with_columns(source=source, because=because)
+    return fill(lists, histories, items, index, method, for_users=True)

@@ -1,0 +1,1 @@
+"""The SVD, and finding items by their vectors."""

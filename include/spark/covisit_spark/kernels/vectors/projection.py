@@ -1,0 +1,92 @@
+"""Scores from the singular vectors. The cosine, a history's projection and the blend are one form with three scalings:
+
+score(basket, b) = target[b] · Σ over the basket's a in b's piece of weight · origin[a] · Σ_k gains[k]·v[a,k]·v[b,k]
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covisit_spark.kernels.core.items import NULL, Items
+from covisit_spark.kernels.core.jit import Array, helper, reordering
+from covisit_spark.kernels.core.rules import Baskets
+from covisit_spark.kernels.vectors.fill_index import FillIndex
+from covisit_spark.settings.method import Blend
+
+LEAST = 1e-6  # a score up to this is noise
+
+
+class Scaling(NamedTuple):
+    gains: Array
+    origin: Array
+    target: Array
+    reach: Array  # per member of the index: its score for a unit query that points straight at it
+
+
+def _scaling(index: FillIndex, gains: Array, origin: Array, target: Array) -> Scaling:
+    return Scaling(gains, origin, target, (index.lengths * target)[index.members])
+
+
+def cosine_scaling(index: FillIndex) -> Scaling:
+    inverse = np.divide(1, index.lengths, out=np.zeros(len(index.lengths)), where=index.lengths > 0)
+    return _scaling(index, np.ones(len(index.values)), inverse, inverse)
+
+
+def plain_scaling(index: FillIndex) -> Scaling:
+    ones = np.ones(len(index.lengths))
+    return _scaling(index, np.ones(len(index.values)), ones, ones)
+
+
+def blend_scaling(index: FillIndex, items: Items, blend: Blend) -> Scaling:
+    users = items.users[: len(index.lengths)].astype(np.float64)
+    gains = blend.weight * (index.values / index.values.max(initial=0)) ** blend.taper
+    return _scaling(index, gains, users**-blend.origin, users**blend.popularity * items.trend[: len(users)])
+
+
+@reordering
+def dot(matrix: Array, row: int, vector: Array) -> float:
+    total = vector.dtype.type(0)
+    for k in range(len(vector)):
+        total += matrix[np.uint64(row), k] * vector[k]
+    return total  # type: ignore[no-any-return]
+
+
+@helper
+def rounding_error(rank: int) -> float:
+    """A bound on the error of a 32-bit product of two unit vectors."""
+    return 1.2e-7 * (rank + 8)
+
+
+@helper
+def piece_of(index: FillIndex, a: int) -> int:
+    return index.pieces[a] if a < len(index.pieces) else NULL
+
+
+@helper
+def aim(index: FillIndex, scaling: Scaling, baskets: Baskets, row: int, piece: int, query: Array) -> float:
+    """Sum the basket's vectors in one piece into `query`. Returns its length."""
+    for k in range(len(query)):
+        query[k] = 0.0
+    for cell in range(baskets.starts[row], baskets.starts[row + 1]):
+        a = baskets.items[cell]
+        if piece_of(index, a) == piece:
+            weight = baskets.weights[cell] * scaling.origin[a]
+            for k in range(len(query)):
+                query[k] += weight * index.vectors[a, k]
+    square = 0.0
+    for k in range(len(query)):
+        query[k] *= scaling.gains[k]
+        square += query[k] * query[k]
+    return float(np.sqrt(square))
+
+
+@helper
+def clusters_of(index: FillIndex, group: int, piece: int) -> tuple[int, int]:
+    """The range of the clusters of a region; empty if there is no such region."""
+    key = group * len(index.pieces) + piece
+    low, high = 0, len(index.regions)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if index.regions[middle] < key else (low, middle)
+    found = low < len(index.regions) and index.regions[low] == key
+    return index.region_starts[low], index.region_starts[low + found]

@@ -1,0 +1,88 @@
+"""The top singular vectors of the user × item matrix B, by subspace iteration over shards of users."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covisit_spark.kernels.core.jit import Array, jit
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.settings.method import Method
+
+SEED = 0
+SPARE_COLUMNS = 10
+NEAR = 1e-6  # singular values this close, as a share of the largest, are not told apart
+
+
+def _scaling(item_users: Array, method: Method) -> tuple[Array, float]:
+    """What each column of B is multiplied by, and the power of two that stands for 1 in fixed point."""
+    users = item_users[item_users > 0].astype(np.float64)
+    # A user's term is at most 1 when normalised and √A when not, and an item sums L(b) of them.
+    bound = users.max(initial=1) * (1 if method.svd.normalise else np.sqrt(max(len(users), 1)))
+    return (users**-0.5 if method.svd.normalise else np.ones(len(users))), 2.0 ** (62 - int(np.ceil(np.log2(bound))))
+
+
+class Multiplier:
+    """One shard's part of BᵀBQ, for Q with unit columns. It is in integers, so parts add up alike in any order."""
+
+    def __init__(self, histories: Rows, item_users: Array, method: Method) -> None:
+        self._histories = histories
+        self._columns, one = _scaling(item_users, method)
+        self._rows = one / np.maximum(histories.lengths, 1) if method.svd.normalise else np.full(histories.count, one)
+
+    def __call__(self, basis: Array) -> Array:
+        product = np.zeros(basis.shape, np.int64)
+        # In strips of columns, so that the rows of the popular items stay in cache.
+        for first in range(0, basis.shape[1], 96):
+            strip = np.s_[:, first : first + 96]
+            scaled = basis[strip] * self._columns[:, None]
+            product[strip] = _multiply(self._histories.starts, self._histories.items, self._rows, scaled)
+        return product
+
+
+def decompose(multiply: Callable[[Array], Array], item_users: Array, method: Method) -> tuple[Array, Array]:
+    """The singular values and the A × r item vectors. `multiply` gives the sum of all shards' parts."""
+    columns, one = _scaling(item_users, method)
+    if not len(columns):
+        return np.empty(0), np.empty((0, 0))
+    width = min(method.svd.rank + SPARE_COLUMNS, len(columns))
+    squares, basis = _left_singular(np.random.default_rng(SEED).standard_normal((len(columns), width)))
+    for _ in range(method.svd.passes):
+        squares, basis = _left_singular(multiply(basis) * (columns / one)[:, None])
+    values = np.sqrt(squares)
+    rank = cut(values, method.svd.rank, method.svd.rcond)
+    return values[:rank], np.ascontiguousarray(basis[:, :rank])
+
+
+def cut(values: Array, rank: int, rcond: float) -> int:
+    """How many of the descending values to keep. A cut between equal ones would keep an arbitrary direction."""
+    rank = min(rank, int(np.count_nonzero((values >= rcond * values[0]) & (values > 0))))
+    while 0 < rank < len(values) and values[rank - 1] - values[rank] <= NEAR * values[0]:
+        rank -= 1
+    return rank
+
+
+def _left_singular(matrix: Array) -> tuple[Array, Array]:
+    """A tall matrix's singular values and left vectors: through its small Gram matrix where that is accurate."""
+    squares, rotation = np.linalg.eigh(matrix.T @ matrix)
+    if squares[0] > 1e-5 * squares[-1]:
+        values = np.sqrt(squares[::-1])
+        return values, matrix @ (rotation[:, ::-1] / values)
+    vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
+    return values, vectors
+
+
+@jit
+def _multiply(starts: Array, items: Array, weights: Array, basis: Array) -> Array:
+    width = basis.shape[1]
+    product = np.zeros(basis.shape, np.int64)
+    total, term = np.zeros(width, np.float64), np.zeros(width, np.int64)
+    for u in range(len(weights)):
+        for a in items[starts[u] : starts[u + 1]]:
+            for k in range(width):
+                total[k] += basis[np.uint32(a), k]
+        for k in range(width):
+            term[k], total[k] = np.rint(total[k] * weights[u]), 0.0
+        for b in items[starts[u] : starts[u + 1]]:
+            for k in range(width):
+                product[np.uint32(b), k] += term[k]
+    return product

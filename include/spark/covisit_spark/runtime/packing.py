@@ -1,0 +1,81 @@
+"""Between the kernels' ragged rows and the Arrow batches that Spark sends and takes."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from covisit_spark.kernels.core.rows import DTYPES, Rows, starts_of, to_numpy
+
+#: Owners per call of a kernel, which bounds the memory that its output takes.
+_SLICE = 2048
+
+
+def to_bytes(rows: Rows) -> dict[str, pa.Array]:
+    """Each column with a row's numbers as one value. Spark moves an array number by number, and bytes as a block.
+
+    They are big-endian, which is how SQL can read them.
+    """
+    packed = {}
+    for name, cells in rows.columns.items():
+        stored = cells.astype(_stored_type(name))
+        buffers = [None, pa.py_buffer(rows.starts * stored.itemsize), pa.py_buffer(stored)]
+        packed[name] = pa.Array.from_buffers(pa.large_binary(), rows.count, buffers).cast(pa.binary())
+    return packed
+
+
+def from_bytes(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
+    lengths = to_numpy(pc.binary_length(batch[names[0]]), np.int64) // _stored_type(names[0]).itemsize
+    stored = {name: np.frombuffer(b"".join(batch[name].to_pylist()), _stored_type(name)) for name in names}
+    return Rows(starts_of(lengths), {name: cells.astype(DTYPES[name]) for name, cells in stored.items()})
+
+
+def _stored_type(name: str) -> np.dtype[Any]:
+    return np.dtype(DTYPES[name]).newbyteorder(">")
+
+
+def item_numbers(batch: pa.RecordBatch) -> NDArray[np.int32]:
+    return np.array(batch["item_no"], dtype=np.int32)
+
+
+def slices(count: int) -> Iterator[NDArray[np.int32]]:
+    for start in range(0, count, _SLICE):
+        yield np.arange(start, min(start + _SLICE, count), dtype=np.int32)
+
+
+def gather_histories(batches: Iterable[pa.RecordBatch]) -> Rows | None:
+    return gather((Rows.from_arrow(batch, ["items"]) for batch in batches), ["items"])
+
+
+def gather(parts: Iterable[Rows], names: Sequence[str]) -> Rows | None:
+    """A whole partition as rows that are mapped from local disk, since it may not fit in memory. None if empty."""
+    lengths, dtypes = [], {}
+    disk = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0] or None
+    with ExitStack() as stack:
+        files = {name: stack.enter_context(tempfile.TemporaryFile(dir=disk)) for name in names}
+        for rows in parts:
+            lengths.append(rows.lengths)
+            for name, file in files.items():
+                dtypes[name] = rows.columns[name].dtype
+                file.write(rows.columns[name].data)
+        if not lengths:
+            return None
+        starts = starts_of(np.concatenate(lengths))
+        columns: dict[str, Any] = {}
+        for name, file in files.items():
+            file.write(bytes(dtypes[name].itemsize))  # an empty file cannot be mapped
+            file.flush()
+            columns[name] = np.asarray(np.memmap(file, dtypes[name], "r+"))[:-1]
+    return Rows(starts, columns)
+
+
+def entries(lists: Rows, **fields: Any) -> pa.ListArray:
+    """Lists as arrays of structs: the rank, then `fields`, each aligned with the lists' flat columns."""
+    structs = pa.StructArray.from_arrays([lists.ranks, *fields.values()], ["rank", *fields])
+    return pa.ListArray.from_arrays(lists.starts.astype(np.int32), structs)

@@ -1,0 +1,1 @@
+"""The settings that Spark's workers need, as plain dataclasses."""

@@ -1,0 +1,125 @@
+"""The settings that decide the lists, given the pairs and the catalogue."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from covisit_spark.settings.options import Section, option
+
+
+class Needs(NamedTuple):
+    """What a measure is scored from."""
+
+    #: The step whose table holds its pairs.
+    step: str = "co_count"
+    #: What it needs to know of a pair, besides co, L(a) and L(b).
+    evidence: tuple[str, ...] = ()
+    #: The settings that `tune` tries for it.
+    knobs: tuple[str, ...] = ()
+
+
+#: Each is scored by the function of its name in kernels/counting/measures.py.
+MEASURES = {
+    "jaccard": Needs("jaccard"),
+    "probabilistic": Needs("sim", ("expected",), ("shrink",)),
+    "excess": Needs("sim", ("expected",), ("shrink",)),
+    "cosine": Needs(knobs=("asymmetry",)),
+    "conditional": Needs(),
+    "lift": Needs(),
+    "llr": Needs(),
+    "walk": Needs(evidence=("walk",), knobs=("walk",)),
+}
+if TYPE_CHECKING:
+    Measure = str
+else:
+    Measure = Literal[*MEASURES]
+Fill = Literal["svd", "attributes", "popular"]
+
+
+@dataclass(frozen=True)
+class Svd(Section):
+    rank: int = option(64, "Singular vectors to keep; lowered to what the data has.", ge=1, le=2048)
+    rcond: float = option(1e-6, "Drop singular values under this share of the largest.", ge=0, le=1)
+    normalise: bool = option(True, "Divide each cell by √(L(u)·L(b)) first.")
+    passes: int = option(8, "Passes of subspace iteration.", ge=1, le=100)
+    mode: Literal["fill", "merge"] = option("fill", "Fill short lists, or rank in one list with Jaccard.")
+    search: int = option(50_000, "Most items scored to fill one list; up to this many the fill is exact.", ge=1)
+
+
+@dataclass(frozen=True)
+class Walk(Section):
+    damping: float = option(1.0, "A shared user counts 1 / L(u) to this power.", ge=0, le=2)
+    origin: float = option(0.5, "Divide by L(a) to this power.", ge=0, le=2)
+    popularity: float = option(0.5, "Divide by L(b) to this power (β).", ge=0, le=2)
+
+
+@dataclass(frozen=True)
+class Blend(Section):
+    weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0)
+    origin: float = option(0.5, "Divide the projection from a to b by L(a) to this power.", ge=-1, le=2)
+    popularity: float = option(0.5, "Multiply it by L(b) to this power.", ge=-1, le=1)
+    taper: float = option(
+        0.0, "Weigh each singular vector by its share of the largest value, to this power.", ge=-2, le=8
+    )
+
+
+@dataclass(frozen=True)
+class Trend(Section):
+    power: float = option(0.0, "Multiply users' scores by each item's trend to this power.", ge=0, le=4)
+    days: int = option(14, "The last days of the window, whose users make the trend.", ge=1, le=3650)
+
+
+@dataclass(frozen=True)
+class Band(Section):
+    column: str = option(about="A numeric catalogue column.")
+    within: float = option(about="The largest difference, as a share of the value of the item in hand.", ge=0)
+
+
+@dataclass(frozen=True)
+class Cap(Section):
+    column: str = option(about="A catalogue column.")
+    at_most: int = option(1, "The most items of one list that may share a value.", ge=1)
+
+
+@dataclass(frozen=True)
+class Method(Section):
+    measure: Measure = option("jaccard", "How a pair of items is scored.")
+    shrink: float = option(10.0, "Added to E by the probabilistic and excess measures.", ge=0)
+    pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0)
+    asymmetry: float = option(0.5, "The cosine divides by L(b) to this power and L(a) to the rest.", ge=0, le=1)
+    walk: Walk = option(Walk())
+    top_n: int = option(20, "The length of a published list.", ge=1, le=10_000)
+    neighbours: int | Literal["all"] = option(100, "Neighbours stored per item, or 'all'.")
+    min_co_count: int = option(1, "The fewest shared users that make a pair a candidate.", ge=1)
+    max_user_items: int | None = option(10_000, "A user with more items is a bot; null for no limit.", ge=1)
+    half_life_days: float | None = option(None, "An item of a user's history counts half after this long.", gt=0)
+    blend: Blend = option(Blend())
+    trend: Trend = option(Trend())
+    fill: tuple[Fill, ...] = option(("svd", "popular"), "What fills a short list, in order.")
+    svd: Svd = option(Svd())
+    same: tuple[str, ...] = option((), "Catalogue columns that a neighbour must share.")
+    attributes: tuple[str, ...] = option((), "Columns that the attributes fill compares; by default all but the name.")
+    block: tuple[str, ...] = option((), "Ids of items that are never recommended.")
+    band: Band | None = option(None, "Keep neighbours whose numeric attribute is near the item's own.")
+    cap: Cap | None = option(None, "Limit how many items of a list share an attribute value.")
+
+    @property
+    def method(self) -> "Method":
+        """These settings alone, without a subclass's, which a worker could not unpickle."""
+        return Method(**{field.name: getattr(self, field.name) for field in fields(Method)})
+
+    @property
+    def evidence(self) -> tuple[str, ...]:
+        return MEASURES[self.measure].evidence
+
+    @property
+    def needs_expected(self) -> bool:
+        return "expected" in self.evidence
+
+    @property
+    def needs_svd(self) -> bool:
+        return "svd" in self.fill or self.svd.mode == "merge" or self.blend.weight > 0
+
+    @property
+    def kept(self) -> int | None:
+        """How many neighbours each item needs for both lists; None for all."""
+        return None if self.neighbours == "all" else max(self.neighbours, self.top_n)

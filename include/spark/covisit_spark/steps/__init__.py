@@ -1,0 +1,1 @@
+"""The Spark steps of the DAG, one module each."""

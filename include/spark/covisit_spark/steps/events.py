@@ -1,0 +1,171 @@
+"""Each day's user, item, source and last time, from all sources, with dropped rows counted by reason.
+
+A load is written once and never changed, so overlapping builds can share it. Each build lists, in
+`event_days_by_build`, the load that holds each day of its window.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import reduce
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.sources import as_id, event_time, partition_day, resolve
+from covisit_spark.settings.inputs import Source
+
+
+class Day(NamedTuple):
+    """A row of `event_days_by_build`."""
+
+    source: str
+    definition: str
+    event_day: str
+    dropped: str | None
+    row_count: int
+    load_id: str
+    loaded_for: str
+
+
+class Opened(NamedTuple):
+    frame: DataFrame
+    #: The source, with its columns as the frame has them.
+    source: Source
+    #: Rows that never reached the frame, by reason.
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Window:
+    first: date
+    last: date
+    late_days: int
+
+    def is_settled(self, day: Day) -> bool:
+        """Whether the day was loaded after its late events had come, and is not recent itself."""
+        settles = date.fromisoformat(day.event_day) + timedelta(self.late_days)
+        return settles < self.last and settles <= date.fromisoformat(day.loaded_for)
+
+
+#: Opens a source, given a test of which days are wanted.
+Opener = Callable[[SparkSession, Source, Callable[[date], bool]], Opened]
+
+
+def run(spark: SparkSession, args: Job) -> dict[str, Any]:
+    sources: Sequence[Source] = args.values["sources"]
+    window: Window = args.values["window"]
+    opener: Opener = args.values["opener"]
+    load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{args.build_id}"
+    definitions = {source.name: _definition(source, args.timezone) for source in sources}
+
+    known = _known_days(spark, args, window, {definitions[s.name] for s in sources if s.partition})
+    reused = [day for day in known if window.is_settled(day) and not args.values["reload"]]
+    frames, dropped = [], Counter[str]()
+    for source in sources:
+        skipped = {date.fromisoformat(day.event_day) for day in reused if day.source == source.name}
+        opened = opener(spark, source, lambda day: window.first <= day <= window.last and day not in skipped)  # noqa: B023
+        frames.append(_events(opened.frame, opened.source, window, skipped))
+        dropped.update(opened.dropped)
+
+    counts = _load(spark, args, reduce(lambda a, b: a.unionByName(b), frames), load_id)
+    # A day that has lost all its rows is recorded too, or a later build would go back to its older load.
+    counts = {(day.source, day.event_day, None): 0 for day in set(known) - set(reused)} | counts
+    days = reused + [Day(s, definitions[s], day, why, n, load_id, args.ds) for (s, day, why), n in counts.items()]
+    for day in days:
+        dropped.update({day.dropped: day.row_count} if day.dropped else {})
+    kept = [day for day in days if day.dropped is None and day.row_count]
+    if not kept:
+        span = f"up to {window.last}" if window.first == date.min else f"from {window.first} to {window.last}"
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
+        raise CovisitError(f"No events {span}. Rows dropped: {reasons}. Check the day and the sources.")
+
+    schema = pa.schema([(name, pa.int64() if name == "row_count" else pa.string()) for name in Day._fields])
+    table = pa.Table.from_pylist([day._asdict() for day in days], schema)
+    args.write(spark.createDataFrame(table).coalesce(1), "event_days")
+    return {
+        "loads": sorted({day.load_id for day in kept}),
+        "events": sum(day.row_count for day in kept),
+        "days": len({day.event_day for day in kept}),
+        "days_read": len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
+        "dropped": dict(dropped),
+    }
+
+
+def _definition(source: Source, timezone: str) -> str:
+    """A hash of everything that decides a source's rows."""
+    deciding = {name: value for name, value in asdict(source).items() if value and name not in ("wait", "weight")}
+    return hashlib.sha256(json.dumps([deciding, timezone], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set[str]) -> list[Day]:
+    """The newest load of each of the window's days, among all builds."""
+    if not definitions:
+        return []
+    rows = (
+        spark.table(f"{args.database}.event_days_by_build")
+        .where(F.col("definition").isin(*definitions))
+        .where(F.col("event_day").between(window.first.isoformat(), window.last.isoformat()))
+        .select(*Day._fields)
+    )
+    days = sorted({Day(*row) for row in rows.collect()}, key=lambda day: day.load_id)
+    newest = {(day.source, day.event_day): day.load_id for day in days}
+    return [day for day in days if day.load_id == newest[day.source, day.event_day]]
+
+
+def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date]) -> DataFrame:
+    """A source's rows, each with its day and any reason to drop it."""
+    user = as_id(*resolve(frame, source, "user", source.user))
+    item = as_id(*resolve(frame, source, "item", source.item))
+    time = event_time(frame, source)
+    reasons: dict[str, Column] = {}
+    if source.where:
+        reasons["filtered"] = ~F.coalesce(resolve(frame, source, "where", source.where)[0], F.lit(False))
+    reasons["no_user"] = user.isNull() | (F.trim(user) == "")
+    reasons["no_item"] = item.isNull() | (F.trim(item) == "")
+    reasons["ignored_user"] = user.isin(*source.ignore_users) if source.ignore_users else F.lit(False)
+
+    day = partition_day(frame, source) if source.partition else F.to_date(time)
+    early, late = day < F.lit(window.first.isoformat()).cast("date"), day > F.lit(window.last)
+    if source.partition:
+        frame = frame.where(~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True)))
+        time = F.coalesce(time, day.cast("timestamp"))
+    elif source.names_time:
+        reasons |= {"no_time": time.isNull(), "before_window": early, "after_day": late}
+        day = F.when(~early & ~late, day)
+
+    dropped = F.coalesce(*(F.when(found, reason) for reason, found in reasons.items()))
+    rows = frame.select(
+        F.lit(source.name).alias("source"),
+        F.coalesce(day.cast("string"), F.lit("")).alias("event_day"),
+        dropped.alias("dropped"),
+        (F.concat(F.lit(f"{source.namespace}:"), user) if source.namespace else user).alias("user_id"),
+        item.alias("item_id"),
+        F.unix_millis(time).alias("last_time"),
+    )
+    rows = rows.withColumns({name: F.when(F.col("dropped").isNull(), F.col(name)) for name in ("user_id", "item_id")})
+    # Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that later builds read again.
+    if not source.partition:
+        return rows.withColumn("row_count", F.lit(1).cast("long"))
+    merged = rows.groupBy("source", "event_day", "dropped", "user_id", "item_id")
+    return merged.agg(F.max("last_time").alias("last_time"), F.count("*").alias("row_count"))
+
+
+def _load(spark: SparkSession, args: Job, rows: DataFrame, load_id: str) -> dict[tuple[str, str, str | None], int]:
+    """Write the rows, and count them by source, day and reason."""
+    keys = ("source", "event_day", "dropped")
+    table = f"{args.database}.events"
+    spark.sql(
+        f"INSERT OVERWRITE TABLE {table} PARTITION (build_id = '{args.build_id}', load_id) "
+        f"SELECT *, '{load_id}' FROM {{rows}}",
+        rows=rows,
+    )
+    counts = spark.table(table).where(F.col("load_id") == load_id).groupBy(*keys).agg(F.sum("row_count"))
+    return {(source, day, dropped): count for source, day, dropped, count in counts.collect()}

@@ -1,0 +1,105 @@
+"""Numbers the items in (L, id) order, which is the tie order, and packs each user's history."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+
+from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.workers import wake_workers
+from covisit_spark.settings.inputs import Source
+
+_DAY_MILLISECONDS = 86_400_000
+_BOTS_NAMED = 20
+
+
+def run(spark: SparkSession, args: Job) -> dict[str, Any]:
+    marked = args.read(spark, "basic")
+    basic = marked.where(~F.col("bot"))
+    with ThreadPoolExecutor() as pool:
+        cores, waking = pool.submit(_cores, spark), pool.submit(wake_workers, spark)
+        bots = _bots(marked)
+        if bots["count"] and basic.isEmpty():
+            raise CovisitError(f"Every user has over {args.method.max_user_items} items. Raise max_user_items.")
+        if args.values["min_catalogue_match"]:
+            _check_match(spark, args)
+        _number(spark, args, basic)
+        waking.result()
+    return {"bots": bots, "cores": cores.result()}
+
+
+def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
+    recent = F.coalesce(F.col("last_time") >= _end(args) - args.method.trend.days * _DAY_MILLISECONDS, F.lit(True))
+    popularity = basic.groupBy("item_id").agg(F.count("*").alias("users"), F.count_if(recent).alias("recent_users"))
+    number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
+    args.write(popularity.select(number, "item_id", "users", "recent_users"), "item_index")
+
+    # Shuffled first, since gathering lists before the shuffle as well takes longer than it saves.
+    numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").repartition("user_id").groupBy("user_id")
+    weight = _weight(args)
+    if weight is None:
+        histories = numbered.agg(F.sort_array(F.collect_list("item_no")), F.lit(None).cast("array<double>"))
+    else:
+        entries = F.sort_array(F.collect_list(F.struct("item_no", weight.alias("weight"))))
+        histories = numbered.agg(entries.alias("entries")).select("user_id", "entries.item_no", "entries.weight")
+    args.write(histories, "histories")
+
+
+def _bots(marked: DataFrame) -> dict[str, Any]:
+    bots = marked.where("bot").groupBy("user_id").count().select(F.struct("count", "user_id").alias("bot"))
+    busiest = F.slice(F.sort_array(F.collect_list("bot"), asc=False), 1, _BOTS_NAMED)
+    count, pairs, named = bots.agg(F.count("*"), F.sum("bot.count"), busiest).collect()[0]
+    return {"count": count, "pairs": pairs or 0, "busiest": [[user, items] for items, user in named]}
+
+
+def _check_match(spark: SparkSession, args: Job) -> None:
+    """Stop if a source's ids are spelled unlike the catalogue's, which would leave nothing but fill."""
+    catalogue = args.read(spark, "items").select("item_id", F.lit(1).alias("listed"))
+    # Not from basic, which remembers only one source for a pair.
+    days = args.read(spark, "event_days").where(F.col("dropped").isNull())
+    events = spark.table(f"{args.database}.events").where(F.col("load_id").isin(*args.values["loads"]))
+    logged = events.where(F.col("dropped").isNull()).join(days, ["load_id", "source", "event_day"], "left_semi")
+    matched = logged.select("source", "item_id").distinct().join(catalogue, "item_id", "left")
+    limit = args.values["min_catalogue_match"]
+    for source, items, found in matched.groupBy("source").agg(F.count("*"), F.count("listed")).collect():
+        if found < limit * items:
+            missing = matched.where((F.col("source") == source) & F.col("listed").isNull())
+            raise CovisitError(
+                f"Only {found:,} of the {items:,} items of source {source} are in the catalogue, and "
+                f"min_catalogue_match is {limit}. The log has ids like {_sample(missing)}; the catalogue has "
+                f"{_sample(catalogue)}. Make the source's `item` spell them as the catalogue does."
+            )
+
+
+def _sample(frame: DataFrame) -> str:
+    return ", ".join(repr(row.item_id) for row in frame.orderBy("item_id").limit(5).collect()) or "none"
+
+
+def _weight(args: Job) -> Column | None:
+    """What a pair counts for in its user's history, or None if all count 1."""
+    sources: Sequence[Source] = args.values["sources"]
+    half_life = args.method.half_life_days
+    if not half_life and all(source.weight == 1 for source in sources):
+        return None
+    weight = F.coalesce(*(F.when(F.col("source") == F.lit(source.name), float(source.weight)) for source in sources))
+    if not half_life:
+        return weight
+    age = F.greatest(F.lit(0), _end(args) - F.col("last_time")) / _DAY_MILLISECONDS
+    return weight * F.pow(0.5, age / half_life)
+
+
+def _end(args: Job) -> int:
+    """The end of the run's day, in milliseconds since 1970."""
+    end = datetime.combine(date.fromisoformat(args.ds) + timedelta(1), time(), ZoneInfo(args.timezone))
+    return int(end.timestamp() * 1000)
+
+
+def _cores(spark: SparkSession) -> int:
+    """Spark's default parallelism, which Spark Connect has no call for."""
+    last: int = spark.range(100_000).select(F.spark_partition_id().alias("n")).agg(F.max("n")).collect()[0][0]
+    return last + 1

@@ -1,0 +1,1 @@
+"""`covisit.fit`: the DAG's lists in one process, by the same kernels."""

@@ -1,0 +1,144 @@
+"""The steps that the DAG does in SQL, in memory: the window, `basic`, the numbering and the catalogue."""
+
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.memory.frames import DAY, Events, places
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, starts_of
+from covisit_spark.kernels.counting.basic import number
+from covisit_spark.kernels.counting.expected import derived_pi
+
+
+@dataclass(frozen=True)
+class Interactions:
+    events: Events  # those of the window
+    end: float  # of the last event's day, in seconds since 1970
+    histories: Rows  # a row per user code; empty for a bot
+    item_table: pa.Table  # a row per item number: `item_id`, and what `describe` reads
+    by_id: Array  # the item numbers, in the order of their ids
+
+    @cached_property
+    def users(self) -> int:
+        return int(np.count_nonzero(self.histories.lengths))
+
+    @cached_property
+    def item_ids(self) -> pa.Array:
+        return self.item_table["item_id"].combine_chunks()
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The item number of each item code, or −1."""
+        return places(self.events.item_ids, self.item_ids)
+
+    @cached_property
+    def popularity(self) -> Array:
+        """L of each item that has events."""
+        users = np.asarray(self.item_table["users"])
+        return users[users > 0]
+
+    @property
+    def pi(self) -> float:
+        return derived_pi(self.users, len(self.popularity), len(self.histories.items))
+
+    @cached_property
+    def activity(self) -> Rows:
+        """Per item number, the histogram of its users: `fu`, descending, and `users`."""
+        histories, active = self.histories, len(self.popularity)
+        span = active + 1
+        cells = histories.items * np.int64(span) + histories.spread(histories.lengths)
+        keys, users = np.unique(cells, return_counts=True)
+        lengths = keys % span
+        starts = starts_of(np.bincount(keys // span, minlength=len(self.item_ids)))
+        return Rows(starts, {"fu": (active - lengths) / lengths, "users": users})
+
+    def weighted(self, half_life_days: float | None) -> Rows:
+        """The histories, with `weights` unless all are 1."""
+        weights = None if self.events.weights is None else self._most(self.events.weights)
+        if half_life_days and self.events.times is not None:
+            weights = (1 if weights is None else weights) * 0.5 ** (self._ages / half_life_days)
+        return self.histories if weights is None else self.histories.with_columns(weights=weights)
+
+    def with_recent_users(self, days: int) -> pa.Table:
+        recent = np.bincount(self.histories.items[self._ages <= days], minlength=self.item_table.num_rows)
+        return self.item_table.append_column("recent_users", pa.array(recent))
+
+    @cached_property
+    def _ages(self) -> Array:
+        """Each pair's, in days; 0 without a time."""
+        if self.events.times is None:
+            return np.zeros(len(self.histories.items))
+        return np.asarray(np.nan_to_num(self.end - self._most(self.events.times)) / DAY)
+
+    @cached_property
+    def _pair_of_event(self) -> Array:
+        """Each event's cell in the histories; one past the last for a bot's."""
+        histories, size = self.histories, np.int64(len(self.item_ids))
+        pairs = histories.spread(np.arange(histories.count)) * size + histories.items
+        cells = np.searchsorted(pairs, self.events.users * size + self.numbers[self.events.items])
+        return np.where(histories.lengths[self.events.users] > 0, cells, len(pairs))
+
+    def _most(self, values: Array) -> Array:
+        most = np.full(len(self.histories.items) + 1, np.nan)
+        np.fmax.at(most, self._pair_of_event, values)
+        return most[:-1]
+
+
+def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> Interactions:
+    """`catalogue` is as `merge_catalogue` gives it."""
+    events, end = _window(events, settings)
+    id_order = np.asarray(pc.sort_indices(events.item_ids), np.int64)
+    limit = settings.max_user_items
+    histories, codes, popularity = number(events.users, events.items, len(events.user_ids), id_order, limit)
+    if not len(codes):
+        raise CovisitError(f"Every user has over {limit} items. Raise max_user_items.")
+    ids = events.item_ids.take(codes)
+    table = pa.table({"item_id": ids, "eligible": np.ones(len(ids), bool)})
+    if catalogue is not None:
+        table = _listed(ids, catalogue, settings.min_catalogue_match)
+    blocked = pc.is_in(table["item_id"], pa.array(settings.block, pa.large_string()))
+    table = table.set_column(1, "eligible", pc.and_not(table["eligible"].fill_null(False), blocked))
+    users = np.pad(popularity, (0, table.num_rows - len(popularity)))
+    if table.num_rows > len(codes):
+        by_id = np.asarray(pc.sort_indices(table["item_id"]), np.int64)
+    else:
+        # Without items that only the catalogue has, the ids need no second sort.
+        number_of = np.full(len(id_order), -1)
+        number_of[codes] = np.arange(len(codes))
+        by_id = number_of[id_order]
+        by_id = by_id[by_id >= 0]
+    return Interactions(events, end, histories, table.append_column("users", pa.array(users)), by_id)
+
+
+def _window(events: Events, settings: Settings) -> tuple[Events, float]:
+    if events.times is None or np.isnan(events.times).all():
+        return events, 0.0
+    zone = ZoneInfo(settings.timezone)
+    tomorrow = datetime.fromtimestamp(np.nanmax(events.times), zone).date() + timedelta(1)
+    if settings.window_days:
+        start = datetime.combine(tomorrow - timedelta(settings.window_days), time(), zone)
+        events = events.take(~(events.times < start.timestamp()))
+    return events, datetime.combine(tomorrow, time(), zone).timestamp()
+
+
+def _listed(ids: pa.Array, catalogue: pa.Table, min_match: float) -> pa.Table:
+    """The catalogue's rows for `ids`, null where it has none, and then the rest."""
+    listed = catalogue["item_id"].combine_chunks()
+    rows = places(ids, listed)
+    found = np.count_nonzero(rows >= 0)
+    if found < min_match * len(ids):
+        raise CovisitError(
+            f"Only {found:,} of the log's {len(ids):,} items are in the catalogue, and min_catalogue_match is "
+            f"{min_match}. The log has ids like {ids.filter(rows < 0)[:5].to_pylist()}; the catalogue has "
+            f"{listed[:5].to_pylist()}. Spell them alike."
+        )
+    cold = catalogue.filter(places(listed, ids) < 0)
+    return pa.concat_tables([catalogue.take(pa.array(rows, mask=rows < 0)).set_column(0, "item_id", ids), cold])

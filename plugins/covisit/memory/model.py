@@ -1,0 +1,237 @@
+"""`covisit.fit`: the DAG's lists from a frame, by the same kernels in one process."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, cached_property, reduce
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit import config
+from covisit.memory.frames import encode_events, encode_ids, merge_catalogue, places
+from covisit.memory.interactions import Interactions, prepare
+from covisit.memory.threads import CORES, each, one_blas_thread
+from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.core.items import describe
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.counting.count import Counter
+from covisit_spark.kernels.counting.expected import expected
+from covisit_spark.kernels.ranking.rank import rank
+from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.kernels.ranking.similar import neighbours, similar_lists, source_names
+from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
+from covisit_spark.kernels.vectors.pieces import pieces
+from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.settings.method import Blend, Method, Svd, Trend
+
+SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def fit(
+    frame: Any,
+    *,
+    catalogue: Any = None,
+    user: str | None = None,
+    item: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    **settings: Any,
+) -> "Model":
+    """Recommend from a pandas frame or Arrow table of events.
+
+    `user`, `item`, `time` and `weight` name its columns. By default they are user or user_id, item or item_id (else the
+    first two columns), time, ts or timestamp, and weight. `catalogue` is a frame with item_id, optionally eligible, and
+    any attributes. The other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
+    """
+    parsed = config.parse(settings)
+    timed = bool(parsed.half_life_days or parsed.trend.power or parsed.window_days)
+    events = encode_events(frame, parsed.timezone, user, item, time, weight, timed)
+    return Model(prepare(events, None if catalogue is None else merge_catalogue(catalogue), parsed), parsed.method)
+
+
+class Model:
+    """Each part is computed when it is first needed, on all cores, and then kept."""
+
+    def __init__(self, log: Interactions, method: Method, keep_counts: bool = False) -> None:
+        """`keep_counts` spends memory to let `varied` models rank the same counts by another measure."""
+        self.log, self.method, self._keep_counts = log, method, keep_counts
+        self.items = describe(
+            log.with_recent_users(method.trend.days) if method.trend.power else log.item_table, method
+        )
+        self._parts: dict[str, tuple[object, Any]] = {}
+        self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
+
+    def similar_items(self) -> pd.DataFrame:
+        """item_id, rank, similar_id, score, source and co_count, by id and rank."""
+        return self._similar_items.copy(deep=False)
+
+    def user_recommendations(self) -> pd.DataFrame:
+        """user_id, rank, item_id, score, source and because_id, by id and rank."""
+        return self._user_recommendations.copy(deep=False)
+
+    def recommend(self, items: Iterable[object]) -> pd.DataFrame:
+        """rank, item_id, score, source and because_id for a basket. Unknown items are ignored."""
+        if isinstance(items, str | int):
+            raise CovisitError(f"Give the basket as a list, such as [{items!r}].")
+        numbers = places(encode_ids(pd.Series(list(items), dtype=object))[1], self.log.item_ids)
+        basket = np.sort(numbers[numbers >= 0])
+        history = Rows(np.array([0, len(basket)]), {"items": basket})
+        return _frame([self._explained(recommend(history, self.stored, self.items, self.fill_index, self.method))])
+
+    def varied(self, method: Method) -> "Model":
+        """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
+        model = Model(self.log, method, self._keep_counts)
+        model._parts, model._factors = dict(self._parts), self._factors
+        return model
+
+    def item_lists(self, wanted: Array) -> Rows:
+        """The published lists of some item numbers."""
+        return Rows.concat(self._item_lists(wanted, lambda _, lists: lists))
+
+    def _item_lists(self, wanted: Array, finish: Callable[[Array, Rows], R]) -> list[R]:
+        method, fill_index = self.method, self.fill_index
+        if method.neighbours != "all":
+            method = replace(method, neighbours=method.top_n)  # the rest would be counted only to be cut
+        counter = Counter(self.log.histories, self.items, method)
+
+        def lists(some: Array) -> R:
+            ranked = self._ranked(some, counter.count(some), method)
+            return finish(some, similar_lists(some, ranked, self.items, fill_index, method))
+
+        return each(lists, _slices(wanted, method))
+
+    def user_lists(self, users: Array, explain: bool = True) -> Rows:
+        """The lists of some user codes."""
+        histories = self._part("histories", self.method.half_life_days, self.log.weighted)
+        stored, fill_index = self.stored, self.fill_index
+
+        def lists(some: Array) -> Rows:
+            return recommend(histories.take(some), stored, self.items, fill_index, self.method, explain)
+
+        return Rows.concat(each(lists, np.array_split(users, max(1, min(4 * CORES, len(users) // 256)))))
+
+    @property
+    def stored(self) -> Rows:
+        """Each item's stored neighbours."""
+        method = self.method
+        scoring = replace(method, blend=Blend(), trend=Trend(), half_life_days=None, fill=())
+        if method.svd.mode != "merge":
+            scoring = replace(scoring, svd=Svd())
+        return self._part("stored", scoring, self._neighbours)
+
+    @property
+    def fill_index(self) -> FillIndex:
+        method = self.method
+        return self._part("fill_index", (method.needs_svd and method.svd, method.fill), lambda _: self._fill_index())
+
+    def _part(self, name: str, settings: T, make: Callable[[T], R]) -> R:
+        if name not in self._parts or self._parts[name][0] != settings:
+            self._parts[name] = settings, make(settings)
+        return cast(R, self._parts[name][1])
+
+    def _fill_index(self) -> FillIndex:
+        if not self.method.needs_svd:
+            return build_fill_index(None, None, None, self.items, self.method)
+        with one_blas_thread():
+            if self.method.svd not in self._factors:
+                self._factors[self.method.svd] = self._decompose()
+            return build_fill_index(*self._factors[self.method.svd], self.items, self.method)
+
+    def _decompose(self) -> tuple[Array, Array, Array]:
+        histories, users = self.log.histories, self.items.users
+        cuts = np.searchsorted(histories.starts, np.linspace(0, histories.starts[-1], min(CORES, 8) + 1))
+        shards = [Multiplier(histories.slice(*span), users, self.method) for span in pairwise(cuts)]
+
+        def multiply(basis: Array) -> Array:
+            return reduce(np.add, each(lambda shard: shard(basis), shards))
+
+        return *decompose(multiply, users, self.method), pieces(histories, self.items.active)
+
+    def _neighbours(self, method: Method) -> Rows:
+        counter = Counter(self.log.histories, self.items, method)
+        counting = (method.kept, method.min_co_count, "walk" in method.evidence and (method.walk.damping,))
+        counts: dict[int, Rows] = self._part("counts", counting, lambda _: {})
+
+        def best(some: Array) -> Rows:
+            pairs = counts.get(some[0]) or counter.count(some)
+            if self._keep_counts:
+                counts[some[0]] = pairs
+            ranked = self._ranked(some, pairs, method)
+            return ranked if method.neighbours == "all" else ranked.head(method.neighbours)
+
+        if method.svd.mode == "merge":
+            _ = self.fill_index  # before the threads, which would each build it
+        return Rows.concat(each(best, _slices(np.arange(self.items.active), method)))
+
+    def _ranked(self, wanted: Array, pairs: Rows, method: Method) -> Rows:
+        log = self.log
+        if method.needs_expected:
+            popularity = log.popularity.take(pairs.items)
+            odds = pairs.with_columns(fi=(log.users - popularity) / popularity)
+            pi = log.pi if method.pi is None else method.pi
+            pairs = pairs.with_columns(expected=expected(odds, log.activity.take(wanted), pi))
+        if method.svd.mode == "merge":
+            return neighbours(wanted, pairs, self.items, self.fill_index, method, log.users)
+        return rank(wanted, pairs, self.items, method, log.users)
+
+    @cached_property
+    def _similar_items(self) -> pd.DataFrame:
+        ids = self.log.item_ids
+
+        def columns(some: Array, lists: Rows) -> dict[str, Any]:
+            owners = ids.take(lists.spread(some))
+            return {"item_id": owners, **self._columns(lists, "similar_id"), "co_count": lists.columns["co"]}
+
+        return _frame(self._item_lists(self.log.by_id, columns))
+
+    @cached_property
+    def _user_recommendations(self) -> pd.DataFrame:
+        ids = self.log.events.user_ids
+        users = np.asarray(pc.sort_indices(ids), np.int64)
+        users = users[self.log.histories.lengths[users] > 0]
+        lists = self.user_lists(users)
+        return _frame([{"user_id": ids.take(lists.spread(users)), **self._explained(lists)}])
+
+    def _explained(self, lists: Rows) -> dict[str, Any]:
+        because = lists.columns["because"]
+        ids = self.log.item_ids.take(pa.array(because, mask=because < 0))
+        return self._columns(lists, "item_id") | {"because_id": ids}
+
+    def _columns(self, lists: Rows, item: str) -> dict[str, Any]:
+        names, sources = pa.array(source_names(self.method), pa.large_string()), lists.columns["source"]
+        return {
+            "rank": lists.ranks,
+            item: self.log.item_ids.take(lists.items),
+            "score": lists.columns["score"],
+            "source": names.take(sources) if sources.any() else _repeated(self.method.measure, len(sources)),
+        }
+
+
+def _repeated(text: str, count: int) -> pa.Array:
+    """Short runs of one text share their memory."""
+    if count > 2 * SLICE_PAIRS:
+        return pa.repeat(pa.scalar(text, pa.large_string()), count)
+    return _run_of(text)[:count]
+
+
+@cache
+def _run_of(text: str) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.large_string()), 2 * SLICE_PAIRS)
+
+
+def _frame(parts: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pa.Table.from_batches(map(pa.record_batch, parts))
+    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get, split_blocks=True)
+
+
+def _slices(wanted: Array, method: Method) -> list[Array]:
+    count = max(len(wanted) // max(256, SLICE_PAIRS // (method.kept or SLICE_PAIRS)), 8 * CORES)
+    return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))

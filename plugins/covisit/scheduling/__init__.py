@@ -1,0 +1,1 @@
+"""What the DAG is made of in Airflow: its operators, its params and its docs."""

@@ -1,0 +1,191 @@
+"""The kinds of task. Each reads the build from XCom, and skips itself where the build does not need it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperator
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
+
+from covisit.scheduling.params import with_params
+from covisit.settings import Settings
+from covisit.steps import wait
+from covisit.warehouse import hive
+from covisit.warehouse import spark as sessions
+from covisit.warehouse.build import Build
+from covisit_spark.errors import CovisitError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+When = Callable[[Build], bool]
+
+
+def always(build: Build) -> bool:
+    return True
+
+
+def counting(build: Build) -> bool:
+    return build.mode == "build"
+
+
+def expecting(build: Build) -> bool:
+    return counting(build) and build.settings.steps.sim
+
+
+def listing(build: Build) -> bool:
+    return build.mode != "rollback"
+
+
+def build_of(context: Context) -> Build:
+    return Build.from_xcom(context["ti"].xcom_pull("plan"))
+
+
+@contextmanager
+def _step(context: Context, when: When) -> Iterator[Build]:
+    build = build_of(context)
+    if not when(build):
+        raise AirflowSkipException(f"This {build.mode} does not need the step.")
+    with no_retry_of_user_errors():
+        yield build
+
+
+@contextmanager
+def no_retry_of_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except CovisitError as error:
+        raise AirflowFailException(str(error)) from error
+
+
+class HiveStep(SQLExecuteQueryOperator):
+    """Runs the HiveQL file of the task's name. `then` turns the last statement's rows into the task's XCom."""
+
+    template_ext = ()
+    ui_color = "#fdf0c2"
+
+    def __init__(
+        self,
+        *,
+        task_id: str,
+        settings: Settings,
+        when: When = counting,
+        then: Callable[[Build, list[hive.Row]], Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(task_id=task_id, sql=f"{task_id}.sql", conn_id=settings.hive.conn_id, **kwargs)
+        self.when, self.then, self.handler = when, then, hive.fetch  # type: ignore[assignment]
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        # Rendered once, so that braces in a user's ids or query are never read as a template.
+        build = build_of(context)
+        if self.when(build):
+            statements = hive.render(f"{self.task_id}.sql", build.settings, build=build, ti=context["ti"])
+            self.sql = hive.session_conf(build.settings) + statements
+
+    def execute(self, context: Context) -> Any:
+        with _step(context, self.when) as build:
+            rows = super().execute(context)[-1]  # type: ignore[no-untyped-call]
+            return self.then(build, rows) if self.then else None
+
+
+class SparkStep(PySparkOperator):
+    """Runs `script(spark, build, context)` in a session from the Spark provider.
+
+    On Spark Connect, the first tries of a build's steps share a session, because a new one must start its own Python
+    workers, which takes longer than most steps. The `last` step closes it.
+    """
+
+    ui_color = "#fbd5bd"
+
+    def __init__(
+        self,
+        *,
+        task_id: str,
+        settings: Settings,
+        script: Callable[["SparkSession", Build, Context], Any],
+        when: When = counting,
+        last: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(task_id=task_id, python_callable=lambda spark: None, conn_id=settings.spark.conn_id, **kwargs)
+        self.script, self.when, self.last = script, when, last
+
+    def execute(self, context: Context) -> Any:
+        from pyspark.errors import PySparkException
+        from pyspark.sql import SparkSession
+
+        def attempt(shared: bool) -> Any:
+            self.config_kwargs = sessions.conf(build.settings, build.build_id if shared else None)
+            script = sessions.script(lambda spark: self.script(spark, build, context), shared and not self.last)
+            self.python_callable, self.op_kwargs = script, {}
+            return super(SparkStep, self).execute(context)
+
+        with _step(context, self.when) as build:
+            if context["ti"].try_number == 1:
+                try:
+                    return attempt(shared=True)
+                except PySparkException as error:
+                    if not (error.getCondition() or "").startswith("INVALID_HANDLE"):
+                        raise
+                    self.log.info("The build's session was closed, so this step opens its own.")
+                    if stale := SparkSession.getActiveSession():
+                        stale.stop()
+            return attempt(shared=False)
+
+
+class PythonStep(BaseOperator):
+    """Runs `function(build, context)`: steps that must decide between one HiveQL statement and the next."""
+
+    ui_color = "#d3e5f5"
+
+    def __init__(self, *, function: Callable[[Build, Context], Any], when: When = listing, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.function, self.when = function, when
+
+    def execute(self, context: Context) -> Any:
+        with _step(context, self.when) as build:
+            return self.function(build, context)
+
+
+class Plan(BaseOperator):
+    """Decides the build that the other tasks read."""
+
+    ui_color = PythonStep.ui_color
+
+    def __init__(self, *, settings: Settings, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.settings = settings
+
+    def execute(self, context: Context) -> Any:
+        from covisit.steps import plan
+
+        with no_retry_of_user_errors():
+            settings = with_params(self.settings, context["params"], context["dag_run"].conf or {})
+            return plan.run(settings, context).to_xcom()
+
+
+class Wait(BaseSensorOperator):
+    """Waits for each source's partition of the day, without holding a worker between looks."""
+
+    ui_color = PythonStep.ui_color
+
+    def __init__(self, *, settings: Settings, **kwargs: Any) -> None:
+        timeout, pause = settings.tasks.wait_minutes * 60, settings.tasks.poll_seconds
+        super().__init__(mode="reschedule", timeout=timeout, poke_interval=pause, **kwargs)
+        self.late = ""
+
+    def poke(self, context: Context) -> bool:
+        with _step(context, wait.has_partitions) as build:
+            self.late = wait.late_sources(build)
+        if self.late:
+            self.log.info(self.late)
+        return not self.late
+
+    def execute(self, context: Context) -> Any:
+        try:
+            return super().execute(context)
+        except AirflowSensorTimeout:
+            raise AirflowFailException(self.late) from None

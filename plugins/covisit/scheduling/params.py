@@ -1,0 +1,74 @@
+"""The trigger form: how to run, and every setting that is a number or a choice."""
+
+from functools import reduce
+from typing import Any
+
+from airflow.sdk import Param
+
+from covisit import config
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+
+#: Settings that shape the DAG itself, or reach outside the build.
+_FIXED = ("sources.", "catalogue.", "band.", "cap.", "tasks.", "notify.", "serving.", "retention.", "hive.", "scratch")
+_KEPT = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "items")
+
+
+def setting_schemas() -> dict[str, dict[str, Any]]:
+    """Free text is never a param, since it would reach SQL."""
+
+    def is_closed(schema: dict[str, Any]) -> bool:
+        if "enum" in schema or "const" in schema:
+            return True
+        parts = schema.get("anyOf") or ([schema["items"]] if "items" in schema else None)
+        return all(map(is_closed, parts)) if parts else schema["type"] in ("integer", "number", "boolean", "null")
+
+    return {key: schema for key, schema in config.schemas().items() if not key.startswith(_FIXED) and is_closed(schema)}
+
+
+def params(settings: Settings) -> dict[str, Param]:
+    values = config.dump(settings)
+    return {
+        "mode": Param(
+            "build",
+            enum=["build", "refresh", "rollback"],
+            description="Build a day; apply today's catalogue to the published neighbours; or return to the "
+            "previous lists.",
+        ),
+        "day": Param(
+            None,
+            type=["null", "string"],
+            pattern=r"^(\d{4}-\d{2}-\d{2}|latest)$",
+            description="The day to build, as YYYY-MM-DD, or 'latest' for the last event's. By default, the run's.",
+        ),
+        "reload": Param(False, type="boolean", description="Read every day of the window again from the raw logs."),
+        **{
+            key: Param(
+                reduce(lambda section, name: section[name], key.split("."), values),
+                description=schema["description"],
+                section="Quality gate" if key.startswith("check.") else "Settings",
+                **_form_field(schema),
+            )
+            for key, schema in setting_schemas().items()
+        },
+    }
+
+
+def with_params(settings: Settings, params: Any, conf: dict[str, Any]) -> Settings:
+    keys = setting_schemas()
+    if unknown := set(conf) - {*keys, "mode", "day", "reload"}:
+        raise CovisitError(f"The run's conf has {', '.join(sorted(unknown))}, which is no param. See docs/settings.md.")
+    return config.parse(config.dump(settings), {key: params[key] for key in keys} | {"fill": params["fill"] or []})
+
+
+def _form_field(schema: dict[str, Any]) -> dict[str, Any]:
+    """A schema as the form can draw it, which is with a list of types in place of anyOf."""
+    options = schema.get("anyOf", [schema])
+    field = {key: option[key] for option in options for key in _KEPT if key in option}
+    if len(options) > 1:
+        field["type"] = [option["type"] for option in options]
+    if "const" in field:  # a number or one word, and the form sends either as text
+        field["pattern"] = f"^([1-9][0-9]*|{field.pop('const')})$"
+    if "items" in field:  # the form sends an empty choice as null
+        field |= {"type": ["array", "null"], "examples": field["items"]["enum"]}
+    return field

@@ -1,0 +1,140 @@
+"""Every setting, with the rules between them. `covisit.config` reads them from files."""
+
+from dataclasses import dataclass
+from typing import Literal
+from zoneinfo import available_timezones
+
+from croniter import croniter
+
+from covisit_spark.errors import CovisitError
+from covisit_spark.settings.inputs import Catalogue, Source
+from covisit_spark.settings.lists import Definition, definitions
+from covisit_spark.settings.method import Method
+from covisit_spark.settings.options import Section, option
+
+
+@dataclass(frozen=True)
+class Steps(Section):
+    sim: bool = option(True, "Run iteminfo, userinfo and sim.")
+
+
+@dataclass(frozen=True)
+class Limits(Section):
+    enforce: bool = option(True, "Stop a build that is past a limit. Off, it only warns.")
+    max_fill_share: float = option(0.95, "The largest share of fill in the lists of items with events.", ge=0, le=1)
+    max_events_change: float = option(0.5, "The largest relative change in the window's events.", ge=0)
+    max_coverage_change: float = option(0.3, "The largest change in the share of items recommended.", ge=0, le=1)
+    max_churn: float = option(0.8, "The largest share of similar items that may be new.", ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class Retention(Section):
+    days: float = option(14.0, "Keep a build's tables this long after it was built.", ge=0)
+    log_days: float = option(90.0, "Keep a build's row in `builds` this long.", ge=0)
+
+
+@dataclass(frozen=True)
+class Serving(Section):
+    store: Literal["sqlite", "postgres", "redis", "none"] = option("sqlite", "Where the published lists are loaded.")
+    conn_id: str | None = option(None, "The store's Airflow connection; by default covisit_postgres or covisit_redis.")
+    path: str | None = option(None, "The SQLite file; by default serving/DATABASE.sqlite under COVISIT_HOME.")
+
+
+@dataclass(frozen=True)
+class Notify(Section):
+    webhook_conn_id: str | None = option(None, "An Airflow connection whose URL is sent each alert as JSON.")
+    emails: tuple[str, ...] = option((), "Addresses that are mailed each alert.")
+    smtp_conn_id: str = option("smtp_default", "The Airflow connection that mails them.")
+    deadline_minutes: float | None = option(360.0, "Alert if a run has not published after this long.", gt=0)
+
+
+@dataclass(frozen=True)
+class Tasks(Section):
+    retries: int = option(2, "Further tries of a failed task.", ge=0)
+    retry_seconds: float = option(120.0, "The pause before each.", ge=0)
+    timeout_minutes: float = option(180.0, "The longest that one try may take.", gt=0)
+    wait_minutes: float = option(240.0, "How long a run waits for the day's partitions.", ge=0)
+    poll_seconds: float = option(300.0, "How often it looks for them.", gt=0)
+    queue: str | None = option(None, "The Airflow queue of every task.")
+    pool: str | None = option(None, "The Airflow pool of every task.")
+    owner: str = option("covisit", "The DAG's owner.")
+
+
+@dataclass(frozen=True)
+class Hive(Section):
+    conn_id: str = option("covisit_hive", "The Airflow connection to HiveServer2.")
+    conf: dict[str, str | int | bool] | None = option(None, "Set before each SQL step, such as tez.queue.name.")
+    location: str | None = option(None, "A folder for the tables, which makes them external.")
+    page_seconds: float = option(120.0, "How long the page waits for an answer.", gt=0, le=86_400)
+
+
+@dataclass(frozen=True)
+class Spark(Section):
+    conn_id: str = option("covisit_spark", "The Airflow connection to Spark Connect or to a Spark master.")
+    conf: dict[str, str | int | bool] | None = option(None, "Spark conf for every Spark step.")
+    shard_pairs: int = option(25_000_000, "The most pairs that one Spark task owns, at a few bytes each.", ge=1)
+
+
+@dataclass(frozen=True)
+class Settings(Method):
+    database: str = option("covisit", "The Hive database of the tables.", pattern=r"^[a-z][a-z0-9_]*$")
+    sources: tuple[Source, ...] = option((), "The logs.")
+    catalogue: Catalogue | None = option(None, "The items, their attributes and their eligibility.")
+    min_catalogue_match: float = option(0.1, "Stop if less of a source's items is in the catalogue.", ge=0, le=1)
+    window_days: int | None = option(None, "Days of events to use; null for all history.", ge=1, le=36_500)
+    timezone: str = option("UTC", "The time zone in which days begin and end.")
+    late_days: int = option(2, "Days before the run's own that are read again, for late events.", ge=0, le=36_500)
+    max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0)
+    schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
+    scratch: bool = option(False, "Each build stands alone: it is compared with none, and goes live whatever its day.")
+    steps: Steps = option(Steps())
+    check: Limits = option(Limits())
+    retention: Retention = option(Retention())
+    serving: Serving = option(Serving())
+    notify: Notify = option(Notify())
+    tasks: Tasks = option(Tasks())
+    hive: Hive = option(Hive())
+    spark: Spark = option(Spark())
+
+    @property
+    def definitions(self) -> tuple[Definition, ...]:
+        return definitions(self.method)
+
+    def require_attributes(self, attributes: list[str]) -> None:
+        """Stop if a rule names a column that is not among the catalogue's."""
+        ruled = [*self.same, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule)]
+        if missing := [column for column in ruled if column not in attributes]:
+            has = f"It has {', '.join(attributes) or 'no attributes'}" if self.catalogue else "No catalogue is set"
+            raise CovisitError(f"The settings name {', '.join(missing)}, which the catalogue lacks. {has}.")
+
+    def conflicts(self) -> list[str]:
+        """What is wrong beyond the type and range of each setting."""
+        names = [source.name for source in self.sources]
+        catalogue = self.catalogue
+        faults = {
+            "neighbours: give a number of 1 or more, or 'all'": self.neighbours != "all" and self.neighbours < 1,
+            f"measure: {self.measure} needs the sim step; set steps.sim: true": (
+                self.needs_expected and not self.steps.sim
+            ),
+            "svd.mode: merge needs neighbours: all and measure: jaccard": (
+                self.svd.mode == "merge" and (self.neighbours, self.measure) != ("all", "jaccard")
+            ),
+            "fill: name each kind once": len(set(self.fill)) < len(self.fill),
+            f"timezone: {self.timezone!r} is unknown; use a name such as Asia/Shanghai": (
+                self.timezone != "UTC" and self.timezone not in available_timezones()
+            ),
+            f"schedule: {self.schedule!r} is not a cron expression, such as '0 2 * * *'": (
+                self.schedule is not None and not croniter.is_valid(self.schedule)
+            ),
+            "sources: give each a name of its own": len(set(names)) < len(names),
+            "catalogue: give exactly one of table, path and sql": (
+                catalogue is not None and sum(map(bool, (catalogue.table, catalogue.path, catalogue.sql))) != 1
+            ),
+        }
+        for source in self.sources:
+            faults[f"source {source.name}: give either table or path"] = bool(source.table) == bool(source.path)
+            faults[f"source {source.name}: give user and item"] = not (source.is_local or (source.user and source.item))
+            faults[f"source {source.name}: partition.format needs a year, month and day, as in %Y%m%d"] = bool(
+                source.partition and not all(code in source.partition.strftime for code in ("%Y", "%m", "%d"))
+            )
+        return [message for message, found in faults.items() if found]

@@ -1,0 +1,101 @@
+"""Sessions from the Spark provider, set up the same way for every step."""
+
+import socket
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlparse
+
+from covisit.settings import Settings
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+T = TypeVar("T")
+_CONNECT_PORT = 15002
+
+
+def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
+    """A session's conf. On Spark Connect, tasks that give the same `shared_by` join one session."""
+    return {
+        "spark.sql.session.timeZone": settings.timezone,
+        # dt=20240101 stays text, and a time that does not fit its pattern is NULL and not an error.
+        "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
+        "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+        # Spark would otherwise sort as soon as collect_list sees 128 keys.
+        "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "100000",
+        # A row holds thousands of values, so the usual batches would take hundreds of megabytes.
+        "spark.sql.parquet.columnarReaderBatchSize": "1024",
+        "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+        # Parquet's dictionaries cost more time on these tables than they save in space.
+        "parquet.enable.dictionary": "false",
+        **_connection_conf(settings, shared_by),
+        **{key: str(value) for key, value in (settings.spark.conf or {}).items()},
+    }
+
+
+def _connection_conf(settings: Settings, shared_by: str | None) -> dict[str, str]:
+    """Conf that depends on the kind of connection. Raises ConnectionError at once if Spark Connect is down."""
+    from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
+    from airflow.sdk import BaseHook
+
+    connection = BaseHook.get_connection(settings.spark.conn_id)
+    if connection.conn_type != "spark_connect":
+        return {"spark.sql.catalogImplementation": "hive"}
+    address = urlparse(f"//{(connection.host or '').removeprefix('sc://')}")
+    host, port = address.hostname, connection.port or address.port or _CONNECT_PORT
+    try:
+        socket.create_connection((host, port), timeout=10).close()
+    except OSError as error:
+        raise ConnectionError(f"Spark Connect does not answer at {host}:{port}: {error}") from None
+    if shared_by is None:
+        return {}
+    url = SparkConnectHook(settings.spark.conn_id).get_connection_url()
+    session_id = uuid.uuid5(uuid.NAMESPACE_URL, f"covisit://{settings.database}/{shared_by}")
+    return {
+        "spark.remote": f"{url};session_id={session_id}",
+        # It goes by plan ids, which each task's process counts from 0.
+        "spark.connect.session.planCache.enabled": "false",
+    }
+
+
+def script(function: Callable[["SparkSession"], T], leave_open: bool = False) -> Callable[["SparkSession"], T]:
+    """A function as PySparkOperator calls it."""
+
+    def run(spark: "SparkSession") -> T:
+        from covisit_spark.runtime.workers import forget_artifacts, is_connect
+
+        connect: Any = spark if is_connect(spark) else None
+        if connect:
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+
+            # The default keeps trying a dead server for ten minutes. Airflow's retries are the better wait.
+            connect.client.set_retry_policies([DefaultPolicy(max_retries=5, max_backoff=5000)])
+        try:
+            result = function(spark)
+            if connect and leave_open:  # after a failure it is closed, which ends whatever it still runs
+                connect.release_session_on_close = False
+            return result
+        finally:
+            forget_artifacts()
+
+    return run
+
+
+def on_spark(settings: Settings, function: Callable[["SparkSession"], T]) -> T:
+    """Call `function` with a session, from outside a Spark step."""
+    from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperator
+    from airflow.providers.standard.operators.python import PythonOperator
+
+    class Plain(PythonOperator):
+        def execute_callable(self) -> T:  # PythonOperator's own needs a task's context
+            return script(function)(self.op_kwargs["spark"])
+
+    class Session(PySparkOperator, Plain):  # type: ignore[misc]
+        """The provider's way from a connection to a session, whichever kind the connection is."""
+
+    operator: Any = Session(
+        task_id="session", python_callable=lambda: None, conn_id=settings.spark.conn_id, config_kwargs=conf(settings)
+    )
+    result: T = operator.execute_callable()
+    return result

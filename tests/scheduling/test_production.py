@@ -1,0 +1,207 @@
+"""The DAG under the real scheduler: runs, backfills and faults, with a reader polling throughout.
+
+Each test goes on from the one before. The full disk is a small tmpfs, which takes root to mount.
+"""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+
+import httpx
+import psutil
+import pytest
+
+from covisit.warehouse.releases import read_ledger
+from scheduling.reader import COLUMNS, Reader
+from scheduling.service import DAG, Service
+from support.harness import until
+from support.servers import postgres_server, redis_server
+from support.synthetic import day
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        stores = {"postgres": stack.enter_context(postgres_server()), "redis": stack.enter_context(redis_server())}
+        connections = {f"AIRFLOW_CONN_COVISIT_{name.upper()}": server.uri for name, server in stores.items()}
+        service = Service(tmp_path_factory.mktemp("production"), connections)
+        service.stores, service.disk = stores, service.home / "warehouse" / "tables"
+        service.disk.mkdir(parents=True)
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", service.disk]).returncode == 0:
+            stack.callback(subprocess.run, ["umount", "--lazy", service.disk])
+        for number in range(1, 9):
+            service.log(number)
+        stack.callback(service.command, "down")
+        service.up()
+        for name, value in (connections | service.connections()).items():
+            patch.setenv(name, value)
+        service.reader = Reader(service)
+        stack.callback(service.reader.done.set)
+        yield service
+
+
+def assert_live(service, number):
+    """Hive and the store in use hold that day's undisturbed lists, and no reader has seen anything but whole ones."""
+    reader, store = service.reader, service.settings.serving.store
+    seen = {found for table in COLUMNS for found in (reader.from_hive(table), reader.from_store(store, table))}
+    assert [ds for ds, _ in seen] == [str(day(number))]
+    assert reader.faults == []
+
+
+def test_the_services_listen_on_loopback_behind_a_login(service):
+    assert httpx.get(service.url + DAG).status_code == 401
+    leaders = [psutil.Process(service.server(name)["pid"]) for name in ("warehouse", "scheduler", "api-server")]
+    family = [process for leader in leaders for process in (leader, *leader.children(recursive=True))]
+    hosts = {found.laddr.ip for process in family for found in process.net_connections() if found.status == "LISTEN"}
+    assert hosts and hosts <= {"127.0.0.1", "::ffff:127.0.0.1"}
+
+
+def test_a_run_through_the_rest_api(service):
+    assert service.client.post(f"{DAG}/dagRuns", json={"logical_date": None, "conf": {"top_n": 0}}).is_client_error
+    run_id = service.trigger(day=str(day(4)))
+    assert service.finished(run_id) == "success"
+    assert_live(service, 4)
+    service.reader.start()
+    (event,) = service.client.get("/api/v2/assets/events").json()["asset_events"]
+    assert (event["name"], event["extra"]["live_ds"]) == ("covisit.lists", str(day(4)))
+    late = until(lambda: [alert for alert in service.webhook.alerts if alert["kind"] == "deadline"], "an alert", 60)
+    assert run_id in late[0]["text"]
+
+
+def test_a_backfill_of_three_days_at_once(service):
+    service.use_store("postgres")
+    dates = ("--from-date", f"{day(1)}T00:00:00+08:00", "--to-date", f"{day(3)}T23:00:00+08:00")
+    service.command("airflow", "backfill", "create", "--dag-id", "item_similarity", "--max-active-runs", 3, *dates)
+    runs = [run_id for (run_id,) in service.select("SELECT run_id FROM dag_run WHERE run_type = 'backfill'")]
+    assert [service.finished(run_id) for run_id in runs] == ["success"] * 3
+    for number in (1, 2, 3):
+        for table in COLUMNS:
+            ds, _ = service.reader.from_hive(table, f"{table}_history WHERE ds = '{day(number)}'")
+            assert ds == str(day(number))
+    assert_live(service, 4)
+
+
+def test_every_task_is_killed_once(service):
+    service.use_store("redis")
+    lasted = dict(service.select("SELECT task_id, MIN(duration) FROM task_instance GROUP BY task_id"))
+    # In the midst of its work. A step that takes moments is killed as it starts, and so is one that was too quick.
+    spared = run_and_kill(service, {task_id: min(0.4 * took, 2) * (took > 3) for task_id, took in lasted.items()})
+    assert not spared or not run_and_kill(service, dict.fromkeys(spared, 0))
+
+
+def run_and_kill(service, delays):
+    """Run day 5, killing these tasks after so many seconds. Returns those that succeeded first."""
+    run_id, due, waiting = service.trigger(day=str(day(5))), {}, set(delays)
+
+    def kill_those_due():
+        for task_id, task in service.tasks(run_id).items():
+            running = task["state"] == "running" and task_id in waiting
+            if running and time.monotonic() >= due.setdefault(task_id, time.monotonic() + delays[task_id]):
+                with suppress(ProcessLookupError):
+                    os.kill(task["pid"], signal.SIGKILL)
+                waiting.remove(task_id)
+        return service.select("SELECT 1 FROM dag_run WHERE run_id = ? AND end_date IS NOT NULL", run_id)
+
+    until(kill_those_due, "the run to end", seconds=1500, pause=0.05)
+    assert service.finished(run_id) == "success"
+    assert_live(service, 5)
+    return [task_id for task_id in delays if service.tasks(run_id)[task_id]["tries"] < 2]
+
+
+def test_the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(service):
+    before, reader = set(service.disk.glob("*/similar_items_by_release/.spark-staging*")), service.reader
+    run_id = service.trigger(day=str(day(6)))
+    until(lambda: service.tasks(run_id)["check"]["state"] == "success", "the check")
+    until(lambda: set(service.disk.glob("*/*_by_release/.spark-staging*")) - before, "a write", pause=0.005)
+    reader.down |= {"hive", "redis"}
+    os.killpg(service.server("warehouse")["pid"], signal.SIGKILL)
+    until(lambda: service.tasks(run_id)["publish"]["tries"] > 1, "a retry")
+    assert reader.from_store("redis", "similar_items")[0] == str(day(5))
+
+    service.stores["redis"].stop()
+    service.up()
+    reader.down.remove("hive")
+    until(lambda: service.tasks(run_id)["serve"]["tries"] > 1, "a retry")
+    reader.loaded.discard("redis")  # this server keeps nothing on disk
+    service.stores["redis"].start()
+    assert service.finished(run_id) == "success"
+    reader.down.remove("redis")
+    assert_live(service, 6)
+
+
+def test_the_disk_is_full(service):
+    if not service.disk.is_mount():
+        pytest.skip("mounting a small disk takes root")
+    service.use_store("sqlite")
+    run_id, ballast = service.trigger(day=str(day(7))), service.disk / "ballast"
+    for earlier, task_id in (("totals", "co_count"), ("check", "publish")):
+        until(lambda: service.tasks(run_id)[earlier]["state"] == "success", earlier, pause=0.05)  # noqa: B023
+        with suppress(OSError):
+            ballast.write_bytes(bytes(64 << 20))
+        until(lambda: service.tasks(run_id)[task_id]["tries"] > 1, "a retry")  # noqa: B023
+        assert "No space left" in service.task_log(run_id, task_id)
+        assert service.reader.from_hive("similar_items")[0] == str(day(6))
+        ballast.unlink()
+    assert service.finished(run_id) == "success"
+    assert_live(service, 7)
+
+
+def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
+    service.use_store("postgres")
+    earlier, _ = service.reader.from_hive("similar_items")
+    runs = [service.trigger(day=str(day(9))) for _ in range(2)]
+    assert [service.finished(run_id) for run_id in runs] == ["failed", "failed"]
+    alerts = [alert["text"] for alert in service.webhook.alerts if alert["kind"] == "failure"]
+    assert len(alerts) == 2 and all(f"No logs for {day(9)} yet in app" in text for text in alerts)
+    assert service.reader.from_hive("similar_items")[0] == earlier
+
+    service.log(9)
+    for run_id in runs:
+        service.post(f"{DAG}/clearTaskInstances", dag_run_id=run_id, dry_run=False, only_failed=True)
+    assert [service.finished(run_id) for run_id in runs] == ["success", "success"]
+    assert_live(service, 9)
+
+
+def test_a_run_that_ends_in_time_leaves_no_deadline(service):
+    service.values["notify"]["deadline_minutes"] = 60
+    service.use_store("postgres")
+    service.command("airflow", "dags", "reserialize")
+    run_id = service.trigger(mode="refresh")
+    pending = "SELECT 1 FROM deadline JOIN dag_run ON dag_run.id = dagrun_id WHERE run_id = ?"
+    assert service.select(pending, run_id)
+    assert service.finished(run_id) == "success"
+    assert not service.select(pending, run_id)
+
+
+def test_rollback_through_airflow_and_from_the_command_line(service):
+    def assert_shows(entry):
+        shown = {service.reader.from_hive("similar_items"), service.reader.from_store("postgres", "similar_items")}
+        assert shown == {(entry.ds, entry.build_id)} and service.reader.faults == []
+
+    service.command("refresh", "--config", service.file)
+    *_, first, second, live = read_ledger(service.settings).published
+    assert_shows(live)
+    assert service.finished(service.trigger(mode="rollback")) == "success"
+    assert_shows(second)
+    assert f"(build {first.build_id})" in service.command("rollback", "--config", service.file).stdout
+    assert_shows(first)
+
+
+def test_the_reader_saw_every_place(service):
+    assert min(service.reader.reads[place] for place in ("hive", "sqlite", "postgres", "redis")) > 10
+    print(f"whole reads: {dict(service.reader.reads)}")
+
+
+def test_down_leaves_no_process(service):
+    service.reader.done.set()
+    service.command("down")
+    assert [p.info["cmdline"] for p in psutil.process_iter(["cmdline", "environ"]) if is_ours(p, service)] == []
+
+
+def is_ours(process, service):
+    return (process.info["environ"] or {}).get("COVISIT_HOME") == str(service.home)

@@ -14,7 +14,7 @@ from covisit import CovisitError, config, fit
 from covisit.accuracy import tune as tuning
 from covisit.accuracy.split import hold_out
 from covisit.cli.accuracy import evaluate, tune
-from covisit.memory.frames import encode_events
+from covisit.memory.events import encode_events
 from covisit.settings import Settings
 from covisit_spark.settings.method import Method
 

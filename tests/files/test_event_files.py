@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from covisit import CovisitError
-from covisit.files import delimited, last_day, read_events, survey
+from covisit.files import delimited, last_day, read_events
+from covisit.preflight.survey import tally
 from covisit_spark.settings.inputs import Source
 
 CLEAN = "user_id,item_id,time\n007,a,2024-01-15 10:00:00\n7,café,2024-02-01 23:30:00\nNA,null,2024-01-02 00:00:00\n"
@@ -41,6 +42,11 @@ def saved(tmp_path):
 
 def events(source, timezone="UTC"):
     return [tuple(row.values()) for row in read_events(source, timezone).to_pylist()]
+
+
+def survey(source, timezone, max_user_items):
+    with tally(timezone, max_user_items) as counted:
+        return counted.survey(source)
 
 
 def pairs(source):
@@ -87,7 +93,7 @@ def test_text_forms(saved, monkeypatch, form, chunk):
     source = saved(content)
     assert events(source) == EVENTS
     found = survey(source, "UTC", None)
-    assert (found.dropped, found.rows) == (dropped, 3 + sum(dropped.values()))
+    assert (+found.log.dropped, found.rows) == (dropped, 3 + sum(dropped.values()))
 
 
 @pytest.mark.parametrize("name", ["e.parquet", "e.orc", "e.jsonl", "e.XLSX", "parquet", "orc", "jsonl"])
@@ -286,12 +292,13 @@ def test_survey_counts_without_bots(saved):
     rows = ["\x1b[31mu,a", "\x1b[31mu,a", "\x1b[31mu,b", "v,a", "bot,a", "bot,b", "bot,c", ",a"]
     source = saved("user,item,time\n" + "".join(f"{row},2024-01-0{n}T20:00Z\n" for n, row in enumerate(rows, 1)))
     found = survey(source, "Asia/Shanghai", 2)
-    assert (found.rows, found.users, found.items, found.pairs, found.bots, found.work) == (8, 2, 2, 3, 1, 5)
-    assert (found.first_day, found.last_day, found.dropped) == (date(2024, 1, 2), date(2024, 1, 8), {"no_user": 1})
+    totals, dropped = found.totals, +found.log.dropped
+    assert (found.rows, totals.users, totals.items, totals.pairs, totals.bots, totals.work) == (8, 2, 2, 3, 1, 5)
+    assert (totals.first_day, totals.last_day, dropped) == (date(2024, 1, 2), date(2024, 1, 8), {"no_user": 1})
     assert all(line.isprintable() for line in found.lines())
     assert any("\\x1b[31mu | a" in line for line in found.lines())
 
 
 def test_survey_leaves_sql_to_spark(saved):
     found = survey(saved(CLEAN, item="upper(item_id)"), "UTC", None)
-    assert (found.needs_spark, found.rows, found.columns["item"]) == (True, 3, "upper(item_id)")
+    assert (found.totals is None, found.rows, found.log.expressions["item"]) == (True, 3, "upper(item_id)")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from covisit.accuracy.metrics import Estimate, estimate, score_lists
 from covisit.accuracy.split import Split
 from covisit.accuracy.truth import Truth, next_items, numbers_of, truth_of
-from covisit.memory.frames import places
+from covisit.memory.events import places
 from covisit.memory.interactions import Interactions, prepare
 from covisit.memory.model import Model
 from covisit.settings import Settings

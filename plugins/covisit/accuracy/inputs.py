@@ -1,31 +1,33 @@
 """Reading what `evaluate` and `tune` work on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from covisit.accuracy.split import Split
 from covisit.files import read_catalogue, read_events
-from covisit.memory.frames import Events, encode_events, merge_catalogue
+from covisit.files.names import ITEM, USER, Role
+from covisit.files.reader import Reader
+from covisit.memory.events import Events, merge_catalogue
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.inputs import Source
+from covisit_spark.settings.inputs import Location, Source
 
-LIST_COLUMNS = {"user_id": pa.large_string(), "rank": pa.int64(), "item_id": pa.large_string()}
+LIST_ROLES = (USER, Role("rank", (frozenset({"rank"}),), "number"), ITEM)
 
 
 def load_events(settings: Settings) -> Events:
-    return encode_events(_read(settings.sources, settings.timezone), settings.timezone)
+    return Events.of(_read(settings.sources, settings.timezone))
 
 
 def load_split(settings: Settings, test: Source) -> Split:
     """The sources to learn from, and a file to test on."""
     train = _read(settings.sources, settings.timezone)
     both = pa.concat_tables([train, _read([test], settings.timezone)], promote_options="permissive")
-    events = encode_events(both, settings.timezone)
+    events = Events.of(both)
     held = np.arange(len(events)) >= len(train)
     return Split(events.take(~held), events.take(held), f"by the test file {Path(test.path or '').name}")
 
@@ -40,21 +42,9 @@ def load_catalogue(settings: Settings) -> pa.Table | None:
 
 def load_lists(file: Path) -> pa.Table:
     """Exported user_recommendations, with ids kept as text."""
-    readers = {
-        ".parquet": lambda: pd.read_parquet(file),
-        ".csv": lambda: pd.read_csv(file, dtype=str, keep_default_na=False),
-        ".tsv": lambda: pd.read_csv(file, dtype=str, keep_default_na=False, sep="\t"),
-        ".jsonl": lambda: pd.read_json(file, lines=True, dtype=False),
-    }
-    if file.suffix.lower() not in readers:
-        raise CovisitError(f"--lists {file}: give a file that ends in {', '.join(readers)}.")
-    try:
-        frame = readers[file.suffix.lower()]()[list(LIST_COLUMNS)]
-        return pa.Table.from_pandas(frame, preserve_index=False).cast(pa.schema(LIST_COLUMNS))
-    except KeyError:
-        raise CovisitError(f"--lists {file} needs the columns {', '.join(LIST_COLUMNS)}.") from None
-    except (OSError, ValueError) as error:
-        raise CovisitError(f"Cannot read --lists {file}: {error}") from None
+    fix = "its header, since --lists needs the columns user_id, rank and item_id"
+    reader = Reader(Location(path=str(file)), [replace(role, named_with=fix) for role in LIST_ROLES])
+    return pa.concat_tables(reader.batches(reader.schema())).rename_columns(["user_id", "rank", "item_id"])
 
 
 def _read(sources: Sequence[Source], timezone: str) -> pa.Table:

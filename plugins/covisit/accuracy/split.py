@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.memory.frames import Events
+from covisit.memory.events import Events
 from covisit_spark.kernels.core.jit import Array
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from covisit.accuracy.metrics import pair_keys
 from covisit.accuracy.split import pair_draws
-from covisit.memory.frames import Events
+from covisit.memory.events import Events
 from covisit.memory.interactions import Interactions
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array

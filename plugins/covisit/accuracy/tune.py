@@ -15,7 +15,7 @@ from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed,
 from covisit.accuracy.split import hold_out, sample_users, user_draws
 from covisit.accuracy.trials import Trial, Validation
 from covisit.accuracy.truth import truth_of
-from covisit.memory.frames import Events
+from covisit.memory.events import Events
 from covisit.memory.interactions import prepare
 from covisit.memory.model import Model
 from covisit.settings import Settings

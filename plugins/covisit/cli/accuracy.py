@@ -11,19 +11,8 @@ import typer
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from covisit.cli import console
-from covisit.cli.options import (
-    CatalogueFile,
-    Config,
-    Encoding,
-    Inputs,
-    Item,
-    Name,
-    Set,
-    Time,
-    TimeFormat,
-    User,
-    settings_from,
-)
+from covisit.cli.options import Config, with_inputs
+from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
@@ -35,8 +24,9 @@ Share = Annotated[float, typer.Option(min=0.01, max=0.9, help="The share of the 
 Seed = Annotated[int, typer.Option(min=0, help="Seeds the random split and the samples.")]
 
 
+@with_inputs
 def evaluate(
-    inputs: Inputs = None,
+    settings: Settings,
     test: Annotated[Path | None, typer.Option(help="Test on this file, and learn from all of INPUT.")] = None,
     lists: Annotated[
         Path | None, typer.Option(help="Score these user_recommendations, built from INPUT. Needs --test.")
@@ -44,15 +34,6 @@ def evaluate(
     share: Share = 0.2,
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
-    config: Config = None,
-    name: Name = None,
-    overrides: Set = None,
-    catalogue: CatalogueFile = None,
-    user: User = None,
-    item: Item = None,
-    time: Time = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
 ) -> None:
     """Measure the lists on held-out events, beside the most popular items."""
     from covisit.accuracy.evaluate import evaluate as measure
@@ -61,7 +42,6 @@ def evaluate(
 
     if lists and not test:
         raise CovisitError("--lists needs --test: the lists have seen all of INPUT, so none of it can be held out.")
-    settings = settings_from(inputs, config, overrides, catalogue, user, item, time, time_format, encoding, name)
     with console.progress.status("Building and scoring the lists"):
         exported = load_lists(lists) if lists else None
         if test:
@@ -75,29 +55,21 @@ def evaluate(
         _print_report(report)
 
 
+@with_inputs
 def tune(
+    settings: Settings,
     out: Annotated[Path, typer.Option(help="The YAML file to write, for `covisit run --config`.")],
-    inputs: Inputs = None,
     minutes: Annotated[float, typer.Option(min=0, help="The most time to spend.")] = 10,
     share: Share = 0.2,
     seed: Seed = 0,
-    config: Config = None,
-    name: Name = None,
-    overrides: Set = None,
-    catalogue: CatalogueFile = None,
-    user: User = None,
-    item: Item = None,
-    time: Time = None,
-    time_format: TimeFormat = None,
-    encoding: Encoding = "utf-8",
+    config_file: Config = None,
 ) -> None:
     """Find the measure and settings that best predict a held-out part of INPUT, and write them."""
     from covisit.accuracy.inputs import load_catalogue, load_events
     from covisit.accuracy.tune import tune as search
 
     deadline = monotonic() + 60 * minutes
-    settings = settings_from(inputs, config, overrides, catalogue, user, item, time, time_format, encoding, name)
-    _check_out(out, [*(inputs or ()), config, catalogue])
+    _check_out(out, [config_file, *(Path(at.path) for at in (*settings.sources, settings.catalogue) if at and at.path)])
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console.progress, transient=True) as progress:
         task = progress.add_task("Reading the events")

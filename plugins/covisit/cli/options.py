@@ -1,9 +1,10 @@
 """The options that commands share, and the settings that they add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,40 +13,34 @@ from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Catalogue, Source
 
-Inputs = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="[INPUT]...", help="Files or folders of events, in place of the config's sources."),
-]
 Config = Annotated[Path | None, typer.Option("--config", help="A YAML config. By default, COVISIT_CONFIG.")]
 Name = Annotated[str | None, typer.Option("--name", help="Which recommender, when the config is a folder.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
-CatalogueFile = Annotated[
-    Path | None, typer.Option("--catalogue", help="A file of items: an id, and any of name, eligible and attributes.")
-]
-User = Annotated[str | None, typer.Option("--user", help="INPUT's column of users.")]
-Item = Annotated[str | None, typer.Option("--item", help="INPUT's column of items.")]
-Time = Annotated[str | None, typer.Option("--time", help="INPUT's column of times.")]
-TimeFormat = Annotated[str | None, typer.Option("--time-format", help="How INPUT spells times, such as %d/%m/%Y.")]
-Encoding = Annotated[str, typer.Option("--encoding", help="The encoding of text files, such as cp1252 or gbk.")]
-Sheet = Annotated[str | None, typer.Option("--sheet", help="The sheet of an xlsx INPUT.")]
-Trim = Annotated[bool, typer.Option("--trim", help="Remove spaces around the ids of INPUT and --catalogue.")]
 
 
 def settings_from(
-    inputs: Sequence[Path] | None = None,
-    file: Path | None = None,
-    overrides: Sequence[str] | None = None,
-    catalogue: Path | None = None,
-    user: str | None = None,
-    item: str | None = None,
-    time: str | None = None,
-    time_format: str | None = None,
-    encoding: str = "utf-8",
-    name: str | None = None,
-    sheet: str | None = None,
-    trim: bool = False,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[INPUT]...", help="Files or folders of events, in place of the config's sources."),
+    ] = None,
+    config_file: Config = None,
+    name: Name = None,
+    overrides: Set = None,
+    catalogue: Annotated[
+        Path | None, typer.Option(help="A file of items: an id, and any of name, eligible and attributes.")
+    ] = None,
+    user: Annotated[str | None, typer.Option(help="INPUT's column of users.")] = None,
+    item: Annotated[str | None, typer.Option(help="INPUT's column of items.")] = None,
+    time: Annotated[str | None, typer.Option(help="INPUT's column of times, or none.")] = None,
+    time_format: Annotated[str | None, typer.Option(help="How INPUT spells times, such as %d/%m/%Y.")] = None,
+    encoding: Annotated[str, typer.Option(help="The encoding of text files, such as cp1252 or gbk.")] = "utf-8",
+    sheet: Annotated[str | None, typer.Option(help="The sheet of an xlsx INPUT.")] = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Remove spaces around the ids of INPUT and --catalogue.")
+    ] = False,
 ) -> Settings:
-    settings = configs.chosen(configs.config_path(file), overrides or (), name)
+    """Its parameters are the options of every command that reads events."""
+    settings = configs.chosen(configs.config_path(config_file), overrides or (), name)
     if catalogue:
         settings = replace(settings, catalogue=Catalogue(path=str(catalogue.absolute()), encoding=encoding, trim=trim))
     if not inputs:
@@ -66,3 +61,18 @@ def settings_from(
         retention=replace(settings.retention, days=0, log_days=0),
         serving=replace(settings.serving, path=None),
     )
+
+
+def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `settings_from`, and call it with `settings` and the options that it declares."""
+    shared, own = signature(settings_from).parameters, signature(command).parameters
+    parameters = {name: p.replace(kind=p.KEYWORD_ONLY) for name, p in (shared | own).items() if name != "settings"}
+
+    def call(**values: Any) -> None:
+        values["settings"] = settings_from(**{name: values[name] for name in shared})
+        command(**{name: values[name] for name in own})
+
+    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    call.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    call.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    return call

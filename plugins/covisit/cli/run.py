@@ -21,34 +21,21 @@ if TYPE_CHECKING:
 _LIGHT_BYTES = 16 << 20
 
 
+@options.with_inputs
 def run(
-    inputs: options.Inputs = None,
-    config_file: options.Config = None,
+    settings: Settings,
     day: Annotated[
         datetime | None,
         typer.Option("--date", formats=["%Y-%m-%d"], help="The day to build. By default, the last event's."),
     ] = None,
-    overrides: options.Set = None,
-    catalogue: options.CatalogueFile = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the lists, a summary and a report.")] = None,
     extension: Annotated[Literal["csv", "parquet", "jsonl"], typer.Option("--format", help="For --out.")] = "csv",
     steps: Annotated[bool, typer.Option("--steps", help="Also write the step tables to --out.")] = False,
     reload: Annotated[bool, typer.Option("--reload", help="Read every day of the window again.")] = False,
-    user: options.User = None,
-    item: options.Item = None,
-    time: options.Time = None,
-    time_format: options.TimeFormat = None,
-    encoding: options.Encoding = "utf-8",
-    sheet: options.Sheet = None,
-    trim: options.Trim = False,
-    name: options.Name = None,
 ) -> None:
     """Build and publish the lists, by running the DAG once."""
     from covisit.cli import dag, export
 
-    settings = options.settings_from(
-        inputs, config_file, overrides, catalogue, user, item, time, time_format, encoding, name, sheet, trim
-    )
     if steps and not out:
         raise CovisitError("--steps needs --out DIR.")
     latest = _check_files(settings)

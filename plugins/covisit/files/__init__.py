@@ -2,19 +2,15 @@
 
 from covisit.files.catalogue import read_catalogue
 from covisit.files.events import last_day, partition_days, read_events
-from covisit.files.stage import Staged, stage_events
-from covisit.files.summary import Survey, survey
+from covisit.files.stage import stage_events
 from covisit.files.write import check_extension, write_table
 
 __all__ = [
-    "Staged",
-    "Survey",
     "check_extension",
     "last_day",
     "partition_days",
     "read_catalogue",
     "read_events",
     "stage_events",
-    "survey",
     "write_table",
 ]

@@ -1,12 +1,13 @@
 """Parquet and ORC."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 
+from covisit.files.names import Kind
 from covisit.files.part import BATCH_ROWS, Dropped, Part
 
 
@@ -14,27 +15,19 @@ class Parquet(Part):
     form = "Parquet"
 
     def __init__(self, file: Path) -> None:
-        self.file = file
-        with self._open() as parquet:
-            # Hive and Spark write instants as INT96, which Arrow would take for local times.
-            instants = {column.path for column in parquet.schema if column.physical_type == "INT96"}
-            self._schema = pa.schema(
-                (field.name, pa.timestamp("us", "UTC") if field.name in instants else field.type)
-                for field in parquet.schema_arrow
-            )
-        self.columns = self._schema.names
+        self.file, self.columns = file, pq.read_schema(file).names
 
     def schema(self) -> pa.Schema:
-        return self._schema
+        # Hive and Spark write instants as INT96, which Arrow would take for local times.
+        instants = {column.path for column in pq.read_metadata(self.file).schema if column.physical_type == "INT96"}
+        fields = pq.read_schema(self.file)
+        return pa.schema((f.name, pa.timestamp("us", "UTC") if f.name in instants else f.type) for f in fields)
 
-    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
-        schema = pa.schema(map(self._schema.field, columns))
-        with self._open() as parquet:
-            for batch in parquet.iter_batches(BATCH_ROWS, columns=list(columns)):
-                yield pa.table(batch).select(columns).cast(schema)
-
-    def _open(self) -> pq.ParquetFile:
-        return pq.ParquetFile(self.file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**20)
+    def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
+        schema = pa.schema(map(self.schema().field, kinds))
+        with pq.ParquetFile(self.file, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**20) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=schema.names):
+                yield pa.table(batch).select(schema.names).cast(schema)
 
 
 class Orc(Part):
@@ -42,14 +35,12 @@ class Orc(Part):
 
     def __init__(self, file: Path) -> None:
         self.file = file
-        self._schema = pa.orc.ORCFile(str(file)).schema
-        self.columns = self._schema.names
+        self.columns = self.schema().names
 
     def schema(self) -> pa.Schema:
-        return self._schema
+        return pa.orc.ORCFile(str(self.file)).schema
 
-    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+    def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         orc = pa.orc.ORCFile(str(self.file))
         for stripe in range(orc.nstripes):
-            table = pa.table(orc.read_stripe(stripe, list(columns))).select(columns)
-            yield from (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
+            yield from map(pa.table, pa.table(orc.read_stripe(stripe, list(kinds))).to_batches(BATCH_ROWS))

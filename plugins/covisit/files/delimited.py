@@ -24,6 +24,8 @@ CHUNK_CHARACTERS = 2**21
 
 
 class Delimited(Grid):
+    file: Path
+
     def __init__(self, file: Path, encoding: str, roles: Sequence[Role]) -> None:
         self.file, self.encoding = file, encoding
         with open_text(file, encoding) as text:

@@ -1,101 +1,145 @@
 """A source's events and days, for what runs without Spark."""
 
-from collections.abc import Iterator
-from datetime import date
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.listing import list_files
-from covisit.files.partitions import folder_day, parse_day
-from covisit.files.reader import STAGED, EventReader
-from covisit.files.times import INSTANT
+from covisit.files.formats import conform
+from covisit.files.listing import folder_values, list_files
+from covisit.files.names import EVENT_ROLES, Role, find_column
+from covisit.files.part import Part, counted, without
+from covisit.files.reader import Reader
+from covisit.files.times import INSTANT, LOCAL, UnreadableTimes, localised
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.inputs import Source
+from covisit_spark.settings.inputs import Partition, Source
 
-EVENTS = pa.schema([("user_id", pa.string()), ("item_id", pa.string()), ("time", INSTANT)])
+EVENTS = pa.schema([("user", pa.string()), ("item", pa.string()), ("time", INSTANT)])
+
+
+def roles_of(source: Source) -> list[Role]:
+    """The roles that the source has not turned off with `none`, each with what it names."""
+    roles = [replace(role, given=getattr(source, role.name)) for role in EVENT_ROLES]
+    if source.partition:
+        roles.append(Role("partition", named_with="partition.column", given=f"`{source.partition.column}`"))
+    return [role for role in roles if role.required or (role.given or "").lower() != "none"]
+
+
+class EventReader(Reader):
+    holds = "events"
+
+    def __init__(
+        self,
+        source: Source,
+        timezone: str,
+        days: Collection[date] | None = None,
+        frame: Part | None = None,
+        roles: Sequence[Role] = (),
+    ) -> None:
+        """`days` limit which folders of a partitioned source are read."""
+        self.source, self.wanted_days, self.may_be_empty = source, days, days is not None
+        self.timezone, self.time_format = timezone, source.time_format
+        super().__init__(source, roles or roles_of(source), frame)
+        #: The settings that only Spark can evaluate.
+        self.expressions = {name: r.given for name, r in self.roles.items() if r.given and name not in self.chosen}
+        self.expressions |= {"where": source.where} if source.where else {}
+
+    def is_wanted(self, file: Path) -> bool:
+        return self.wanted_days is None or _folder_day(self.source, file) in (None, *self.wanted_days)
+
+    def events(self) -> Iterator[pa.Table]:
+        """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
+        if self.expressions:
+            raise CovisitError(
+                f"{self.root}: the SQL in `{'` and `'.join(self.expressions)}` needs Spark, which only `covisit run` "
+                "starts. Use plain columns here, or run it and use the file from `covisit export basic`."
+            )
+        source, kept = self.source, 0
+        for table in self.batches():
+            table = self._with(self._with(table, "user"), "item")
+            if source.ignore_users:
+                table = without(
+                    table, pc.is_in(table["user"], pa.array(source.ignore_users)), "ignored_user", self.dropped
+                )
+            if source.partition:
+                starts = localised(self.days(table), self.timezone)
+                table = _set(table, "time", pc.coalesce(table["time"], starts) if "time" in self.chosen else starts)
+            elif "time" in self.chosen:
+                table = self._with(table, "time")
+            if source.namespace:
+                users = pc.binary_join_element_wise(source.namespace, table["user"].cast(pa.string()), ":")
+                table = _set(table, "user", users)
+            kept += len(table)
+            yield table
+        if not kept:
+            raise (UnreadableTimes if self.dropped["no_time"] else CovisitError)(
+                f"{self.root} has no usable event ({counted(self.dropped)}), so there are no events to count. Check "
+                "that the columns are the right ones: " + ", ".join(f"{r} {name!r}" for r, name in self.chosen.items())
+            )
+
+    def days(self, table: pa.Table) -> pa.ChunkedArray:
+        """Each row's day: its partition's, else its time's, else null."""
+        if partition := self.source.partition:
+            spelled = table["partition"].cast(pa.string())
+            values = spelled.drop_null().unique()
+            days = pa.array([_parse_day(value, partition, self.root) for value in values.to_pylist()], pa.date32())
+            return days.take(pc.index_in(spelled, values))
+        if "time" not in self.chosen:
+            return pa.chunked_array([pa.nulls(len(table), pa.date32())])
+        return (
+            table["time"].cast(LOCAL if self.timezone == "UTC" else pa.timestamp("us", self.timezone)).cast(pa.date32())
+        )
+
+    def _with(self, table: pa.Table, role: str) -> pa.Table:
+        return without(table, pc.is_null(table[role]), f"no_{role}", self.dropped) if table[role].null_count else table
 
 
 def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
-    log = EventReader(source, timezone)
-    if log.expressions:
-        settings = " and ".join(f"`{setting}`" for setting in log.expressions)
-        raise CovisitError(
-            f"{log.root}: the SQL in {settings} needs Spark, which only `covisit run` starts. "
-            "Use plain columns here, or run it and use the file from `covisit export basic`."
-        )
-    return pa.concat_tables(table.select(EVENTS.names) for table in usable_events(log))
-
-
-def usable_events(log: EventReader) -> Iterator[pa.Table]:
-    """Apply the rules that Spark applies in a run, counting in `log.dropped`. Adds each event's `day`."""
-    source, kept = log.source, 0
-    rules = {
-        "no_user": ("user", pc.is_null),
-        "no_item": ("item", pc.is_null),
-        "ignored_user": ("user", partial(pc.is_in, value_set=pa.array(source.ignore_users, pa.string()))),
-    }
-    if "time" in log.chosen and not source.partition:
-        rules["no_time"] = ("time", pc.is_null)
-    for table in log.batches():
-        for reason, (role, is_broken) in rules.items():
-            if count := pc.sum(broken := is_broken(table[STAGED[role]])).as_py():
-                log.dropped[reason] += count
-                table = table.filter(pc.invert(broken))
-        users = table[STAGED["user"]]
-        if source.namespace:
-            users = pc.binary_join_element_wise(source.namespace, users, ":")
-        times, days = _times_and_days(log, table)
-        kept += len(table)
-        yield pa.table({"user_id": users, "item_id": table[STAGED["item"]], "time": times, "day": days})
-    if not kept:
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in (+log.dropped).items())
-        raise CovisitError(
-            f"{log.root} has no usable event ({reasons}). Check that the columns are the right ones: "
-            + ", ".join(f"--{role} {column!r}" for role, column in log.chosen.items())
-        )
+    return pa.concat_tables(conform(table, EVENTS) for table in EventReader(source, timezone).events())
 
 
 def last_day(source: Source, timezone: str) -> date | None:
     """The last event's day; None without times, or where only Spark can tell. Raises what a run would raise."""
-    log = EventReader(source, timezone)
-    if source.partition:
-        day = max(partition_days(source), default=None)
-        next(EventReader(source, timezone, [day] if day else None).batches(), None)
+    day = max(partition_days(source), default=None)
+    log = EventReader(source, timezone, [day] if day else None)
+    tables = filter(len, log.batches() if log.expressions or day else log.events())
+    if day or "time" not in log.chosen:
+        next(tables, None)
         return day
-    if "time" not in log.chosen:
-        next(filter(len, log.batches() if log.expressions else usable_events(log)), None)
-        return None
-    column = STAGED["time"] if log.expressions else "time"
-    latest = [pc.max(table[column]).as_py() for table in (log.batches() if log.expressions else usable_events(log))]
-    return max((time.astimezone(ZoneInfo(timezone)).date() for time in latest if time), default=None)
+    return max(filter(None, (pc.max(log.days(table)).as_py() for table in tables)), default=None)
 
 
 def partition_days(source: Source) -> set[date]:
     """The days that have data. For partitions that are folders, no file is opened."""
-    root, partition = Path(source.path or ""), source.partition
-    if partition is None or not root.exists():  # a log's folder may not be there before its first day is
+    root = Path(source.path or "")
+    if source.partition is None or not root.exists():  # a log's folder may not be there before its first day is
         return set()
-    days = {folder_day(root, file, partition) for file in list_files(root)}
-    if None not in days:
-        return {day for day in days if day}
-    batches = EventReader(source, "UTC").batches()
-    values = {value for table in batches for value in table[partition.column].drop_null().unique().to_pylist()}
-    return {parse_day(value, partition, root) for value in values}
+    days = {_folder_day(source, file) for file in list_files(root)}
+    if None in days:
+        log = EventReader(source, "UTC")
+        days = {day for table in log.batches() for day in log.days(table).unique().to_pylist()}
+    return set(filter(None, days))
 
 
-def _times_and_days(log: EventReader, table: pa.Table) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    partition = log.source.partition
-    times = table[STAGED["time"]] if "time" in log.chosen else pa.nulls(len(table), INSTANT)
-    if partition is None:
-        local = times if log.timezone == "UTC" else times.cast(pa.timestamp("us", log.timezone))
-        return times, local.cast(pa.date32())
-    values = table[partition.column].drop_null().unique()
-    days = pa.array([parse_day(value, partition, log.root) for value in values.to_pylist()], pa.date32())
-    starts = pc.assume_timezone(days.cast(pa.timestamp("us")), log.timezone, ambiguous="earliest", nonexistent="latest")
-    positions = pc.index_in(table[partition.column], values)
-    return pc.coalesce(times, starts.cast(INSTANT).take(positions)), days.take(positions)
+def _set(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
+    return table.select([other for other in table.column_names if other != name]).append_column(name, values)
+
+
+def _folder_day(source: Source, file: Path) -> date | None:
+    """The day of the partition folder that a file is in, if it is in one."""
+    values, partition = folder_values(Path(source.path or ""), file), source.partition
+    column = partition and find_column(partition.column, list(values))
+    return _parse_day(values[column], partition, file.parent) if partition and column else None
+
+
+def _parse_day(value: str, partition: Partition, where: object) -> date:
+    with suppress(ValueError):
+        day = datetime.strptime(value, partition.strftime).date()
+        if day.strftime(partition.strftime) == value:
+            return day
+    raise CovisitError(f"{where}: {value!r} is not a day spelled {partition.format}. Correct partition.format.")

@@ -2,7 +2,7 @@
 
 import csv
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -14,7 +14,7 @@ import pyarrow as pa
 from covisit.files.columnar import Orc, Parquet
 from covisit.files.delimited import Delimited
 from covisit.files.jsonl import JsonLines
-from covisit.files.listing import format_of
+from covisit.files.listing import folder_values, format_of
 from covisit.files.names import Role
 from covisit.files.part import Part
 from covisit.files.workbook import Workbook
@@ -24,24 +24,32 @@ from covisit_spark.settings.inputs import Location
 DAMAGE = (OSError, EOFError, zlib.error, csv.Error, BadZipFile, ParseError, pa.ArrowException, duckdb.DataError)
 
 
-def open_part(file: Path, location: Location, roles: Sequence[Role]) -> Part:
-    """`roles` are the columns by which a header is known."""
-    with reading(file, location):
-        match format_of(file, location):
-            case "parquet":
-                return Parquet(file)
-            case "orc":
-                return Orc(file)
-            case "jsonl":
-                return JsonLines(file, location.encoding)
-            case "xlsx":
-                return Workbook(file, location.sheet, roles)
-            case "csv" | "tsv":
-                return Delimited(file, location.encoding, roles)
+def open_parts(location: Location, files: Iterable[Path], roles: Sequence[Role]) -> Iterator[Part]:
+    """Those of a location's files that have columns. `roles` are the columns by which a header is known."""
+    for file in files:
+        with reading(file, location):
+            part = _open(file, location, roles)
+        part.folders = folder_values(Path(location.path or ""), file)
+        if part.columns:
+            yield part
+
+
+def _open(file: Path, location: Location, roles: Sequence[Role]) -> Part:
+    match format_of(file, location):
+        case "parquet":
+            return Parquet(file)
+        case "orc":
+            return Orc(file)
+        case "jsonl":
+            return JsonLines(file, location.encoding)
+        case "xlsx":
+            return Workbook(file, location.sheet, roles)
+        case "csv" | "tsv":
+            return Delimited(file, location.encoding, roles)
 
 
 @contextmanager
-def reading(file: Path, location: Location) -> Iterator[None]:
+def reading(file: object, location: Location) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
@@ -76,7 +84,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def common_schema(schemas: Sequence[pa.Schema], root: Path) -> pa.Schema:
+def common_schema(schemas: Sequence[pa.Schema], root: object) -> pa.Schema:
     """The columns of all files, each in a type that holds every file's values."""
     kinds: dict[str, list[pa.DataType]] = {}
     names: dict[str, str] = {}

@@ -25,7 +25,7 @@ class IdReader:
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = values.type
         if pa.types.is_dictionary(kind):
-            return self(values.cast(kind.value_type))
+            return self._from_codes(values.chunk(0) if values.num_chunks == 1 else values.combine_chunks())
         if pa.types.is_integer(kind):
             return values.cast(pa.string())
         if pa.types.is_floating(kind):
@@ -38,6 +38,14 @@ class IdReader:
         if pa.types.is_decimal(kind):
             return pc.replace_substring_regex(text, r"\.0+$", "")
         return self._from_text(text)
+
+    def _from_codes(self, values: pa.DictionaryArray) -> pa.ChunkedArray:
+        """The rules cost nothing per row, since only the distinct values are read."""
+        ids, codes = self(pa.chunked_array([values.dictionary])).combine_chunks(), values.indices
+        if not ids.equals(values.dictionary) and not pa.types.is_integer(values.type.value_type):
+            merged = ids.dictionary_encode()  # some are now blank, or alike
+            ids, codes = merged.dictionary, merged.indices.take(codes)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, ids, safe=False)])
 
     def _from_floats(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         """pandas stores whole numbers as floats once one of them is missing."""

@@ -1,18 +1,15 @@
 """What people call their columns."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.inputs import snake
 
-
-def snake(name: str) -> str:
-    """Lower-case words joined by _, in any script."""
-    text = unicodedata.normalize("NFKC", name).lower()
-    # Marks are kept, since they are the vowels of Thai and Hindi.
-    return "_".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text).split())
+#: What a column is read as. `own` leaves it in the type that its file gives it.
+Kind = Literal["id", "time", "number", "own"]
 
 
 def squash(name: str) -> str:
@@ -49,10 +46,16 @@ def listed(columns: Sequence[str]) -> str:
 class Role:
     """A column that is looked for: by the name in its setting, or else by its usual names."""
 
-    noun: str
-    option: str
-    tiers: tuple[frozenset[str], ...]  # best first; two columns of one tier are a real choice, left to the user
+    name: str  # of its setting, and of its column once read
+    tiers: tuple[frozenset[str], ...] = ()  # best first; two columns of one tier are a real choice, left to the user
+    kind: Kind = "id"
+    required: bool = True
+    named_with: str = "--{} (the source's `{}`)"
     given: str | None = None
+
+    @property
+    def option(self) -> str:
+        return self.named_with.replace("{}", self.name)
 
     def recognises(self, cell: str) -> bool:
         if self.given:
@@ -61,7 +64,7 @@ class Role:
 
     def is_sure_of(self, cell: str) -> bool:
         """Whether the cell alone marks a header. A word such as `book` could as well be an id."""
-        return squash(cell) in self.tiers[0] | self.tiers[1] | {self.noun}
+        return squash(cell) in self.tiers[0] | self.tiers[1] | {self.name}
 
     @property
     def is_expression(self) -> bool:
@@ -80,24 +83,25 @@ class Role:
         return next((found for tier in self.tiers if (found := [c for c in columns if squash(c) in tier])), [])
 
     def choose(self, columns: Sequence[str], file: object) -> str | None:
-        """The role's column, or None if the setting is an SQL expression."""
+        """The role's column. None if its setting is an SQL expression, or if it is absent and not required."""
         if self.given:
             column = self.column_in(columns)
             if column is None and not self.is_expression:
                 raise CovisitError(
-                    f"{file} has no column {self.given!r}. Its columns are {listed(columns)}. "
-                    f"Give one of them as {self.option}."
+                    f"The {self.name} that is named is not a column: {file} has no column {self.given!r}, "
+                    f"only {listed(columns)}. Give one of them as {self.option}."
                 )
             return column
         found = self.candidates(columns)
         if len(found) > 1:
-            raise CovisitError(f"{file}: the {self.noun} could be any of {listed(found)}. Choose with {self.option}.")
-        if not found:
+            raise CovisitError(f"{file}: the {self.name} could be any of {listed(found)}. Choose with {self.option}.")
+        if not found and self.required:
+            usual = self.name + "_id" * (self.kind == "id")
             raise CovisitError(
-                f"{file} has no column with a usual name for the {self.noun}. "
+                f"{file} needs a column {usual}, or one with another usual name. "
                 f"Its columns are {listed(columns)}. Name the right one with {self.option}."
             )
-        return found[0]
+        return next(iter(found), None)
 
     @property
     def _words(self) -> set[str]:
@@ -122,7 +126,6 @@ _THINGS = (
 
 USER = Role(
     "user",
-    "--user (the source's `user`)",
     (
         _ids("user"),
         _ids(_PEOPLE) | _bare("uid"),
@@ -133,16 +136,15 @@ USER = Role(
     ),
 )
 _ITEM_IDS = (_ids("item"), _ids(_THINGS) | _ids("sku") | _bare("sku asin isbn iid"))
-ITEM = Role("item", "--item (the source's `item`)", (*_ITEM_IDS, _bare("item"), _bare(_THINGS) - {"stock"}))
+ITEM = Role("item", (*_ITEM_IDS, _bare("item"), _bare(_THINGS) - {"stock"}))
 CATALOGUE_ITEM = Role(
-    "item id",
-    "--set catalogue.item=COLUMN",
+    "item",
     (*_ITEM_IDS, _bare("item id 编号"), _bare(_THINGS) - {"stock"} | _bare("code")),
+    named_with="--set catalogue.item=COLUMN",
 )
 _EVENTS = "event order invoice purchase transaction click view visit log"
 TIME = Role(
     "time",
-    "--time (the source's `time`; `none` for no times)",
     (
         _bare("timestamp ts datetime eventtime eventtimestamp eventts 时间戳"),
         frozenset(event + end for event in _EVENTS.split() for end in ("time", "date", "timestamp", "datetime", "ts"))
@@ -152,10 +154,14 @@ TIME = Role(
         _bare("createdat created createtime"),
         _bare("day dt ds tdat"),
     ),
+    kind="time",
+    required=False,
 )
+#: What a source's columns can be. Each is a setting of `Source` too.
+EVENT_ROLES = (USER, ITEM, TIME)
+WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)
 TITLE = Role(
     "name",
-    "a column called name",
     (
         _bare("name"),
         _bare("title itemname productname itemtitle producttitle displayname 名称 商品名称 标题"),

@@ -2,41 +2,42 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.header import Sample, usual_width
-from covisit.files.names import distinct
+from covisit.files.names import Kind, distinct
 
 BATCH_ROWS = 250_000
 Dropped = Counter[str]
 
 
 class Part(ABC):
-    """One file, opened far enough to know its columns."""
+    """One file or frame, opened far enough to know its columns."""
 
-    file: Path
+    file: Path | str
     form: str  # how it is read, in words
     columns: list[str]
-    has_header = True
+    folders: Mapping[str, str] = {}  # the columns that folders such as dt=20240101 give it
+    by_position = False  # columns of unknown names can be told by their order
     is_text = False  # every cell is text, whatever it stands for
     spells_numbers = False  # a number comes as text, in its writer's spelling
     is_padded = False  # spaces around cells belong to the layout
 
     @abstractmethod
-    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+    def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         """These columns, a batch at a time, with each row that is left out counted by reason."""
 
     def schema(self) -> pa.Schema:
         """The columns' own types."""
         return pa.schema([(column, pa.string()) for column in self.columns])
 
-    def read_typed(self, ids: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
-        """Every column in the type that `schema` gives, save that `ids` may come as text."""
-        return self.read(self.columns, dropped)
+    def sample(self) -> pa.Table:
+        """Its first rows."""
+        return next(filter(len, self.read(dict.fromkeys(self.columns, "own"), Dropped())))
 
 
 class Grid(Part):
@@ -45,7 +46,7 @@ class Grid(Part):
     is_text = spells_numbers = True
 
     def set_header(self, sample: Sample, header: int | None) -> None:
-        self.has_header = header is not None
+        self.by_position = header is None
         self.header = [] if header is None else [cell.strip() for cell in sample[header]]
         self.rows_above = header or 0
         width = usual_width(sample if header is None else sample[header + 1 :])
@@ -58,13 +59,13 @@ class Grid(Part):
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
         """The rows below the header, with null for an empty cell."""
 
-    def read(self, columns: Sequence[str], dropped: Dropped) -> Iterator[pa.Table]:
+    def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         dropped["above_header"] += self.rows_above
         for table in self.cells(dropped):
-            table = _without(table, [""] * table.num_columns, "empty_row", dropped)
+            table = _unlike(table, [""] * table.num_columns, "empty_row", dropped)
             if self.header:
-                table = _without(table, self.header, "repeated_header", dropped)
-            yield table.select(columns)
+                table = _unlike(table, self.header, "repeated_header", dropped)
+            yield table.select(list(kinds))
 
     def table_of(self, rows: Iterable[list[str]], dropped: Dropped) -> pa.Table:
         """Rows of any length as a table: short ones end in empty cells, and long ones cannot be trusted."""
@@ -80,12 +81,21 @@ class Grid(Part):
         return pa.table([pa.array([row[n] or None for row in kept], pa.string()) for n in range(width)], self.columns)
 
 
-def _without(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped) -> pa.Table:
+def _unlike(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped) -> pa.Table:
     """Leave out the rows that hold just these cells."""
     same = pa.scalar(True)
     for column, cell in zip(table.columns, cells, strict=False):
         same = pc.and_(same, pc.equal(pc.utf8_trim_whitespace(column).fill_null(""), cell))
         if not pc.any(same).as_py():
             return table
-    dropped[reason] += pc.sum(same).as_py()
-    return table.filter(pc.invert(same))
+    return without(table, same, reason, dropped)
+
+
+def without(table: pa.Table, marked: pa.ChunkedArray, reason: str, dropped: Dropped) -> pa.Table:
+    """Leave out the marked rows, and count them."""
+    dropped[reason] += (count := pc.sum(marked).as_py() or 0)
+    return table.filter(pc.invert(marked)) if count else table
+
+
+def counted(dropped: Dropped) -> str:
+    return ", ".join(f"{reason} {count:,}" for reason, count in (+dropped).items())

@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from covisit.files.events import EventReader
+from covisit.files.names import EVENT_ROLES
 from covisit.files.part import BATCH_ROWS
-from covisit.files.reader import STAGED, EventReader
+from covisit.files.reader import OWN
 from covisit.files.write import replacing
 from covisit_spark.settings.inputs import Source
 
@@ -25,16 +29,23 @@ class Staged:
 def stage_events(source: Source, timezone: str, out: Path, days: Collection[date] | None = None) -> Staged:
     """Empty ids, `ignore_users`, `where` and `namespace` are left to Spark, which applies them to every source."""
     log = EventReader(source, timezone, days)
-    whole = bool(log.expressions or source.partition)
-    with (
-        replacing(out) as draft,
-        pq.ParquetWriter(draft, log.schema(whole), coerce_timestamps="us", allow_truncated_timestamps=True) as writer,
-    ):
-        for group in _row_groups(log.batches(whole)):
-            writer.write_table(group)
-    sql = log.expressions | {role: f"`{STAGED[role]}`" for role in log.chosen}
-    staged = replace(source, user=sql["user"], item=sql["item"], time=sql.get("time"))
-    return Staged(out, log.rows, dict(+log.dropped), staged)
+    schema = log.schema(whole=bool(log.expressions))
+    # The roles go under names that leave the file's own free for SQL expressions.
+    names = {name: name.removeprefix(OWN) if name.startswith(OWN) else f"_covisit_{name}" for name in schema.names}
+    tables = log.batches(schema)
+    if source.partition:
+        names = {name: new for name, new in names.items() if new.casefold() != source.partition.column.casefold()}
+        names["partition"] = source.partition.column
+        if days is not None:  # needed where the partition is a column of the files, not a folder
+            tables = (table.filter(pc.is_in(log.days(table), pa.array(days, pa.date32()))) for table in tables)
+    rows, staged = 0, pa.schema(schema.field(name).with_name(new) for name, new in names.items())
+    with replacing(out) as draft, pq.ParquetWriter(draft, staged) as writer:
+        for group in _row_groups(tables):
+            writer.write_table(group.select(list(names)).rename_columns(staged.names))
+            rows += len(group)
+    sql: dict[str, Any] = {role.name: log.expressions.get(role.name) for role in EVENT_ROLES}
+    sql |= {role: f"`{names[role]}`" for role in sql if role in log.chosen}
+    return Staged(out, rows, dict(+log.dropped), replace(source, **sql))
 
 
 def _row_groups(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import reduce
 
 import duckdb
 import pyarrow as pa
@@ -31,6 +30,10 @@ COMPACT = ((19e6, 22e6, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, 
 SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
 
 
+class UnreadableTimes(CovisitError):
+    """The ids may still be of use without them."""
+
+
 class TimeReader:
     """Converts one source's times, batch by batch. A value that is no time becomes null."""
 
@@ -45,54 +48,46 @@ class TimeReader:
         if pa.types.is_timestamp(kind) and kind.tz:
             times = values.cast(INSTANT, safe=False)
         elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-            times = self._localised(values.cast(LOCAL, safe=False))
+            times = localised(values, self.timezone)
         elif self.stated:
             times = self._as_stated(as_text(values), self.stated)
         elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
             times = self._from_numbers(values.cast(pa.float64(), safe=False))
         else:
             times = self._from_text(as_text(values))
-        return pc.if_else(pc.and_(pc.greater_equal(times, EARLIEST), pc.less(times, LATEST)), times, None)
-
-    def _localised(self, times: pa.ChunkedArray) -> pa.ChunkedArray:
-        if self.timezone != "UTC":
-            times = pc.assume_timezone(times, self.timezone, ambiguous="earliest", nonexistent="latest")
-        return times.cast(INSTANT)
+        return _within(times, EARLIEST, LATEST)
 
     def _as_stated(self, text: pa.ChunkedArray, spelling: str) -> pa.ChunkedArray:
         if spelling == "%s":
-            return _query(text, "try(to_timestamp(v::DOUBLE))").cast(INSTANT)
+            return select(text, "try(to_timestamp(v::DOUBLE))")[0].cast(INSTANT)
         try:
             return self._parsed(text, [spelling])
         except duckdb.Error:
             raise CovisitError(f"{FORMAT_OPTION}: {spelling!r} is no format. Write one like %d/%m/%Y %H:%M.") from None
 
     def _parsed(self, text: pa.ChunkedArray, formats: Sequence[str]) -> pa.ChunkedArray:
-        times = _query(text, "try_strptime(v, ?)", list(formats))
-        return times.cast(INSTANT) if times.type.tz else self._localised(times.cast(LOCAL, safe=False))
+        times = select(text, "try_strptime(v, ?)", list(formats))[0]
+        return times.cast(INSTANT) if times.type.tz else localised(times, self.timezone)
 
     def _from_numbers(self, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-        def within(low: float, high: float) -> pa.ChunkedArray:
-            return pc.if_else(pc.and_(pc.greater_equal(numbers, low), pc.less(numbers, high)), numbers, None)
-
         def whole(values: pa.ChunkedArray) -> pa.ChunkedArray:
             return pc.round(values).cast(pa.int64(), safe=False)
 
-        readings = [pa.chunked_array([pa.nulls(len(numbers), INSTANT)])]
+        readings = []
         least, most = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
         for low, high, spelling in COMPACT:
             if least < high and most >= low:
-                readings.append(self._parsed(whole(within(low, high)).cast(pa.string()), [spelling]))
+                readings.append(self._parsed(whole(_within(numbers, low, high)).cast(pa.string()), [spelling]))
         for low, high, unit in EPOCHS:
             if least < high and most >= low:
-                readings.append(whole(pc.multiply(within(low, high), unit)).cast(INSTANT))
+                readings.append(whole(pc.multiply(_within(numbers, low, high), unit)).cast(INSTANT))
         if least < SERIAL_2100:
-            seconds = whole(pc.multiply(pc.subtract(within(SERIAL_1970, SERIAL_2100), SERIAL_1970), 86_400))
-            readings.append(self._localised(seconds.cast(pa.timestamp("s")).cast(LOCAL)))
-        return reduce(pc.coalesce, readings)
+            seconds = whole(pc.multiply(pc.subtract(_within(numbers, SERIAL_1970, SERIAL_2100), SERIAL_1970), 86_400))
+            readings.append(localised(seconds.cast(pa.timestamp("s")), self.timezone))
+        return pc.coalesce(*readings or [pa.chunked_array([pa.nulls(len(numbers), INSTANT)])])
 
     def _from_text(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
-        for kind, finish in ((LOCAL, self._localised), (INSTANT, pa.chunked_array), (pa.float64(), self._from_numbers)):
+        for kind, finish in ((LOCAL, self), (INSTANT, self), (pa.float64(), self._from_numbers)):
             with suppress(pa.ArrowInvalid):
                 text[:100].cast(kind)  # Arrow is slow to refuse a whole batch
                 return finish(text.cast(kind))
@@ -107,7 +102,7 @@ class TimeReader:
         for pattern, replacement in ((r" ?(Z|UTC|GMT)$", "+00"), (r" ([+-][\d:]+)$", r"\1"), (r"(\.\d{6})\d+", r"\1")):
             rest = pc.replace_substring_regex(rest, pattern, replacement)
         zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if "%M" in spelling]
-        numbers = self._from_numbers(_query(rest, "try_cast(v AS DOUBLE)"))
+        numbers = self._from_numbers(select(rest, "try_cast(v AS DOUBLE)")[0])
         return pc.coalesce(times, self._parsed(rest, zoned), numbers, self._parsed(rest, self.formats))
 
     def _likeliest_first(self, text: pa.ChunkedArray, zone: str = "") -> list[str]:
@@ -125,6 +120,19 @@ class TimeReader:
 
         likeliest = next(filter(fits, formats), None)
         return sorted(formats, key=lambda spelling: spelling != likeliest)
+
+
+def _within(values: pa.ChunkedArray, low: object, high: object) -> pa.ChunkedArray:
+    inside = pc.and_(pc.greater_equal(values, low), pc.less(values, high))
+    return values if pc.all(inside).as_py() else pc.if_else(inside, values, None)
+
+
+def localised(times: pa.ChunkedArray, timezone: str) -> pa.ChunkedArray:
+    """Dates or times without a zone, as instants."""
+    times = times.cast(LOCAL, safe=False)
+    if timezone != "UTC":
+        times = pc.assume_timezone(times, timezone, ambiguous="earliest", nonexistent="latest")
+    return times.cast(INSTANT)
 
 
 def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -148,7 +156,7 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
         first, second = (numbers.cast(pa.int8()) for numbers in pc.extract_regex(dates, EITHER_ORDER).flatten())
         day_first, month_first = (dates.filter(pc.greater(numbers, 12)) for numbers in (first, second))
         if len(day_first) and len(month_first):
-            raise CovisitError(
+            raise UnreadableTimes(
                 f"{where} mixes days first ({day_first[0].as_py()!r}) with months first "
                 f"({month_first[0].as_py()!r}). Export it in one spelling, or choose one with {FORMAT_OPTION}."
             )
@@ -156,14 +164,15 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
             return DAY_FIRST if len(day_first) else MONTH_FIRST
         doubtful = doubtful or next(iter(dates.filter(pc.not_equal(first, second))[:1].to_pylist()), "")
     if doubtful:
-        raise CovisitError(
+        raise UnreadableTimes(
             f"{where}: {doubtful!r} could have its day or its month first, and no date settles it. "
             f"Say which with {FORMAT_OPTION}, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
         )
     return () if doubtful is None else DAY_FIRST
 
 
-def _query(values: pa.ChunkedArray, expression: str, *parameters: object) -> pa.ChunkedArray:
+def select(values: pa.ChunkedArray, columns: str, *parameters: object) -> pa.Table:
+    """DuckDB's SELECT over one column, which is called v."""
     with duckdb.cursor() as db:
         db.register("batch", pa.table({"v": values}))
-        return db.sql(f"SELECT {expression} FROM batch", params=parameters).to_arrow_table()[0]
+        return db.sql(f"FROM batch SELECT {columns}", params=parameters).to_arrow_table()

@@ -20,6 +20,8 @@ SAMPLE_ROWS = 200
 
 
 class Workbook(Grid):
+    file: Path
+
     def __init__(self, file: Path, sheet: str | None, roles: Sequence[Role]) -> None:
         self.file = file
         with _opened(file) as book:
@@ -40,7 +42,7 @@ class Workbook(Grid):
 
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
         with _opened(self.file) as book:
-            rows = islice(_rows(book[self.sheet]), self.rows_above + self.has_header, None)
+            rows = islice(_rows(book[self.sheet]), self.rows_above + bool(self.header), None)
             while batch := list(islice(rows, BATCH_ROWS)):
                 # Cells cannot shift in a sheet, so those right of the table are only notes.
                 yield self.table_of((row[: len(self.columns)] for row in batch), dropped)

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.memory.frames import DAY, Events, places
+from covisit.memory.events import DAY, Events, places
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, starts_of
 from covisit_spark.kernels.counting.basic import number
 from covisit_spark.kernels.counting.expected import derived_pi
+from covisit_spark.runtime.match import match_ids
 
 
 @dataclass(frozen=True)
@@ -133,12 +134,6 @@ def _listed(ids: pa.Array, catalogue: pa.Table, min_match: float) -> pa.Table:
     """The catalogue's rows for `ids`, null where it has none, and then the rest."""
     listed = catalogue["item_id"].combine_chunks()
     rows = places(ids, listed)
-    found = np.count_nonzero(rows >= 0)
-    if found < min_match * len(ids):
-        raise CovisitError(
-            f"Only {found:,} of the log's {len(ids):,} items are in the catalogue, and min_catalogue_match is "
-            f"{min_match}. The log has ids like {ids.filter(rows < 0)[:5].to_pylist()}; the catalogue has "
-            f"{listed[:5].to_pylist()}. Spell them alike."
-        )
+    match_ids("the log", ids, listed, min_match)
     cold = catalogue.filter(places(listed, ids) < 0)
     return pa.concat_tables([catalogue.take(pa.array(rows, mask=rows < 0)).set_column(0, "item_id", ids), cold])

@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit import config
-from covisit.memory.frames import encode_events, encode_ids, merge_catalogue, places
+from covisit.files import read_catalogue
+from covisit.memory.events import encode_events, merge_catalogue, places
+from covisit.memory.frames import Frame, id_texts
 from covisit.memory.interactions import Interactions, prepare
 from covisit.memory.threads import CORES, each, one_blas_thread
 from covisit_spark.errors import CovisitError
@@ -27,6 +29,7 @@ from covisit_spark.kernels.ranking.similar import neighbours, similar_lists, sou
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.kernels.vectors.pieces import pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.settings.inputs import Catalogue, Source, respelled, ruled, snake
 from covisit_spark.settings.method import Blend, Method, Svd, Trend
 
 SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
@@ -45,16 +48,20 @@ def fit(
     weight: str | None = None,
     **settings: Any,
 ) -> "Model":
-    """Recommend from a pandas frame or Arrow table of events.
+    """Recommend from a pandas, Arrow or polars frame of events.
 
-    `user`, `item`, `time` and `weight` name its columns. By default they are user or user_id, item or item_id (else the
-    first two columns), time, ts or timestamp, and weight. `catalogue` is a frame with item_id, optionally eligible, and
-    any attributes. The other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
+    It is read as a file with the same header would be. `user`, `item`, `time` and `weight` name its columns, where
+    their names are not usual ones. `catalogue` is a frame with item_id, optionally eligible, and any attributes. The
+    other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
     """
     parsed = config.parse(settings)
     timed = bool(parsed.half_life_days or parsed.trend.power or parsed.window_days)
-    events = encode_events(frame, parsed.timezone, user, item, time, weight, timed)
-    return Model(prepare(events, None if catalogue is None else merge_catalogue(catalogue), parsed), parsed.method)
+    user, item, time, weight = (None if label is None else str(label) for label in (user, item, time, weight))
+    events = encode_events(frame, parsed.timezone, Source(user=user, item=item, time=time), weight, timed)
+    if catalogue is not None:
+        parsed = respelled(parsed, snake)
+        catalogue = merge_catalogue(read_catalogue(Catalogue(), ruled(parsed), Frame(catalogue, "The catalogue")))
+    return Model(prepare(events, catalogue, parsed), parsed.method)
 
 
 class Model:
@@ -81,8 +88,8 @@ class Model:
         """rank, item_id, score, source and because_id for a basket. Unknown items are ignored."""
         if isinstance(items, str | int):
             raise CovisitError(f"Give the basket as a list, such as [{items!r}].")
-        numbers = places(encode_ids(pd.Series(list(items), dtype=object))[1], self.log.item_ids)
-        basket = np.sort(numbers[numbers >= 0])
+        numbers = places(id_texts(items), self.log.item_ids)
+        basket = np.unique(numbers[numbers >= 0])
         history = Rows(np.array([0, len(basket)]), {"items": basket})
         return _frame([self._explained(recommend(history, self.stored, self.items, self.fill_index, self.method))])
 

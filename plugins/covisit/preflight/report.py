@@ -1,7 +1,8 @@
 """The findings of a check, which goes on after a fault so that one pass names them all."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from covisit.warehouse import hive
@@ -15,21 +16,24 @@ class Report:
     #: All that has been tested, whether it passed or not.
     subjects: set[str] = field(default_factory=set)
 
-    def test(self, subject: str, probe: Callable[[], str]) -> bool:
-        """Print what `probe` returns, or what it raises. Returns whether it passed."""
+    @contextmanager
+    def testing(self, subject: str) -> Iterator[Callable[[str], object]]:
+        """Gives a way to print the block's finding, and prints what the block raises."""
+        self.subjects.add(subject)
         try:
-            finding = probe()
+            yield lambda finding: self.say(f"ok       {subject}: {finding}")
         except Exception as error:  # each driver and server has errors of its own
             self.fail(subject, error)
-            return False
-        self.subjects.add(subject)
-        self.say(f"ok       {subject}: {finding}")
-        return True
+
+    def test(self, subject: str, probe: Callable[[], str]) -> bool:
+        """Print what `probe` returns, or what it raises. Returns whether it passed."""
+        with self.testing(subject) as passed:
+            passed(probe())
+        return subject not in self.faults
 
     def fail(self, subject: str, error: Exception) -> None:
         if os.environ.get("COVISIT_DEBUG"):
             raise error
-        self.subjects.add(subject)
         self.faults.append(subject)
         self.say(f"FAULT    {subject}: {_describe(error)}")
 

@@ -24,15 +24,15 @@ def estimate(settings: Settings, users: int, items: int, pairs: int, work: int) 
     }
 
 
-def require_affordable(settings: Settings, costs: dict[str, float], busiest: Callable[[], str]) -> None:
+def require_affordable(settings: Settings, costs: dict[str, float], busiest: Callable[[], str] | None = None) -> str:
+    """The cost, in words."""
     total, cause = sum(costs.values()), max(costs, key=lambda name: costs[name])
-    if total <= settings.max_work:
-        return
-    if cause == "counting":
-        fix = f"Most of it is counting. The busiest users are {busiest()}. Lower max_user_items or window_days"
-    else:
-        fix = f"Most of it comes from {cause}. Change that"
-    raise CovisitError(
-        f"This build would take about {total:.2g} steps, and max_work is {settings.max_work:.2g}. {fix}, "
-        "or raise max_work."
+    size = (
+        f"about {total:.2g} steps, {costs[cause] / total:.0%} of them for {cause}; max_work is {settings.max_work:.2g}"
     )
+    if total <= settings.max_work:
+        return size
+    fix = f"Most of it comes from {cause}. Change that"
+    if cause == "counting":
+        fix = (f"The busiest users are {busiest()}. " if busiest else "") + "Lower max_user_items or window_days"
+    raise CovisitError(f"This build would take {size}. {fix}, or raise max_work.")

@@ -1,0 +1,32 @@
+"""Whether a log spells its items as the catalogue does. If not, its lists would be nothing but fill."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit_spark.errors import CovisitError
+
+SAMPLE = 5
+
+
+def require_match(log: str, items: int, found: int, least: float, samples: Callable[[], Sequence[list[str]]]) -> str:
+    """`samples` gives some ids that only the log has, and some of the catalogue's."""
+    if found < least * items:
+        logged, listed = (", ".join(repr(text[:80]) for text in ids) or "none" for ids in samples())
+        raise CovisitError(
+            f"Only {found:,} of the {items:,} items of {log} are in the catalogue, and min_catalogue_match is {least}. "
+            f"The log has ids like {logged}; the catalogue has {listed}. "
+            "Make the log's `item` spell them as the catalogue does."
+        )
+    return f"{found:,} of its {items:,} items are in the catalogue"
+
+
+def match_ids(log: str, logged: pa.Array, listed: pa.Array, least: float) -> str:
+    """`logged` holds the log's distinct items, and `listed` the catalogue's ids."""
+    missing = logged.filter(pc.invert(pc.is_in(logged, listed)))
+
+    def samples() -> list[list[str]]:
+        return [ids.drop_null().unique().sort()[:SAMPLE].to_pylist() for ids in (missing, listed)]
+
+    return require_match(log, len(logged), len(logged) - len(missing), least, samples)

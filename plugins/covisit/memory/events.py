@@ -1,0 +1,92 @@
+"""Events and catalogues in memory, as the reader gives them to `covisit.fit`."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.files.events import EventReader, roles_of
+from covisit.files.names import WEIGHT
+from covisit.files.times import UnreadableTimes
+from covisit.memory.frames import Frame
+from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.core.items import PREFIX
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.settings.inputs import Source
+
+log = logging.getLogger(__name__)
+DAY = 86_400.0
+
+
+@dataclass(frozen=True)
+class Events:
+    """One cell per event. `users` and `items` are places in `user_ids` and `item_ids`."""
+
+    users: Array
+    items: Array
+    user_ids: pa.Array
+    item_ids: pa.Array
+    times: Array | None = None  # seconds since 1970; NaN where unknown
+    weights: Array | None = None
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Events":
+        """From the reader's `user` and `item`, and any `time` and `weight`."""
+        (users, user_ids), (items, item_ids) = _coded(table["user"]), _coded(table["item"])
+        times = weights = None
+        if "time" in table.column_names and table["time"].null_count < len(table):
+            times = np.asarray(table["time"].cast(pa.int64())) // 1000 / 1000
+        if "weight" in table.column_names:
+            weights = np.asarray(table["weight"])
+            if not np.all((weights > 0) & (weights < 1e12)):
+                raise CovisitError("The column of weights must hold a weight above 0 and under 1e12 in every row.")
+        return cls(users, items, user_ids, item_ids, times, weights)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, chosen: Array) -> "Events":
+        """Some of the events, with the same codes."""
+        columns = {name: getattr(self, name) for name in ("users", "items", "times", "weights")}
+        return replace(self, **{name: cells[chosen] for name, cells in columns.items() if cells is not None})
+
+
+def encode_events(
+    frame: Any, timezone: str = "UTC", source: Source | None = None, weight: str | None = None, timed: bool = True
+) -> Events:
+    """`source` says how the frame is read. With `timed` off, times only decide which rows are dropped."""
+    source = source or Source()
+    roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
+    try:
+        table = pa.concat_tables(EventReader(source, timezone, frame=Frame(frame, "The frame"), roles=roles).events())
+    except UnreadableTimes as error:
+        if timed:
+            raise
+        log.warning("%s No setting needs times, so none are used.", error)
+        return encode_events(frame, timezone, replace(source, time="none"), weight)
+    return Events.of(table.select([name for name in table.column_names if timed or name != "time"]))
+
+
+def places(ids: pa.Array, among: pa.Array) -> Array:
+    """Where each id is in `among`, or −1."""
+    return np.asarray(pc.index_in(ids, value_set=among).fill_null(-1))
+
+
+def merge_catalogue(table: pa.Table) -> pa.Table:
+    """The reader's catalogue with one row per item, by id, and `attribute.<name>` as text. An eligible row wins."""
+    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    attributes = {PREFIX + name: table[name].cast(pa.large_string()) for name in flat[2:]}
+    rows = pa.table({"item_id": table["item_id"].cast(pa.large_string()), "eligible": table["eligible"], **attributes})
+    order = [(name, "descending" if name == "eligible" else "ascending", "at_start") for name in rows.column_names]
+    rows = rows.sort_by(order)
+    ids = rows["item_id"].combine_chunks()
+    return rows.take(places(pc.unique(ids), ids))
+
+
+def _coded(ids: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    ids = ids.dictionary_encode()
+    coded = ids.chunk(0) if ids.num_chunks == 1 else ids.combine_chunks()
+    return np.asarray(coded.indices, np.int32), coded.dictionary.cast(pa.large_string())

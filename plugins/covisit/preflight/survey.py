@@ -1,0 +1,114 @@
+"""How local sources are read and what they hold, each alone and together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import duckdb
+import pyarrow as pa
+
+from covisit.files.events import EventReader
+from covisit_spark.settings.inputs import Source
+
+SAMPLE_ROWS = 5
+EVENTS = "FROM events WHERE source = coalesce($source, source) AND coalesce(day >= $first, true)"
+TOTALS = f"""
+WITH pairs AS MATERIALIZED (SELECT DISTINCT user_id, item_id {EVENTS}),
+histories AS (SELECT user_id, count(*) AS length FROM pairs GROUP BY user_id),
+people AS (SELECT user_id, length FROM histories WHERE length <= $limit)
+SELECT
+    count(*) AS users,
+    (SELECT count(DISTINCT item_id) FROM pairs SEMI JOIN people USING (user_id)) AS items,
+    coalesce(sum(length), 0) AS pairs,
+    coalesce(sum(length * length), 0) AS work,
+    (SELECT count(*) FROM histories) - count(*) AS bots,
+    (SELECT min(day) {EVENTS}) AS first_day,
+    (SELECT max(day) {EVENTS}) AS last_day
+FROM people
+"""
+
+
+class Totals(NamedTuple):
+    """Users, items, pairs and work leave out the bots."""
+
+    users: int
+    items: int
+    pairs: int
+    work: int  # the sum of L(u)², which is the steps that counting takes
+    bots: int
+    first_day: date | None
+    last_day: date | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    log: EventReader
+    rows: int  # dropped ones too
+    sample: list[dict[str, Any]]
+    totals: Totals | None  # unknown where SQL decides them
+
+    def lines(self) -> list[str]:
+        """Plain text without control characters. Print it with markup off."""
+        log, totals = self.log, self.totals
+        facts = [("Input", f"{log.root}" + (f" ({len(log.parts):,} files)" if len(log.parts) > 1 else ""))]
+        facts += [("Read as", form) for form in dict.fromkeys(part.form for part in log.parts)]
+        columns = {"user": "", "item": "", "time": "none"} | log.chosen | log.expressions
+        facts += [(role.capitalize(), text) for role, text in columns.items()]
+        for n, row in enumerate(self.sample):
+            time = [str(row["time"].astimezone(ZoneInfo(log.timezone)))] if row.get("time") else []
+            facts.append(("" if n else "Sample", " | ".join([row["user"], row["item"], *time])))
+        facts.append(("Rows", f"{self.rows:,}"))
+        facts.append(("Dropped", ", ".join(f"{n:,} {why}" for why, n in sorted((+log.dropped).items())) or "none"))
+        if totals is None:
+            facts.append(("Totals", "known only in a run, since Spark evaluates the source's SQL"))
+        else:
+            facts += [
+                ("Totals", f"{totals.users:,} users, {totals.items:,} items, {totals.pairs:,} distinct pairs"),
+                ("Days", f"{totals.first_day} to {totals.last_day}" if totals.first_day else "none: no times"),
+                ("Bots", f"{totals.bots:,} left out, above max_user_items" if totals.bots else "none"),
+                ("Work", f"{totals.work:,} counting steps"),
+            ]
+        return [
+            f"{label:<8} " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in text) for label, text in facts
+        ]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The events of the sources that have been surveyed."""
+
+    db: duckdb.DuckDBPyConnection
+    timezone: str
+    max_user_items: int | None
+
+    def survey(self, source: Source) -> Survey:
+        log, rows, sample = EventReader(source, self.timezone), 0, list[dict[str, Any]]()
+        if log.expressions:
+            return Survey(log, sum(map(len, log.batches())) + log.dropped.total(), [], None)
+        for table in log.events():
+            self.db.register("batch", pa.table([table["user"], table["item"], log.days(table)], ["u", "i", "day"]))
+            self.db.execute("INSERT INTO events SELECT ?, * FROM batch", [source.name or ""])
+            rows, sample = rows + len(table), sample or table[:SAMPLE_ROWS].to_pylist()
+        return Survey(log, rows + log.dropped.total(), sample, self.totals(date.min, source.name))
+
+    def totals(self, first: date, source: str | None = None) -> Totals:
+        values = {"first": first, "source": source, "limit": self.max_user_items or 2**62}
+        return Totals(*self.db.execute(TOTALS, values).fetchall()[0])
+
+    def items(self, first: date, source: str | None) -> pa.ChunkedArray:
+        return self.db.sql(
+            f"SELECT DISTINCT item_id {EVENTS}", params={"first": first, "source": source}
+        ).to_arrow_table()[0]
+
+
+@contextmanager
+def tally(timezone: str, max_user_items: int | None) -> Iterator[Tally]:
+    # With a folder to spill to, so that a log larger than memory can be counted.
+    with TemporaryDirectory() as folder, duckdb.connect(config={"temp_directory": folder, "memory_limit": "2GB"}) as db:
+        db.execute("SET enable_progress_bar = false")
+        db.execute("CREATE TABLE events (source VARCHAR, user_id VARCHAR, item_id VARCHAR, day DATE)")
+        yield Tally(db, timezone, max_user_items)

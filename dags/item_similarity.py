@@ -6,25 +6,15 @@ from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from airflow.sdk import DAG, CronDataIntervalTimetable, chain
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, chain
 from airflow.sdk.definitions.param import ParamsDict
 
 from covisit import alerts, config
 from covisit.scheduling import address, on_call
-from covisit.scheduling.operators import (
-    HiveStep,
-    Plan,
-    PythonStep,
-    SparkStep,
-    Wait,
-    always,
-    counting,
-    expecting,
-    listing,
-)
+from covisit.scheduling.conditions import always, counting, expecting, listing, serving
+from covisit.scheduling.operators import HiveStep, Plan, PythonStep, SparkStep, Wait
 from covisit.scheduling.params import params
 from covisit.settings import Settings
-from covisit.steps import catalogue_source, check, clean, events, figures, hit_rate, publish, scripts, serve
 
 
 def create_dag(dag_id: str, settings: Settings) -> DAG:
@@ -53,25 +43,26 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         },
     )
     sql = partial(HiveStep, settings=settings)
-    spark = partial(SparkStep, settings=settings, script=scripts.run)
+    spark = partial(SparkStep, settings=settings)
+    lists = Asset(name=f"{settings.database}.lists", uri=f"covisit://{settings.database}/lists")
     alone = partial(PythonStep, when=always, max_active_tis_per_dag=1)
 
     with dag:
         plan, wait = Plan(task_id="plan", settings=settings), Wait(task_id="wait", settings=settings)
-        source = PythonStep(task_id="catalogue_source", function=catalogue_source.run)
-        loaded = spark(task_id="events", script=events.run)
-        scored = PythonStep(task_id="hit_rate", function=hit_rate.run, when=counting)
+        source = PythonStep(task_id="catalogue_source")
+        loaded = spark(task_id="events", through="events")
+        scored = PythonStep(task_id="hit_rate", when=counting)
         basic, catalogue = sql(task_id="basic"), sql(task_id="catalogue", when=listing)
         index = spark(task_id="index")
-        totals = sql(task_id="totals", then=figures.totals)
-        pi = PythonStep(task_id="pi", function=figures.pi, when=counting)
+        totals = sql(task_id="totals", answers=True)
+        pi = PythonStep(task_id="pi", when=counting)
         fu, fi = sql(task_id="fu"), sql(task_id="fi")
         co_count, jaccard, svd = spark(task_id="co_count"), spark(task_id="jaccard"), spark(task_id="svd")
         iteminfo, userinfo = spark(task_id="iteminfo", when=expecting), sql(task_id="userinfo", when=expecting)
         sim = spark(task_id="sim", when=expecting)
         top_n = spark(task_id="top_n", when=listing)
         user_top_n = spark(task_id="user_top_n", when=listing, last=True)
-        gate = PythonStep(task_id="check", function=check.run)
+        gate = PythonStep(task_id="check")
 
         chain(plan, wait, loaded, basic, catalogue, index, totals, [pi, fu, fi, co_count, svd])
         chain(wait, source, catalogue)
@@ -83,9 +74,9 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         chain([sim, jaccard, svd], top_n, user_top_n, gate)
         chain(
             gate,
-            alone(task_id="publish", function=publish.run, outlets=[publish.asset(settings)]),
-            alone(task_id="serve", function=serve.run, when=serve.is_wanted),
-            alone(task_id="clean", function=clean.run, when=listing),
+            alone(task_id="publish", outlets=[lists]),
+            alone(task_id="serve", when=serving),
+            alone(task_id="clean", when=listing),
         )
     for task in dag.tasks:
         task.doc_md = on_call.TASKS[task.task_id]  # type: ignore[misc]

@@ -1,6 +1,7 @@
 -- Scores the lists of an earlier day against this day's events: were the items that users went on to meet listed?
 -- Parameters: baseline, the earlier release; loads, as in basic.sql.
 {% from 'macros.sql' import window_events with context %}
+{% set per_item, per_user = settings.definitions[:2] %}
 WITH today AS (
   SELECT w.user_id, w.item_id, MAX(w.last_time) AS last_time
   FROM ({{ window_events(loads) }} AND e.event_day = '{{ build.ds }}') w
@@ -12,7 +13,7 @@ visits AS (
     array_contains(r.entries.item_id, t.item_id) AS listed
   FROM today t
   JOIN (
-    SELECT user_id, entries FROM {{ db }}.user_recommendations_by_release WHERE release_id = '{{ baseline.release_id }}'
+    SELECT user_id, entries FROM {{ db }}.{{ per_user.name }}_by_release WHERE release_id = '{{ baseline.release_id }}'
   ) r ON r.user_id = t.user_id
   LEFT JOIN (
     SELECT user_id, item_id FROM {{ db }}.basic_by_build WHERE build_id = '{{ baseline.model_id }}'
@@ -28,6 +29,6 @@ FROM (SELECT MAX(IF(listed, 1, 0)) AS hit FROM visits WHERE is_new GROUP BY user
 UNION ALL
 SELECT 'item' AS kind, COUNT(*) AS cases, SUM(IF(array_contains(s.entries.similar_id, m.next_id), 1, 0)) AS hits
 FROM moves m
-JOIN {{ db }}.similar_items_by_release s ON s.item_id = m.item_id
+JOIN {{ db }}.{{ per_item.name }}_by_release s ON s.item_id = m.item_id
 WHERE s.release_id = '{{ baseline.release_id }}' AND m.next_id IS NOT NULL
 {% if settings.max_user_items %} AND m.user_items <= {{ settings.max_user_items }}{% endif %};

@@ -24,6 +24,8 @@ TBLPROPERTIES ('transactional' = 'false')
 {%- endif %}
 {%- endmacro %}
 
+{% set released = 'build_id STRING, release_id STRING, ds STRING' %}
+
 {% macro create(table) -%}
 CREATE {{ 'EXTERNAL ' if settings.hive.location }}TABLE IF NOT EXISTS {{ db }}.{{ table }}
 {%- endmacro %}
@@ -84,19 +86,11 @@ JOIN {{ db }}.item_index_by_build b ON b.item_no = p.other_no
 WHERE b.build_id = '{{ model_id }}'
 {%- endmacro %}
 
-{# The published shape of each kind of list, one row per rank, for the given releases. #}
-{% macro similar_items(releases) -%}
-SELECT t.item_id, n.entry.`rank` AS `rank`, n.entry.similar_id AS similar_id, n.entry.score AS score,
-  n.entry.source AS source, n.entry.co_count AS co_count, t.ds, t.build_id
-FROM {{ db }}.similar_items_by_release t
-LATERAL VIEW explode(t.entries) n AS entry
-WHERE t.release_id IN ('{{ releases | map(attribute='release_id') | join("', '") }}')
-{%- endmacro %}
-
-{% macro user_recommendations(releases) -%}
-SELECT t.user_id, n.entry.`rank` AS `rank`, n.entry.item_id AS item_id, n.entry.score AS score,
-  n.entry.source AS source, n.entry.because_id AS because_id, t.ds, t.build_id
-FROM {{ db }}.user_recommendations_by_release t
+{# A list as it is published, one row per rank, for the given releases. #}
+{% macro published(list, releases) -%}
+SELECT t.{{ list.shape.key }}{% for column in list.shape.entry %}, n.entry.`{{ column }}` AS `{{ column }}`{% endfor %},
+  t.ds, t.build_id
+FROM {{ db }}.{{ list.name }}_by_release t
 LATERAL VIEW explode(t.entries) n AS entry
 WHERE t.release_id IN ('{{ releases | map(attribute='release_id') | join("', '") }}')
 {%- endmacro %}

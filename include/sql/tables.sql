@@ -1,9 +1,6 @@
--- Creates the database and every table, in format 1. The format_version view comes last, and marks them complete.
+-- Creates the database and its tables, in the latest format. Each list's own are in list_tables.sql.
 -- A packed column holds big-endian numbers end to end, which macros.sql reads.
-{% from 'macros.sql' import create, stored with context %}
-{% set similar_entry = 'STRUCT<`rank`: INT, similar_id: STRING, score: FLOAT, source: STRING, co_count: BIGINT>' %}
-{% set user_entry = 'STRUCT<`rank`: INT, item_id: STRING, score: FLOAT, source: STRING, because_id: STRING>' %}
-{% set released = 'build_id STRING, release_id STRING, ds STRING' %}
+{% from 'macros.sql' import create, released, stored with context %}
 CREATE DATABASE IF NOT EXISTS {{ db }};
 
 {{ create('build_log') }} (
@@ -123,33 +120,5 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   vector ARRAY<DOUBLE> COMMENT 'Its row of the right singular vectors'
 ) {{ stored('svd_by_build') }};
 
-{{ create('top_n_by_build') }} (
-  item_no INT COMMENT 'The item number, continued past the index for items without events',
-  item_id STRING COMMENT 'The item in hand',
-  item_users BIGINT COMMENT 'L(a)',
-  items BINARY COMMENT 'Packed INTs. Its stored neighbours, best first',
-  co BINARY COMMENT 'Packed INTs. Users shared with each, or 0 where merge mode scored it by the SVD',
-  score BINARY COMMENT 'Packed DOUBLEs. The score of each',
-  entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
-) {{ stored('top_n_by_build') }};
-
-{{ create('user_top_n_by_build') }} (
-  user_id STRING COMMENT 'The user',
-  entries ARRAY<{{ user_entry }}> COMMENT 'Their list'
-) {{ stored('user_top_n_by_build') }};
-
-{{ create('similar_items_by_release') }} (
-  item_id STRING COMMENT 'The item in hand',
-  entries ARRAY<{{ similar_entry }}> COMMENT 'Its list'
-) {{ stored('similar_items_by_release', released) }};
-
-{{ create('user_recommendations_by_release') }} (
-  user_id STRING COMMENT 'The user',
-  entries ARRAY<{{ user_entry }}> COMMENT 'Their list'
-) {{ stored('user_recommendations_by_release', released) }};
-
 CREATE VIEW IF NOT EXISTS {{ db }}.builds AS
 {% include 'views/builds.sql' %};
-
--- Hive refuses a view with no FROM.
-CREATE VIEW IF NOT EXISTS {{ db }}.format_version AS SELECT version FROM (SELECT 1 AS version) v;

@@ -49,11 +49,10 @@ def send(notify: Notify, kind: str, message: str) -> None:
 
 def _post(conn_id: str, body: dict[str, str]) -> None:
     """The connection's host is the URL. Its password, if any, is the secret end of the path, as in Slack's."""
-    import requests
+    from airflow.providers.http.hooks.http import HttpHook
 
-    connection = BaseHook.get_connection(conn_id)
-    url = "/".join(part.strip("/") for part in (connection.host, connection.password) if part)
-    requests.post(url, json=body, timeout=30).raise_for_status()
+    secret = BaseHook.get_connection(conn_id).password
+    HttpHook(http_conn_id=conn_id).run(secret and secret.strip("/"), json=body, extra_options={"timeout": 30})
 
 
 def _mail(notify: Notify, subject: str, message: str) -> None:

@@ -4,7 +4,7 @@ import copy
 import difflib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,10 +13,13 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from covisit.settings import Settings
+from covisit.settings.formats import Format
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
 
 ADAPTER = TypeAdapter(Settings)
+#: Each step rewrites stored settings so that they mean what they did, as when a key is renamed or a default changes.
+STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({})
 L = TypeVar("L", bound=Location)
 
 
@@ -80,6 +83,19 @@ def dump(settings: Settings) -> dict[str, Any]:
     """The settings as JSON values, which `parse` reads back."""
     values: dict[str, Any] = ADAPTER.dump_python(settings, mode="json")
     return values
+
+
+def stored(settings: Settings) -> dict[str, Any]:
+    """The settings as a build keeps them, for any later release to `restore`."""
+    return {"format": STORED.version, **dump(settings)}
+
+
+def restore(kept: Mapping[str, Any]) -> Settings:
+    """A build's settings, whichever release stored them. They have been used, so they are not judged again."""
+    values = dict(kept)
+    for step in STORED.pending(values.pop("format", 1), "A build's settings record").values():
+        values = step(values)
+    return ADAPTER.validate_python(values)
 
 
 def save(settings: Settings, file: Path) -> None:

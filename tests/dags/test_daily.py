@@ -1,4 +1,4 @@
-"""A recommender's life over several days, on a partitioned Hive table. Each test goes on from the one before."""
+"""A recommender's life over several days, on a partitioned Hive table."""
 
 from itertools import pairwise
 
@@ -83,12 +83,12 @@ def shop(warehouse):
     return Shop(warehouse)
 
 
-def test_the_first_run_sees_its_window_and_nothing_later(shop):
+def the_first_run_sees_its_window_and_nothing_later(shop):
     assert shop.run(4)["events"]["days_read"] == 4
     assert_same(shop.from_scratch(4), shop.similar())
 
 
-def test_the_next_reads_only_new_and_recent_days_and_scores_the_last(shop):
+def the_next_reads_only_new_and_recent_days_and_scores_the_last(shop):
     listed = set(shop.warehouse.rows("SELECT user_id, item_id FROM daily.user_recommendations"))
     similar = {(row[0], row[2]) for row in shop.similar()}
     seen = {pair for number in range(1, 5) for pair in shop.logs[number]}
@@ -109,19 +109,19 @@ def test_the_next_reads_only_new_and_recent_days_and_scores_the_last(shop):
     ]
 
 
-def test_an_older_day_is_kept_without_going_live(shop):
+def an_older_day_is_kept_without_going_live(shop):
     live = shop.live()
     assert shop.run(2)["publish"]["status"] == "archived"
     assert shop.live() == live
     assert_same(shop.from_scratch(2), shop.similar(2))
 
 
-def test_a_missing_partition_is_named(shop):
+def a_missing_partition_is_named(shop):
     with pytest.raises(CovisitError, match=r"No logs for 2024-03-07 yet in app \(shop.log, dt=20240307\)"):
         shop.run(7)
 
 
-def test_a_day_run_again_after_a_city_lost_its_events(shop):
+def a_day_run_again_after_a_city_lost_its_events(shop):
     live, other_day, shop.good = shop.live(), shop.similar(4), shop.runs[5]
     for number in range(2, 6):
         shop.log(number, visits(number, cities="x"))
@@ -135,7 +135,7 @@ def test_a_day_run_again_after_a_city_lost_its_events(shop):
     assert shop.similar(4) == other_day
 
 
-def test_a_rollback_holds_against_retries(shop):
+def a_rollback_holds_against_retries(shop):
     bad, good = shop.runs[5], shop.good["plan"]["build_id"]
     rollback = shop.warehouse.run(shop.settings, mode="rollback")
     assert shop.live() == good
@@ -145,7 +145,7 @@ def test_a_rollback_holds_against_retries(shop):
     assert {row[0][0] for row in shop.similar(5)} == {"x", "y"}
 
 
-def test_a_refresh_drops_sold_items_without_counting(shop):
+def a_refresh_drops_sold_items_without_counting(shop):
     shop.logs |= {number: visits(number) for number in range(2, 6)} | {
         4: [*visits(4), ("late", "x00"), ("late", "x10")]
     }
@@ -161,7 +161,7 @@ def test_a_refresh_drops_sold_items_without_counting(shop):
     assert shop.live() == xcoms["plan"]["build_id"]
 
 
-def test_a_changed_source_reloads_and_retention_spares_the_last_two(shop):
+def a_changed_source_reloads_and_retention_spares_the_last_two(shop):
     refresh = shop.live()
     shop.values["sources"][0]["where"] = "device <> 'x-user1'"
     shop.values["retention"] = {"days": 0}
@@ -180,7 +180,13 @@ def test_a_changed_source_reloads_and_retention_spares_the_last_two(shop):
     ]
 
 
-def test_a_later_format_is_refused(shop):
-    shop.warehouse.sql("ALTER VIEW daily.format_version AS SELECT 2 AS version")
-    with pytest.raises(CovisitError, match="is in format 2"):
-        shop.run(6)
+def test_a_week_in_a_shop(shop):
+    """One test, since each step goes on from the one before."""
+    the_first_run_sees_its_window_and_nothing_later(shop)
+    the_next_reads_only_new_and_recent_days_and_scores_the_last(shop)
+    an_older_day_is_kept_without_going_live(shop)
+    a_missing_partition_is_named(shop)
+    a_day_run_again_after_a_city_lost_its_events(shop)
+    a_rollback_holds_against_retries(shop)
+    a_refresh_drops_sold_items_without_counting(shop)
+    a_changed_source_reloads_and_retention_spares_the_last_two(shop)

@@ -20,9 +20,10 @@ from covisit.dags.item_similarity import create_dag, create_dags
 from covisit import CovisitError, config
 from covisit.scheduling.params import with_params
 from covisit.steps import plan
-from covisit.warehouse import hive, views
+from covisit.warehouse import hive, records, views
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry
+from covisit_spark.figures import Figures
 
 PORTAL = Path(str(files("covisit.demo") / "portal.yaml"))
 UPSTREAM = {
@@ -104,6 +105,7 @@ def test_each_step_is_a_file_of_its_name_run_by_its_provider(dag):
     assert spark == {"events", "index", "co_count", "iteminfo", "sim", "jaccard", "svd", "top_n", "user_top_n"}
     assert all((files("covisit.sql") / f"{name}.sql").is_file() for name in (*sql, "check", "publish", "hit_rate"))
     assert all((files("covisit_spark.steps") / f"{name}.py").is_file() for name in spark)
+    assert all((files("covisit.steps") / f"{name}.py").is_file() for name in set(dag.task_ids) - sql - spark)
 
 
 def test_it_is_ready_for_whoever_is_on_call():
@@ -121,13 +123,15 @@ def test_it_is_ready_for_whoever_is_on_call():
 def test_every_template_renders(overrides):
     settings = config.load(PORTAL, overrides)
     build = Build("b1", "b1", "2026-01-02", "build", "t", settings)
-    entry = Entry.of(build, "published", {"attributes": ATTRIBUTES}, "r1")
+    entry = Entry.of(
+        build, "published", records.parse(Figures, {"attributes": ATTRIBUTES, "rows": {"similar_items": 1}}), "r1"
+    )
     values = {"build": build, "ti": SimpleNamespace(xcom_pull=XCOM.get), "entry": entry, "baseline": entry}
-    values["token"] = "t"
-    values |= {"release": entry, "history": [entry], "release_id": "r1", "build_id": "b1", "loads": ["one"]}
+    values |= {"token": "t", "list": settings.definitions[0], "figures": {}, "version": 1, "is_new": True}
+    values |= {"release": entry, "releases": [entry], "release_id": "r1", "build_id": "b1", "loads": ["one"]}
     root = Path(str(files("covisit.sql")))
     names = [file.relative_to(root).as_posix() for file in root.rglob("*.sql") if file.name != "macros.sql"]
-    assert {f"views/{view}.sql" for view in views.SWITCHED} < set(names)
+    assert {f"views/{view}.sql" for view in views.STEPS} < set(names)
     for name in names:
         statements = hive.render(name, settings, **values)
         assert statements, name

@@ -55,7 +55,11 @@ def example(warehouse, tmp_path_factory):
     repeated = [*EXAMPLE, ("u1", "a"), ("u1", "a"), ("", "a"), ("u1", "")]
     path = write_csv(tmp_path_factory.mktemp("example") / "log.csv", ["user", "item"], repeated)
     settings = config.parse({"database": "example", "sources": [{"path": path}]})
-    return settings, warehouse.run(settings, day="2024-01-01")
+    xcoms = warehouse.run(settings, day="2024-01-01")
+    # Copies, since other tests change this build's step tables and add builds that fail.
+    for view in ("sim", "iteminfo", "builds"):
+        warehouse.sql(f"CREATE TABLE example.first_{view} STORED AS PARQUET AS SELECT * FROM example.{view}")
+    return settings, xcoms
 
 
 def test_the_worked_example(warehouse, example):
@@ -64,7 +68,7 @@ def test_the_worked_example(warehouse, example):
     assert xcoms["pi"] == pytest.approx(9 / 11)
     assert xcoms["events"]["dropped"] == {"no_user": 1, "no_item": 1}
     rows = warehouse.rows(
-        "SELECT s.item_a, s.item_b, c.co, s.expected, s.sim, j.jaccard FROM example.sim s "
+        "SELECT s.item_a, s.item_b, c.co, s.expected, s.sim, j.jaccard FROM example.first_sim s "
         "JOIN example.jaccard j USING (item_a, item_b) JOIN example.co_count c USING (item_a, item_b)"
     )
     found = {row[:2]: row[2:] for row in rows}
@@ -75,10 +79,10 @@ def test_the_worked_example(warehouse, example):
     assert found["d", "c"] == pytest.approx((1, 0.448980, 2.227273, 0.5), abs=1e-6)
     assert_lists(warehouse, "example", Reference(EXAMPLE))
     assert warehouse.rows("SELECT * FROM example.basic ORDER BY 1, 2") == EXAMPLE
-    assert warehouse.rows("SELECT items, co, fi FROM example.iteminfo WHERE item_id = 'a'") == [
+    assert warehouse.rows("SELECT items, co, fi FROM example.first_iteminfo WHERE item_id = 'a'") == [
         ('["b","c"]', "[2,1]", "[1.5,1.5]")
     ]
-    assert warehouse.rows("SELECT ds, status, users, items, pairs FROM example.builds") == [
+    assert warehouse.rows("SELECT ds, status, users, items, pairs FROM example.first_builds") == [
         ("2024-01-01", "published", 5, 4, 9)
     ]
 

@@ -13,9 +13,12 @@ import pytest
 from covisit import config
 from covisit.demo import portal
 from covisit.embedded import dag_run, warehouse
-from covisit.warehouse import hive, views
+from covisit.preflight.engines import write_access
+from covisit.warehouse import hive, migrations, views
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.spark import on_spark
+from covisit_spark.figures import Figures
 from covisit_spark.settings.inputs import Catalogue
 from deployment.apache_hive import SHORT_LIVED, Cursor, apache_hive
 from deployment.mirror import Mirror
@@ -49,7 +52,6 @@ class Engines:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(HiveServer2Hook, "get_conn", lambda hook, schema=None: Cursor(self.mirror.execute))
             patch.setattr(hive, "render", recorded)
-            patch.setattr(views, "render", recorded)
             with hive.connect(settings) as session:
                 yield session
         if compare:
@@ -59,6 +61,11 @@ class Engines:
     def has_run(self, file):
         ran = "\n".join(self.mirror.ran)
         return any(all(statement in ran for statement in statements) for statements in self.rendered[file])
+
+
+def queries(session):
+    ledger = Ledger.read(session)
+    return views.queries(session.settings, ledger.live, ledger)
 
 
 @pytest.fixture(scope="module")
@@ -96,43 +103,51 @@ def by_hive(engines):
     with engines.on_hive(settings) as session:
         for statement in portal.generate(engines.folder / "portal", date(2024, 3, 2)):
             session.query(statement)
-        session.run("tables.sql")
+        migrations.migrate(session, settings.definitions)
     first = Build.from_xcom(run_dag(settings, day="2024-03-01")["plan"])
     with engines.on_hive(settings, compare=False) as session:
         # One engine owns the views' DDL. The two that stay have Hive alter a view as well as create one.
-        for view in views.SWITCHED:
+        for view in queries(session).keys() - {"builds"}:
             session.query(f"DROP VIEW {session.db}.{view}")
-        views.switch(session, Ledger.read(session), views.LISTS)
+        views.switch(session, Ledger.read(session), views.HISTORY)
         # Something for `clean` to drop.
         rejected = replace(first, build_id="rejected", model_id="rejected")
-        Ledger.read(session).append(session, Entry.of(rejected, "rejected", {}))
+        Ledger.read(session).append(session, Entry.of(rejected, "rejected", Figures()))
         session.query(f"ALTER TABLE {session.db}.fu_by_build ADD PARTITION (build_id = 'rejected', ds = '{first.ds}')")
         return run_dag(settings, day="2024-03-02")
 
 
 def test_hive_reads_the_views_that_spark_published(engines, by_spark):
     with engines.on_hive(by_spark.settings) as session:
-        rows = {view: session.query(f"SELECT * FROM by_spark.{view}") for view in (*views.SWITCHED, "builds")}
+        rows = {view: session.query(f"SELECT * FROM by_spark.{view}") for view in queries(session)}
     assert all(rows.values())
     sim = {(row["item_a"], row["item_b"]): row["sim"] for row in rows["sim"]}
     assert sim["a", "b"] == pytest.approx(1.261160) and sim["d", "c"] == pytest.approx(2.227273)
 
 
-def test_the_dag_publishes_with_hive_as_its_sql_engine(engines, by_hive):
+def test_hive_runs_every_sql_file_and_the_dag_publishes(engines, by_hive):
     build, figures = Build.from_xcom(by_hive["plan"]), by_hive["check"]
     assert by_hive["publish"] == {"status": "published", "live_ds": "2024-03-02", "live_build_id": build.build_id}
     assert by_hive["clean"] == ["rejected"]
     assert figures["user_cases"] and figures["item_cases"] and figures["churn"]
     with engines.on_hive(build.settings) as session:
-        rows = {view: session.query(f"SELECT * FROM {session.db}.{view}") for view in views.SWITCHED}
-        builds = session.query(views.select("builds", build.settings, None))
+        rows = {
+            view: session.query(f"SELECT * FROM {session.db}.{view}") for view in queries(session).keys() - {"builds"}
+        }
+        builds = session.query(queries(session)["builds"])
         assert "rejected" not in str(session.query(f"SHOW PARTITIONS {session.db}.fu_by_build"))
         assert all(session.run("demo_samples.sql", build_id=build.build_id))
         assert all(session.run("busiest_users.sql", build=build))
+        assert "read each other's rows" in on_spark(build.settings, lambda spark: write_access(build.settings, spark))
     assert all(rows.values())
     assert {name: len(rows[name]) for name in figures["rows"]} == figures["rows"]
     assert {row["ds"] for row in rows["similar_items_history"]} == {"2024-03-01", "2024-03-02"}
     assert sorted(row["status"] for row in builds) == ["expired", "published", "published"]
+
+    root = Path(str(files("covisit.sql")))
+    names = {file.relative_to(root).as_posix() for file in root.rglob("*.sql")} - {"macros.sql"}
+    assert [name for name in sorted(names) if not engines.has_run(name)] == [], "run it above, within `on_hive`"
+    assert any("portal.dwb_web_w_channel w" in statement for statement in engines.mirror.ran)
 
 
 def test_a_catalogue_that_is_absent_or_a_file(engines, by_spark):
@@ -157,20 +172,3 @@ def test_any_text_survives_as_a_literal(engines):
     columns = ", ".join(f"{hive.text(text)} AS c{n}" for n, text in enumerate(ODD_TEXT))
     with engines.on_hive(config.load()) as session:
         assert list(session.query(f"SELECT {columns}")[0].values()) == ODD_TEXT
-
-
-def test_check_finds_that_hive_and_spark_share_their_tables(engines):
-    from covisit.preflight.engines import write_access
-    from covisit.warehouse.spark import on_spark
-
-    settings = config.parse({"database": "probed"})
-    with engines.on_hive(settings):
-        assert "read each other's rows" in on_spark(settings, lambda spark: write_access(settings, spark))
-
-
-def test_every_sql_file_was_run(engines):
-    """It counts what the tests above ran. For a new file, add a test that runs it within `engines.on_hive`."""
-    root = Path(str(files("covisit.sql")))
-    names = {file.relative_to(root).as_posix() for file in root.rglob("*.sql")} - {"macros.sql"}
-    assert [name for name in sorted(names) if not engines.has_run(name)] == []
-    assert any("portal.dwb_web_w_channel w" in statement for statement in engines.mirror.ran)

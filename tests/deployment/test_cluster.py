@@ -1,4 +1,4 @@
-"""On a Spark cluster the DAG gives the lists that `covisit.fit` gives. The tests share it, and the last harms it."""
+"""On a Spark cluster the DAG gives the lists that `covisit.fit` gives."""
 
 import random
 import subprocess
@@ -10,7 +10,7 @@ import yaml
 import covisit as library
 from covisit import config
 from covisit.embedded import dag_run
-from covisit.warehouse import hive, views
+from covisit.warehouse import hive
 from deployment.cluster import spark_cluster
 from support.harness import covisit, dag_of, write_pairs
 
@@ -22,8 +22,9 @@ METHOD = {"measure": "probabilistic", "top_n": 25, "svd": {"rank": 4, "passes": 
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
+def cluster(request, tmp_path_factory):
+    """A test that harms it asks for one of its own, by giving a parameter."""
+    folder = tmp_path_factory.mktemp(getattr(request, "param", "shared"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COVISIT_HOME", str(folder / "home"))
         with spark_cluster(folder) as running:
@@ -39,7 +40,7 @@ def write_config(folder, database, **settings):
 
 def assert_lists_equal_fits(read):
     model = library.fit(pd.DataFrame(PAIRS, columns=["user", "item"]), **METHOD)
-    for name in views.LISTS:
+    for name in ("similar_items", "user_recommendations"):
         expected = getattr(model, name)()
         assert {"probabilistic", "svd"} <= set(expected.source)
         columns, frames = list(expected.columns), []
@@ -73,6 +74,7 @@ def test_through_a_master_url(cluster, tmp_path, monkeypatch):
     assert_lists_equal_fits(lambda name: pd.read_parquet(out / f"{name}.parquet"))
 
 
+@pytest.mark.parametrize("cluster", ["harmed"], indirect=True)
 def test_through_spark_connect_in_shards_with_a_worker_killed(cluster, tmp_path, monkeypatch):
     for name, value in (cluster.by_connect | {"COVISIT_HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)

@@ -19,7 +19,7 @@ def test_every_query_runs_on_hive(engines, by_spark):  # noqa: F811
         release = ReleaseReader(session, ledger.live)
         assert screens.item(release, ledger, {"id": "a"}).values["expected"]["b"] == pytest.approx(1.585841)
         assert screens.why(release, ledger, {"id": "a", "other": "b"}).values["verdict"].shared == 2
-        assert screens.user(release, ledger, {"id": "u1"}).values["listed"]
+        assert screens.user(release, ledger, {"id": "u1"}).values["items"]
         assert screens.user(release, ledger, {}).values["some"]
         merging = replace(release.settings.method, svd=Svd(mode="merge"))
         assert release.rows("co_visited", item_no=3, method=merging, columns=["city"])

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from covisit.page import plots, report
 from covisit.warehouse.ledger import Entry, Ledger
+from covisit_spark.figures import Figures
 from support import shop
 
 
@@ -41,7 +42,7 @@ def test_plots_keep_expired_days_and_leave_out_withdrawn_builds():
         ("old", "old", "2024-03-01", "expired", 0.1),
     ]
     entries = [
-        Entry(build, ds, status, "", model, "", "", {}, {"coverage": coverage}, str(n))
+        Entry(build, ds, status, "", model, "", "", {}, Figures(coverage=coverage), str(n))
         for n, (build, model, ds, status, coverage) in enumerate(log)
     ]
     (points,) = next(plot for plot in plots.daily(Ledger(entries)) if plot.title == "Coverage").lines.values()

@@ -1,12 +1,13 @@
 """The DAG under the real scheduler: runs, backfills and faults, with a reader polling throughout.
 
-Each test goes on from the one before. The full disk is a small tmpfs, which takes root to mount.
+The full disk is a small tmpfs, which takes root to mount.
 """
 
 import os
 import signal
 import subprocess
 import time
+import warnings
 from contextlib import ExitStack, suppress
 
 import httpx
@@ -53,7 +54,7 @@ def assert_live(service, number):
     assert reader.faults == []
 
 
-def test_the_services_listen_on_loopback_behind_a_login(service):
+def the_services_listen_on_loopback_behind_a_login(service):
     assert httpx.get(service.url + DAG).status_code == 401
     leaders = [psutil.Process(service.server(name)["pid"]) for name in ("warehouse", "scheduler", "api-server")]
     family = [process for leader in leaders for process in (leader, *leader.children(recursive=True))]
@@ -61,7 +62,7 @@ def test_the_services_listen_on_loopback_behind_a_login(service):
     assert hosts and hosts <= {"127.0.0.1", "::ffff:127.0.0.1"}
 
 
-def test_a_run_through_the_rest_api(service):
+def a_run_through_the_rest_api(service):
     assert service.client.post(f"{DAG}/dagRuns", json={"logical_date": None, "conf": {"top_n": 0}}).is_client_error
     run_id = service.trigger(day=str(day(4)))
     assert service.finished(run_id) == "success"
@@ -73,7 +74,7 @@ def test_a_run_through_the_rest_api(service):
     assert run_id in late[0]["text"]
 
 
-def test_a_backfill_of_three_days_at_once(service):
+def a_backfill_of_three_days_at_once(service):
     service.use_store("postgres")
     dates = ("--from-date", f"{day(1)}T00:00:00+08:00", "--to-date", f"{day(3)}T23:00:00+08:00")
     service.command("airflow", "backfill", "create", "--dag-id", "item_similarity", "--max-active-runs", 3, *dates)
@@ -86,7 +87,7 @@ def test_a_backfill_of_three_days_at_once(service):
     assert_live(service, 4)
 
 
-def test_every_task_is_killed_once(service):
+def every_task_is_killed_once(service):
     service.use_store("redis")
     lasted = dict(service.select("SELECT task_id, MIN(duration) FROM task_instance GROUP BY task_id"))
     # In the midst of its work. A step that takes moments is killed as it starts, and so is one that was too quick.
@@ -113,7 +114,7 @@ def run_and_kill(service, delays):
     return [task_id for task_id in delays if service.tasks(run_id)[task_id]["tries"] < 2]
 
 
-def test_the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(service):
+def the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(service):
     before, reader = set(service.disk.glob("*/similar_items_by_release/.spark-staging*")), service.reader
     run_id = service.trigger(day=str(day(6)))
     until(lambda: service.tasks(run_id)["check"]["state"] == "success", "the check")
@@ -134,9 +135,10 @@ def test_the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(serv
     assert_live(service, 6)
 
 
-def test_the_disk_is_full(service):
+def the_disk_is_full(service):
     if not service.disk.is_mount():
-        pytest.skip("mounting a small disk takes root")
+        warnings.warn("The full disk was not tried: mounting a small one takes root.", stacklevel=1)
+        return
     service.use_store("sqlite")
     run_id, ballast = service.trigger(day=str(day(7))), service.disk / "ballast"
     for earlier, task_id in (("totals", "co_count"), ("check", "publish")):
@@ -151,7 +153,7 @@ def test_the_disk_is_full(service):
     assert_live(service, 7)
 
 
-def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
+def missing_logs_and_then_two_runs_of_that_day_at_once(service):
     service.use_store("postgres")
     earlier, _ = service.reader.from_hive("similar_items")
     runs = [service.trigger(day=str(day(9))) for _ in range(2)]
@@ -167,7 +169,7 @@ def test_missing_logs_and_then_two_runs_of_that_day_at_once(service):
     assert_live(service, 9)
 
 
-def test_a_run_that_ends_in_time_leaves_no_deadline(service):
+def a_run_that_ends_in_time_leaves_no_deadline(service):
     service.values["notify"]["deadline_minutes"] = 60
     service.use_store("postgres")
     service.command("airflow", "dags", "reserialize")
@@ -178,7 +180,7 @@ def test_a_run_that_ends_in_time_leaves_no_deadline(service):
     assert not service.select(pending, run_id)
 
 
-def test_rollback_through_airflow_and_from_the_command_line(service):
+def rollback_through_airflow_and_from_the_command_line(service):
     def assert_shows(entry):
         shown = {service.reader.from_hive("similar_items"), service.reader.from_store("postgres", "similar_items")}
         assert shown == {(entry.ds, entry.build_id)} and service.reader.faults == []
@@ -192,12 +194,12 @@ def test_rollback_through_airflow_and_from_the_command_line(service):
     assert_shows(first)
 
 
-def test_the_reader_saw_every_place(service):
+def the_reader_saw_every_place(service):
     assert min(service.reader.reads[place] for place in ("hive", "sqlite", "postgres", "redis")) > 10
     print(f"whole reads: {dict(service.reader.reads)}")
 
 
-def test_down_leaves_no_process(service):
+def down_leaves_no_process(service):
     service.reader.done.set()
     service.command("down")
     assert [p.info["cmdline"] for p in psutil.process_iter(["cmdline", "environ"]) if is_ours(p, service)] == []
@@ -205,3 +207,18 @@ def test_down_leaves_no_process(service):
 
 def is_ours(process, service):
     return (process.info["environ"] or {}).get("COVISIT_HOME") == str(service.home)
+
+
+def test_the_life_of_a_service(service):
+    """One test, since each step goes on from the one before."""
+    the_services_listen_on_loopback_behind_a_login(service)
+    a_run_through_the_rest_api(service)
+    a_backfill_of_three_days_at_once(service)
+    every_task_is_killed_once(service)
+    the_warehouse_is_killed_while_it_writes_and_then_the_store_is_down(service)
+    the_disk_is_full(service)
+    missing_logs_and_then_two_runs_of_that_day_at_once(service)
+    a_run_that_ends_in_time_leaves_no_deadline(service)
+    rollback_through_airflow_and_from_the_command_line(service)
+    the_reader_saw_every_place(service)
+    down_leaves_no_process(service)

@@ -12,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from uuid import uuid4
 
 import psycopg
@@ -257,16 +258,49 @@ def test_a_redis_cluster(settings, monkeypatch):
 
 def test_a_newer_format_is_refused(store, settings, servers, cache):
     if settings.serving.store == "redis":
-        cache.hset(f"{store.prefix}release", "format", 2)
+        cache.hset(f"{store.prefix}release", "format", 99)
     elif settings.serving.store == "postgres":
         with psycopg.connect(servers["postgres"].uri) as db:
-            db.execute(f"UPDATE {settings.database}.release SET format = 2")
+            db.execute(f"UPDATE {settings.database}.release SET format = 99")
     else:
         with closing(sqlite3.connect(store.path)) as db, db:
-            db.execute("UPDATE release SET format = 2")
+            db.execute("UPDATE release SET format = 99")
     for use in (store.release, lambda: store.load(release("new"), records("new"))):
-        with pytest.raises(CovisitError, match=r"format 2.*Upgrade"):
+        with pytest.raises(CovisitError, match=r"format 99.*Upgrade"):
             use()
+
+
+def test_a_further_list_comes_and_goes_with_its_release(store, settings):
+    further = replace(settings.definitions[0], name="order")
+    entry = {"rank": 1, "similar_id": "b"}
+    for _ in range(2):
+        wider = open_store(settings, [*settings.definitions, further])
+        wider.load(release("new"), records("new") | {"order": [("a", json.dumps([entry]))]})
+        assert (whole(store), store.get("order", ["a"])) == ("new", {"a": [entry]})
+        store.load(release("old"), records("old"))
+        assert (whole(store), store.get("order", ["a"])) == ("old", {})
+    with pytest.raises(ValueError, match="not the name of a list"):
+        store.get("items_json; --", ["a"])
+
+
+def test_format_1_is_read_whole_and_moves_forward_even_after_a_failed_load(store, settings, servers, cache):
+    if settings.serving.store == "redis":
+        cache.hset(f"{store.prefix}release", "format", 1)
+        cache.hdel(f"{store.prefix}release", "kinds")
+        cache.hset(f"{store.prefix}loading:items", "4999", '"left by a killed load"')
+    else:
+        is_file = settings.serving.store == "sqlite"
+        table = "release" if is_file else f"{settings.database}.release"
+        with closing(sqlite3.connect(store.path) if is_file else psycopg.connect(servers["postgres"].uri)) as db:
+            db.execute(f"ALTER TABLE {table} DROP COLUMN kinds")
+            db.execute(f"UPDATE {table} SET format = 1")
+            db.commit()
+    with polled(store):
+        with pytest.raises(ZeroDivisionError):
+            store.load(release("new"), records("new") | {"items": (1 / 0 for _ in "x")})
+        assert whole(store) == "old"
+        store.load(release("new"), records("new"))
+    assert whole(store) == "new"
 
 
 @only("postgres")

@@ -11,6 +11,7 @@ from covisit.steps.check import past_limits
 from covisit.steps.clean import to_expire
 from covisit.steps.publish import goes_live
 from covisit.warehouse.ledger import Entry, Ledger, stamp
+from covisit_spark.figures import Figures
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -18,7 +19,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 def entry(build_id, status, written=0):
     """Build 5b is the second one of day 5."""
     return Entry(
-        build_id, build_id[0], status, build_id[1], build_id, "", "", {}, {}, stamp(START + timedelta(written))
+        build_id, build_id[0], status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written))
     )
 
 
@@ -59,7 +60,7 @@ def test_retention_counts_from_build_time():
     assert to_expire(log("5a:started"), Retention(days=0), START + timedelta(hours=5)) == []
 
 
-USUAL = {"rows": {"similar_items": 9}, "fill_share": 0.1, "events": 1000, "days": 10, "coverage": 0.9, "churn": 0.1}
+USUAL = Figures(rows={"similar_items": 9}, fill_share=0.1, events=1000, days=10, coverage=0.9, churn=0.1)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ USUAL = {"rows": {"similar_items": 9}, "fill_share": 0.1, "events": 1000, "days"
 )
 def test_the_gate_names_the_figure_and_the_limit(changes, fault):
     baseline = replace(entry("4a", "published"), figures=USUAL)
-    assert past_limits(USUAL | changes, baseline, Limits()) == ([fault] if fault else [])
+    assert past_limits(replace(USUAL, **changes), baseline, Limits()) == ([fault] if fault else [])
 
 
 def test_too_much_work_is_refused_with_its_cause():

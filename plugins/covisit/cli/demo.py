@@ -29,7 +29,7 @@ def demo() -> None:
         outcome = dag.run(day=day.isoformat(), reload=True)
         run.remember(settings)
         with hive.connect(settings) as warehouse:
-            items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.xcoms["plan"]["build_id"])
+            items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
     run.report(outcome)
     store = lookup.open_lists(settings)
     for item in items:

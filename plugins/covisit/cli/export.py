@@ -9,6 +9,9 @@ import typer
 from covisit.cli import configs, options
 from covisit.cli.console import progress, results
 from covisit.settings import Settings
+from covisit.warehouse import records, releases, views
+from covisit.warehouse.spark import on_spark
+from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,41 +32,45 @@ def export(
     """Write a published table to a file."""
     from covisit import files
     from covisit.embedded import session
-    from covisit.warehouse import releases
-    from covisit.warehouse.spark import on_spark
 
-    releases.require_table(table)
     files.check_extension(file)
     settings = configs.published_settings(config_file, name)
     with session.connected(settings):
         ledger = releases.read_ledger(settings)
         live = ledger.live if table == "builds" and ledger.entries else ledger.require_live(settings.database)
-        _write(on_spark(settings, lambda spark: releases.read(spark, settings, table, live, ledger)), file, exact)
+        queries = views.queries(settings, live, ledger)
+        if table not in queries:
+            raise CovisitError(f"There is no table {table}. Choose one of {', '.join(queries)}.")
+        _write(on_spark(settings, lambda spark: releases.read(spark, table, queries[table])), file, exact)
 
 
 def write_build(settings: Settings, outcome: "Outcome", out: Path, extension: str, steps: bool) -> None:
     """Write the build that has just run, which for an older day is not the live one."""
     from covisit.page import report
-    from covisit.warehouse import releases, views
-    from covisit.warehouse.spark import on_spark
 
     ledger = releases.read_ledger(settings)
-    release = ledger.latest[outcome.xcoms["plan"]["build_id"]]
+    release = ledger.latest[outcome.build.build_id]
     skipped = () if settings.steps.sim else ("iteminfo", "userinfo", "sim")
-    names = [*views.LISTS, *(("items", *views.STEPS) if steps else ())]
-    samples = {}
+    lists = [each.name for each in outcome.build.settings.definitions]
+    names = [*lists, *(("items", *views.STEPS) if steps else ())]
+    queries, samples = views.queries(settings, release, ledger), {}
 
     def write(spark: "SparkSession") -> None:
         for name in (name for name in names if name not in skipped):
-            table = releases.read(spark, settings, name, release, ledger)
+            table = releases.read(spark, name, queries[name])
             _write(table, out / f"{name}.{extension}")
-            if name in views.LISTS:
+            if name in lists:
                 samples[name] = report.sample(table)
 
     on_spark(settings, write)
     report.write(out / "report.html", release, ledger, samples, outcome.seconds)
     results.print(f"Wrote {out / 'report.html'}")
-    summary = {"date": release.ds, "build_id": release.build_id, **release.figures, "seconds": outcome.seconds}
+    summary = {
+        "date": release.ds,
+        "build_id": release.build_id,
+        **records.dump(release.figures),
+        "seconds": outcome.seconds,
+    }
     (out / "summary.json").write_text(json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
 

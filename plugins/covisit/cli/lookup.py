@@ -90,7 +90,7 @@ def _print_basket(settings: Settings, items: str) -> None:
     basket = [item for item in next(csv.reader([items], skipinitialspace=True), []) if item]
 
     def answer(spark: Any) -> None:
-        job = live.build.job(**live.figures)
+        job = live.build.job(live.figures)
         entries, unknown = for_basket(spark, job, basket)
         if unknown:
             progress.print(f"Not in the published build, and left out: {safe(', '.join(unknown))}")

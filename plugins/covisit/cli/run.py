@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import typer
@@ -62,8 +62,8 @@ def rollback(config_file: options.Config = None, name: options.Name = None) -> N
     from covisit.cli import dag
 
     with dag.ready(configs.published_settings(config_file, name)):
-        published = dag.run(mode="rollback").xcoms["publish"]
-    results.print(f"Rolled back. The lists of {published['live_ds']} are live (build {published['live_build_id']}).")
+        published = dag.run(mode="rollback").published
+    results.print(f"Rolled back. The lists of {published.live_ds} are live (build {published.live_build_id}).")
 
 
 def remember(settings: Settings) -> None:
@@ -72,18 +72,17 @@ def remember(settings: Settings) -> None:
 
 
 def report(outcome: "Outcome") -> None:
-    figures: dict[str, Any] = outcome.xcoms["check"]
-    ds, published = outcome.xcoms["plan"]["ds"], outcome.xcoms["publish"]
-    for fault in figures["faults"]:
+    figures, ds, published = outcome.figures, outcome.build.ds, outcome.published
+    for fault in figures.faults:
         progress.print(f"Warning: {fault}")
-    if dropped := figures["dropped"]:
+    if dropped := figures.dropped:
         results.print("Dropped rows: " + ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()))
-    if bots := figures["bots"]["busiest"]:
+    if bots := figures.bots.busiest:
         named = ", ".join(f"{safe(user)} ({items:,} items)" for user, items in bots[:3])
-        results.print(f"Left out as bots: {figures['bots']['count']:,}, such as {named}")
-    state = "Published" if published["status"] == "published" else f"Kept, while {published['live_ds']} stays live,"
+        results.print(f"Left out as bots: {figures.bots.count:,}, such as {named}")
+    state = "Published" if published.status == "published" else f"Kept, while {published.live_ds} stays live,"
     results.print(
-        f"{state} the lists of {ds}: {figures['users']:,} users, {figures['items']:,} items, {figures['pairs']:,} pairs"
+        f"{state} the lists of {ds}: {figures.users:,} users, {figures.items:,} items, {figures.pairs:,} pairs"
     )
 
 

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from covisit.embedded.session import log_file
-from covisit.warehouse import hive
+from covisit.warehouse import hive, records
+from covisit.warehouse.build import Build, Published
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Figures
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
@@ -22,6 +24,18 @@ if TYPE_CHECKING:
 class Outcome:
     seconds: dict[str, float] = field(default_factory=dict)
     xcoms: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def build(self) -> Build:
+        return Build.from_xcom(self.xcoms["plan"])
+
+    @property
+    def figures(self) -> Figures:
+        return records.parse(Figures, self.xcoms["check"])
+
+    @property
+    def published(self) -> Published:
+        return Published(**self.xcoms["publish"])
 
 
 class _Failed(BaseException):

@@ -33,7 +33,7 @@ class Neighbourhood:
 
     def __init__(self, release: ReleaseReader, item: Item) -> None:
         self.method = method = replace(release.settings.method, neighbours="all", fill=())
-        self._users: int = release.entry.figures["users"]
+        self._users = release.entry.figures.users
         columns = sorted({*method.same, *(rule.column for rule in (method.band, method.cap) if rule)})
         rows = []
         if item.number is not None:
@@ -96,7 +96,7 @@ class Neighbourhood:
                 users=np.array([bar["users"] for bar in bars], np.int64),
             )
         odds = _one_row(fi=(self._users - popularity) / popularity)
-        return expected(odds, self._activity, self._release.entry.figures["pi"])
+        return expected(odds, self._activity, self._release.entry.figures.pi)
 
 
 def _one_row(**columns: Array) -> Rows:

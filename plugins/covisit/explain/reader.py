@@ -7,6 +7,7 @@ from typing import Any
 from covisit.warehouse.hive import Hive, Row
 from covisit.warehouse.ledger import Entry
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import PER_ITEM, Definition, Shape
 
 
 class UnknownItem(CovisitError):
@@ -53,7 +54,7 @@ class Listed:
 
     @classmethod
     def of(cls, row: Row) -> "Listed":
-        """From a row of `similar_items` or of `user_recommendations`."""
+        """From a row of a published list."""
         item_id = row["similar_id" if "similar_id" in row else "item_id"]
         return cls(row["rank"], item_id, row["score"], row["source"], row.get("co_count"), row.get("because_id"))
 
@@ -67,7 +68,7 @@ class ReleaseReader:
 
     def __init__(self, hive: Hive, entry: Entry) -> None:
         self.hive, self.entry, self.settings = hive, entry, entry.build.settings
-        self.columns: list[str] = [column["name"] for column in entry.figures["attributes"]]
+        self.columns: list[str] = [column.name for column in entry.figures.attributes]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
         return self.hive.run(f"explain/sql/{query}.sql", release=self.entry, **values)[0]
@@ -83,11 +84,14 @@ class ReleaseReader:
         rows = self.rows("items", ids=None, words=words, limit=limit, columns=self.columns)
         return [Item.of(row, self.columns) for row in rows]
 
-    def similar(self, item_id: str) -> list[Listed]:
-        return _in_order(self.rows("similar", item_id=item_id))
+    def lists(self, shape: Shape) -> list[Definition]:
+        return [each for each in self.settings.definitions if each.shape == shape]
 
-    def guesses(self, user_id: str) -> list[Listed]:
-        return _in_order(self.rows("guesses", user_id=user_id))
+    def listed(self, definition: Definition, key: str) -> list[Listed]:
+        return sorted(map(Listed.of, self.rows("entries", list=definition, key=key)), key=lambda place: place.rank)
+
+    def similar(self, item_id: str) -> list[Listed]:
+        return self.listed(self.lists(PER_ITEM)[0], item_id)
 
     def expected(self, item: Item, others: Iterable[Item]) -> dict[str, float]:
         """E by id, for those of the pairs that the `sim` step stored."""
@@ -102,7 +106,3 @@ def require(items: Mapping[str, Item], item_id: str) -> Item:
     if item_id not in items:
         raise UnknownItem(item_id)
     return items[item_id]
-
-
-def _in_order(rows: list[Row]) -> list[Listed]:
-    return sorted(map(Listed.of, rows), key=lambda place: place.rank)

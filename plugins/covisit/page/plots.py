@@ -60,7 +60,7 @@ def _by_day(ledger: Ledger) -> dict[str, Entry]:
 
 def _plot(days: Mapping[str, Entry], title: str, meaning: str, is_share: bool, labels: dict[str, str]) -> Plot:
     series = {
-        label: {day: entry.figures[name] for day, entry in days.items() if entry.figures.get(name) is not None}
+        label: {day: value for day, entry in days.items() if (value := getattr(entry.figures, name)) is not None}
         for name, label in labels.items()
     }
     top = _round_up(max((value for values in series.values() for value in values.values()), default=0))

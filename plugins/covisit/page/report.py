@@ -20,7 +20,7 @@ def sample(table: pa.Table) -> Samples:
 
     They are spread evenly, so that they show the usual list. The most recommended items come before them.
     """
-    owner = "user_id" if "user_id" in table.column_names else "item_id"
+    owner = table.column_names[0]
     owners = table[owner].filter(pc.equal(table["rank"], 1))
     chosen = [owners[len(owners) * (2 * n + 1) // (2 * _LISTS)].as_py() for n in range(_LISTS) if len(owners)]
     if owner == "item_id":
@@ -34,11 +34,13 @@ def sample(table: pa.Table) -> Samples:
 
 
 def write(file: Path, entry: Entry, ledger: Ledger, samples: Mapping[str, Samples], seconds: dict[str, float]) -> None:
-    """`samples` are by the name of the table that they came from."""
-    settings, similar, guesses = entry.build.settings, samples["similar_items"], samples["user_recommendations"]
+    """`samples` are by the name of their list."""
+    settings, shown = entry.build.settings, [pair for sample in samples.values() for pair in sample.items()]
     with hive.connect(settings) as warehouse:
-        items = ReleaseReader(warehouse, entry).items({*similar, *mentioned(*similar.values(), *guesses.values())})
+        items = ReleaseReader(warehouse, entry).items(
+            {key for key, _ in shown} | mentioned(*(listed for _, listed in shown))
+        )
     # Scratch builds may be of unrelated files, and one day makes no plot.
     drawn = [] if settings.scratch else [plot for plot in plots.daily(ledger) if plot.first != plot.last]
-    values = {"similar": similar, "guesses": guesses, "items": items, "plots": drawn, "seconds": seconds}
+    values = {"samples": samples, "items": items, "plots": drawn, "seconds": seconds}
     file.write_text(html.render("report.html", release=entry, settings=settings, **values), "utf-8")

@@ -9,6 +9,7 @@ from covisit.explain.reader import ReleaseReader, mentioned, require
 from covisit.page import compare, plots
 from covisit.page.html import link
 from covisit.warehouse.ledger import Entry, Ledger
+from covisit_spark.settings.lists import PER_USER
 
 Query = Mapping[str, str]
 _FOUND, _HISTORY, _BUILDS, _SUGGESTED = 50, 100, 15, 12
@@ -76,11 +77,14 @@ def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     if not history:
         screen = _screen("users", release, user_id=user_id, some=release.rows("some_users", limit=_SUGGESTED))
         return screen._replace(status=404 if user_id else 200)
-    listed, zone = release.guesses(user_id), ZoneInfo(release.settings.timezone)
-    items = release.items(mentioned(listed) | {visit["item_id"] for visit in history})
+    lists, zone = (
+        {each: release.listed(each, user_id) for each in release.lists(PER_USER)},
+        ZoneInfo(release.settings.timezone),
+    )
+    items = release.items(mentioned(*lists.values()) | {visit["item_id"] for visit in history})
     for visit in history:
         visit["time"] = None if visit["last_time"] is None else datetime.fromtimestamp(visit["last_time"] / 1000, zone)
-    return _screen("user", release, user_id=user_id, history=history, listed=listed, items=items)
+    return _screen("user", release, user_id=user_id, history=history, found=lists, items=items)
 
 
 def _screen(template: str, release: ReleaseReader, **values: Any) -> Screen:

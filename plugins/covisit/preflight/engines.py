@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from covisit.settings import Settings
-from covisit.warehouse import hive, ledger
+from covisit.warehouse import hive, migrations
 from covisit_spark.errors import CovisitError
 
 WORKER_PACKAGES = ("numpy", "numba", "pyarrow")
@@ -34,7 +34,7 @@ def hive_answers(settings: Settings) -> str:
     def ask() -> None:
         try:
             with hive.connect(settings) as warehouse:
-                answer.set_result(ledger.has_tables(warehouse))
+                answer.set_result(migrations.version_of(warehouse) is not None)
         except Exception as error:
             answer.set_exception(error)
 

@@ -1,7 +1,5 @@
 """Checks of the sources and the catalogue that only the warehouse can read."""
 
-from typing import Any
-
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -45,20 +43,18 @@ def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str,
     if catalogue.path:
         assert spark
         frame, found = catalogue_source.open_file(spark, catalogue)
-        ids = frame.select(F.col(hive.name(found["item"])).cast("string")).toArrow()[0]
+        ids = frame.select(F.col(hive.name(found.item)).cast("string")).toArrow()[0]
     else:
         found = catalogue_source.describe_query(settings)
         ids = _query_ids(settings, found)
-    attributes = [column["name"] for column in found["attributes"]]
+    attributes = found.names
     settings.require_attributes(attributes)
     if ids.null_count == len(ids):
         raise CovisitError("It holds no item with an id.")
     return f"{len(ids.drop_null().unique()):,} items; attributes: {', '.join(attributes) or 'none'}", ids
 
 
-def _query_ids(settings: Settings, found: dict[str, Any]) -> pa.ChunkedArray:
+def _query_ids(settings: Settings, found: catalogue_source.Columns) -> pa.ChunkedArray:
     with hive.connect(settings) as warehouse:
-        rows = warehouse.query(
-            f"SELECT CAST(c.{hive.name(found['item'])} AS STRING) AS id FROM (\n{found['query']}\n) c"
-        )
+        rows = warehouse.query(f"SELECT CAST(c.{hive.name(found.item)} AS STRING) AS id FROM (\n{found.query}\n) c")
     return pa.chunked_array([[row["id"] for row in rows]], pa.string())

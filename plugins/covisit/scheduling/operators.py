@@ -1,42 +1,28 @@
 """The kinds of task. Each reads the build from XCom, and skips itself where the build does not need it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperator
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
 
+from covisit.scheduling.conditions import When, counting, listing, waiting
 from covisit.scheduling.params import with_params
 from covisit.settings import Settings
-from covisit.steps import wait
-from covisit.warehouse import hive
+from covisit.warehouse import hive, records
 from covisit.warehouse import spark as sessions
 from covisit.warehouse.build import Build
 from covisit_spark.errors import CovisitError
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
-When = Callable[[Build], bool]
-
-
-def always(build: Build) -> bool:
-    return True
-
-
-def counting(build: Build) -> bool:
-    return build.mode == "build"
-
-
-def expecting(build: Build) -> bool:
-    return counting(build) and build.settings.steps.sim
-
-
-def listing(build: Build) -> bool:
-    return build.mode != "rollback"
+def _file(name: str) -> ModuleType:
+    """A step's code, which is imported only when it runs: Airflow parses the DAG far more often."""
+    return import_module(f"covisit.steps.{name}")
 
 
 def build_of(context: Context) -> Build:
@@ -61,22 +47,16 @@ def no_retry_of_user_errors() -> Iterator[None]:
 
 
 class HiveStep(SQLExecuteQueryOperator):
-    """Runs the HiveQL file of the task's name. `then` turns the last statement's rows into the task's XCom."""
+    """Runs the HiveQL file of the task's name. With `answers`, the Python file of that name makes XCom of its rows."""
 
     template_ext = ()
     ui_color = "#fdf0c2"
 
     def __init__(
-        self,
-        *,
-        task_id: str,
-        settings: Settings,
-        when: When = counting,
-        then: Callable[[Build, list[hive.Row]], Any] | None = None,
-        **kwargs: Any,
+        self, *, task_id: str, settings: Settings, when: When = counting, answers: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(task_id=task_id, sql=f"{task_id}.sql", conn_id=settings.hive.conn_id, **kwargs)
-        self.when, self.then, self.handler = when, then, hive.fetch  # type: ignore[assignment]
+        self.when, self.answers, self.handler = when, answers, hive.fetch  # type: ignore[assignment]
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         # Rendered once, so that braces in a user's ids or query are never read as a template.
@@ -88,11 +68,11 @@ class HiveStep(SQLExecuteQueryOperator):
     def execute(self, context: Context) -> Any:
         with _step(context, self.when) as build:
             rows = super().execute(context)[-1]  # type: ignore[no-untyped-call]
-            return self.then(build, rows) if self.then else None
+            return records.dump(_file(self.task_id).run(build, rows)) if self.answers else None
 
 
 class SparkStep(PySparkOperator):
-    """Runs `script(spark, build, context)` in a session from the Spark provider.
+    """Runs the Spark script of the task's name, in a session from the Spark provider. `through` hands it its inputs.
 
     On Spark Connect, the first tries of a build's steps share a session, because a new one must start its own Python
     workers, which takes longer than most steps. The `last` step closes it.
@@ -105,13 +85,13 @@ class SparkStep(PySparkOperator):
         *,
         task_id: str,
         settings: Settings,
-        script: Callable[["SparkSession", Build, Context], Any],
+        through: str = "scripts",
         when: When = counting,
         last: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(task_id=task_id, python_callable=lambda spark: None, conn_id=settings.spark.conn_id, **kwargs)
-        self.script, self.when, self.last = script, when, last
+        self.through, self.when, self.last = through, when, last
 
     def execute(self, context: Context) -> Any:
         from pyspark.errors import PySparkException
@@ -119,9 +99,10 @@ class SparkStep(PySparkOperator):
 
         def attempt(shared: bool) -> Any:
             self.config_kwargs = sessions.conf(build.settings, build.build_id if shared else None)
-            script = sessions.script(lambda spark: self.script(spark, build, context), shared and not self.last)
-            self.python_callable, self.op_kwargs = script, {}
-            return super(SparkStep, self).execute(context)
+            run = _file(self.through).run
+            self.python_callable = sessions.script(lambda spark: run(spark, build, context), shared and not self.last)
+            self.op_kwargs = {}
+            return records.dump(super(SparkStep, self).execute(context))
 
         with _step(context, self.when) as build:
             if context["ti"].try_number == 1:
@@ -137,17 +118,17 @@ class SparkStep(PySparkOperator):
 
 
 class PythonStep(BaseOperator):
-    """Runs `function(build, context)`: steps that must decide between one HiveQL statement and the next."""
+    """Runs the Python file of the task's name: steps that must decide between one HiveQL statement and the next."""
 
     ui_color = "#d3e5f5"
 
-    def __init__(self, *, function: Callable[[Build, Context], Any], when: When = listing, **kwargs: Any) -> None:
+    def __init__(self, *, when: When = listing, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.function, self.when = function, when
+        self.when = when
 
     def execute(self, context: Context) -> Any:
         with _step(context, self.when) as build:
-            return self.function(build, context)
+            return records.dump(_file(self.task_id).run(build, context))
 
 
 class Plan(BaseOperator):
@@ -160,11 +141,9 @@ class Plan(BaseOperator):
         self.settings = settings
 
     def execute(self, context: Context) -> Any:
-        from covisit.steps import plan
-
         with no_retry_of_user_errors():
             settings = with_params(self.settings, context["params"], context["dag_run"].conf or {})
-            return plan.run(settings, context).to_xcom()
+            return _file("plan").run(settings, context).to_xcom()
 
 
 class Wait(BaseSensorOperator):
@@ -178,8 +157,8 @@ class Wait(BaseSensorOperator):
         self.late = ""
 
     def poke(self, context: Context) -> bool:
-        with _step(context, wait.has_partitions) as build:
-            self.late = wait.late_sources(build)
+        with _step(context, waiting) as build:
+            self.late = _file("wait").late_sources(build)
         if self.late:
             self.log.info(self.late)
         return not self.late

@@ -100,6 +100,10 @@ class Settings(Method):
     def definitions(self) -> tuple[Definition, ...]:
         return definitions(self.method)
 
+    @property
+    def awaited(self) -> list[Source]:
+        return [source for source in self.sources if source.partition and source.wait]
+
     def require_attributes(self, attributes: list[str]) -> None:
         """Stop if a rule names a column that is not among the catalogue's."""
         ruled = [*self.same, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule)]

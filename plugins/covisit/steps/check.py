@@ -1,16 +1,18 @@
 """The quality gate: measures a build's lists, and stops one that should not be published."""
 
 import logging
-from typing import Any
+from collections import Counter
+from dataclasses import replace
 
 from airflow.sdk import Context
 
 from covisit.settings import Limits
-from covisit.steps.figures import so_far
+from covisit.steps import upstream
 from covisit.warehouse import hive
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Figures
 
 log = logging.getLogger(__name__)
 _RULES = {
@@ -24,66 +26,71 @@ _RULES = {
 }
 
 
-def run(build: Build, context: Context) -> dict[str, Any]:
-    pull = context["ti"].xcom_pull
-    figures = so_far(build, context)
-    if build.mode == "build":
-        figures |= {"pi": pull("pi"), "singular_values": pull("svd"), **pull("hit_rate")}
-    with hive.connect(build.settings) as warehouse:
+def run(build: Build, context: Context) -> Figures:
+    settings = build.settings
+    with hive.connect(settings) as warehouse:
         ledger = Ledger.read(warehouse)
         baseline = ledger.before(build.ds) if build.mode == "build" else ledger.live
-        baseline = None if build.settings.scratch else baseline
+        baseline = None if settings.scratch else baseline
         rows = warehouse.run("check.sql", build=build, baseline=baseline)
-        similar, users, items = ({name: value or 0 for name, value in row.items()} for (row,) in rows)
-        figures |= {
-            "rows": {
-                "similar_items": similar["row_count"],
-                "user_recommendations": users["row_count"],
-                "items": items["row_count"],
-            },
-            "coverage": similar["covered"] / max(items["eligible"], 1),
-            "fill_share": similar["filled"] / max(similar["warm"], 1),
-            "churn": similar["changed"] / similar["compared"] if similar["compared"] else None,
-        }
-        broken = _broken_rules("similar_items", similar) + _broken_rules("user_recommendations", users)
-        figures["faults"] = broken + past_limits(figures, baseline, build.settings.check)
-        if figures["faults"] and build.settings.check.enforce:
+        names = [*(each.name for each in settings.definitions), "items"]
+        counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
+        figures = _measured(upstream.figures(build, context), counts)
+        figures = replace(figures, faults=(*_broken_rules(counts), *past_limits(figures, baseline, settings.check)))
+        if figures.faults and settings.check.enforce:
             ledger.append(warehouse, Entry.of(build, "rejected", figures))
             raise CovisitError(
-                f"The lists of {build.ds} were not published: {'; '.join(figures['faults'])}. If this is expected, "
+                f"The lists of {build.ds} were not published: {'; '.join(figures.faults)}. If this is expected, "
                 "run again with a wider limit, or with check.enforce set to false."
             )
-    for fault in figures["faults"]:
+    for fault in figures.faults:
         log.warning("Publishing although %s", fault)
     return figures
 
 
-def past_limits(figures: dict[str, Any], baseline: Entry | None, limits: Limits) -> list[str]:
-    if not figures["rows"]["similar_items"]:
+def _measured(figures: Figures, counts: dict[str, Counter[str]]) -> Figures:
+    first, *_, items = counts.values()
+    return replace(
+        figures,
+        rows={name: found["row_count"] for name, found in counts.items()},
+        coverage=first["covered"] / max(items["eligible"], 1),
+        fill_share=first["filled"] / max(first["warm"], 1),
+        churn=first["changed"] / first["compared"] if first["compared"] else None,
+    )
+
+
+def _broken_rules(counts: dict[str, Counter[str]]) -> list[str]:
+    return [
+        f"{found[rule]:,} rows of {name} {wording}"
+        for name, found in counts.items()
+        for rule, wording in _RULES.items()
+        if found[rule]
+    ]
+
+
+def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> list[str]:
+    if not next(iter(figures.rows.values())):
         return ["the build is empty: no item has a list"]
-    measured = {"max_fill_share": (figures["fill_share"], "fill makes up {:.1%} of the lists")}
+    measured = {"max_fill_share": (figures.fill_share, "fill makes up {:.1%} of the lists")}
     if baseline:
         before, since = baseline.figures, f"since {baseline.ds}"
         # A window that is still growing gains events without its days changing, and the other way round.
-        ratio = figures["events"] / before["events"]
-        change = min(abs(ratio - 1), abs(ratio * before["days"] / figures["days"] - 1)) if ratio > 1 else 1 - ratio
+        ratio = figures.events / before.events
+        change = min(abs(ratio - 1), abs(ratio * before.days / figures.days - 1)) if ratio > 1 else 1 - ratio
+        was, now = before.coverage or 0, figures.coverage or 0
         measured |= {
             "max_events_change": (
                 change,
-                f"events changed by {{:.1%}} {since}, from {before['events']:,} to {figures['events']:,}",
+                f"events changed by {{:.1%}} {since}, from {before.events:,} to {figures.events:,}",
             ),
             "max_coverage_change": (
-                abs(figures["coverage"] - before["coverage"]),
-                f"coverage changed by {{:.1%}} {since}, from {before['coverage']:.1%} to {figures['coverage']:.1%}",
+                abs(now - was),
+                f"coverage changed by {{:.1%}} {since}, from {was:.1%} to {now:.1%}",
             ),
-            "max_churn": (figures["churn"] or 0, f"churn is {{:.1%}} {since}"),
+            "max_churn": (figures.churn, f"churn is {{:.1%}} {since}"),
         }
     return [
         f"{wording.format(value)} (check.{name} is {getattr(limits, name):g})"
         for name, (value, wording) in measured.items()
-        if value > getattr(limits, name)
+        if (value or 0) > getattr(limits, name)
     ]
-
-
-def _broken_rules(table: str, counts: hive.Row) -> list[str]:
-    return [f"{counts[rule]:,} rows of {table} {wording}" for rule, wording in _RULES.items() if counts.get(rule)]

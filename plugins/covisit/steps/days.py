@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from datetime import date
 
+from covisit import files
 from covisit.settings import Settings
+from covisit.steps.events import opener
 from covisit.warehouse.spark import on_spark
+from covisit_spark.runtime.sources import has_day, last_day
 from covisit_spark.settings.inputs import Source
 
 
 def last_event_day(settings: Settings) -> date | None:
-    from covisit import files
-    from covisit.steps.events import opener
-    from covisit_spark.runtime.sources import last_day
 
     found = {source: files.last_day(source, settings.timezone) for source in settings.sources if source.is_local}
     # Spark dates the rest: tables, files on a cluster, and local files whose time is an SQL expression.
@@ -25,9 +25,6 @@ def last_event_day(settings: Settings) -> date | None:
 
 def lacking(settings: Settings, sources: Sequence[Source], day: date) -> list[Source]:
     """Those of the partitioned sources that have nothing for the day."""
-    from covisit import files
-    from covisit_spark.runtime.sources import has_day
-
     missing = [source for source in sources if source.is_local and day not in files.partition_days(source)]
     if remote := [source for source in sources if not source.is_local]:
         missing += on_spark(settings, lambda spark: [s for s in remote if not has_day(spark, s, day)])

@@ -5,39 +5,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+import pyarrow.parquet
 from airflow.sdk import Context
+from pyspark.sql import DataFrame, SparkSession
 
+from covisit import files
 from covisit.settings.home import folder, home
 from covisit.warehouse.build import Build
+from covisit_spark.figures import Loaded
+from covisit_spark.runtime.sources import open_source
 from covisit_spark.settings.inputs import Source
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-
-    from covisit_spark.steps.events import Opened, Opener
+from covisit_spark.steps import events
+from covisit_spark.steps.events import Opened, Opener
 
 
-def run(spark: "SparkSession", build: Build, context: Context) -> dict[str, Any]:
-    from covisit_spark.steps import events
+def run(spark: SparkSession, build: Build, context: Context) -> Loaded:
 
     settings = build.settings
     first = build.day - timedelta(settings.window_days - 1) if settings.window_days else date.min
     window = events.Window(first, build.day, settings.late_days)
     with opener(settings.timezone) as open_source:
-        job = build.job(sources=settings.sources, window=window, opener=open_source, reload=context["params"]["reload"])
-        return events.run(spark, job)
+        return events.run(spark, build.job(), window, open_source, context["params"]["reload"])
 
 
 @contextmanager
-def opener(timezone: str) -> Iterator["Opener"]:
+def opener(timezone: str) -> Iterator[Opener]:
     """Opens any source as a frame, which can be read until the block ends."""
-    from covisit import files
-    from covisit_spark.runtime.sources import open_source
-    from covisit_spark.steps.events import Opened
 
-    def open_any(spark: "SparkSession", source: Source, wanted: Callable[[date], bool]) -> "Opened":
+    def open_any(spark: SparkSession, source: Source, wanted: Callable[[date], bool]) -> Opened:
         if not source.is_local:
             return Opened(open_source(spark, source), source, {})
         days = set(filter(wanted, files.partition_days(source))) if source.partition else None
@@ -48,9 +44,8 @@ def opener(timezone: str) -> Iterator["Opener"]:
         yield open_any
 
 
-def _read_staged(spark: "SparkSession", path: Path) -> "DataFrame":
+def _read_staged(spark: SparkSession, path: Path) -> DataFrame:
     """The embedded warehouse shares this home. Any other Spark is sent the rows."""
-    import pyarrow.parquet
 
     if spark.conf.get("spark.covisit.home", "") == str(home()):
         return spark.read.parquet(f"file://{path}")

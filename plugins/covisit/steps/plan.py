@@ -1,6 +1,7 @@
-"""Resolves a run's day, settings and build id, once, and creates the tables on the first run."""
+"""Resolves a run's day, settings and build id, once, and creates or migrates the tables."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -9,46 +10,51 @@ from zoneinfo import ZoneInfo
 from airflow.sdk import Context
 
 from covisit.settings import Settings
-from covisit.settings.home import locked
 from covisit.steps.days import last_event_day
-from covisit.warehouse import hive, ledger
+from covisit.stores import StoreUnavailable, open_store
+from covisit.warehouse import hive, records
 from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.ledger import Entry, Ledger, stamp
+from covisit.warehouse.migrations import migrate
 from covisit_spark.errors import CovisitError
-
-#: What a refresh takes from the build that counted.
-_INHERITED = ("users", "items", "pairs", "work", "pi", "cores", "events", "days", "dropped", "bots", "singular_values")
+from covisit_spark.figures import Counted, Figures
 
 
 def run(settings: Settings, context: Context) -> Build:
     params, dag_run = context["params"], context["dag_run"]
     # The same for every try and every clearing of the run, so that none of them can undo a rollback.
     run_hash = hashlib.sha256(f"{dag_run.dag_id}/{dag_run.run_id}".encode()).hexdigest()[:10]
+    if params["mode"] == "build" and not settings.sources:
+        raise CovisitError("No sources are set. Point COVISIT_CONFIG at a config; `covisit init` writes one.")
+    _refuse_a_newer_store(settings)
     with hive.connect(settings) as warehouse:
         if params["mode"] == "build":
-            if not settings.sources:
-                raise CovisitError("No sources are set. Point COVISIT_CONFIG at a config; `covisit init` writes one.")
             day = _day(settings, params["day"], dag_run)
-            with locked(f"{settings.database}.tables"):
-                if not ledger.has_tables(warehouse):
-                    warehouse.run("tables.sql")
             build_id = f"{day:%Y%m%d}_{run_hash}"
-            build, log = Build(build_id, build_id, day.isoformat(), "build", ledger.stamp(), settings), Ledger([])
+            build, log = Build(build_id, build_id, day.isoformat(), "build", stamp(), settings), Ledger([])
         else:
             log = Ledger.open(warehouse)
             live = log.require_live(settings.database)
-            if params["mode"] == "rollback":
-                return replace(live.build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
             build = _refresh(live, settings, f"{live.build.day:%Y%m%d}_{run_hash}")
-        log.append(warehouse, Entry.of(build, "started", {}))
+        migrate(warehouse, build.settings.definitions)
+        if params["mode"] == "rollback":
+            return replace(build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
+        log.append(warehouse, Entry.of(build, "started", Figures()))
     return build
+
+
+def _refuse_a_newer_store(settings: Settings) -> None:
+    """Before anything is written. A store that is only down may be back by the time that `serve` needs it."""
+    if settings.serving.store != "none":
+        with suppress(StoreUnavailable):
+            open_store(settings).release()
 
 
 def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:
     """The stored counts are ranked as they were, with only what decides eligibility taken from today's config."""
     counted = live.build.settings
     kept = {name: getattr(counted, name) for name in (*vars(counted.method), "steps", "sources") if name != "block"}
-    inherited = {name: live.figures[name] for name in _INHERITED}
+    inherited = records.parse(Counted, records.dump(live.figures))
     return Build(build_id, live.model_id, live.ds, "refresh", live.started_at, replace(settings, **kept), inherited)
 
 

@@ -8,23 +8,19 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
-from airflow.sdk import Asset, Context
+from airflow.sdk import Context
 
-from covisit.settings import Settings
 from covisit.settings.home import locked
-from covisit.warehouse import hive, views
-from covisit.warehouse.build import Build
+from covisit.warehouse import hive, records, views
+from covisit.warehouse.build import Build, Published
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Figures
 
 log = logging.getLogger(__name__)
 
 
-def asset(settings: Settings) -> Asset:
-    return Asset(name=f"{settings.database}.lists", uri=f"covisit://{settings.database}/lists")
-
-
-def run(build: Build, context: Context) -> dict[str, Any]:
+def run(build: Build, context: Context) -> Published:
     # Airflow runs one of these at a time. The lock adds the runs that `covisit run` starts beside the scheduler.
     with hive.connect(build.settings) as warehouse, locked(f"{build.settings.database}.publish"):
         ledger = Ledger.read(warehouse)
@@ -36,8 +32,8 @@ def run(build: Build, context: Context) -> dict[str, Any]:
             ledger.append(warehouse, entry)
         views.switch(warehouse, ledger)
     live = ledger.require_live(build.settings.database)
-    outcome = {"status": entry.status if entry else "unchanged", "live_ds": live.ds, "live_build_id": live.build_id}
-    context["outlet_events"][asset(build.settings)].extra = dict(outcome)
+    outcome = Published(entry.status if entry else "unchanged", live.ds, live.build_id)
+    context["outlet_events"][context["outlets"][0]].extra = records.dump(outcome)
     return outcome
 
 
@@ -49,20 +45,20 @@ def _rollback(ledger: Ledger, build: Build) -> Entry | None:
     return replace(ledger.published[-1], status="rolled_back", run_id=build.build_id)
 
 
-def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, figures: dict[str, Any] | None) -> Entry | None:
+def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, checked: dict[str, Any] | None) -> Entry | None:
     if {build.build_id, build.model_id} & ledger.rolled_back:
         log.warning("Build %s was rolled back and stays so. A new run can publish the day again.", build.model_id)
         return None
     if build.build_id in {earlier.build_id for earlier in ledger.published[:-1]} and _is_refreshed(build, ledger):
         return None  # a retry must not displace a refresh that came after it
-    if figures is None:
+    if checked is None:
         raise CovisitError("This build has not passed `check`. To override it, run with check.enforce set to false.")
-    release_id = f"{build.build_id}_{uuid.uuid4().hex[:6]}"
+    figures, release_id = records.parse(Figures, checked), f"{build.build_id}_{uuid.uuid4().hex[:6]}"
     copied = {
         row["name"]: row["row_count"] for row in warehouse.run("publish.sql", build=build, release_id=release_id)[-1]
     }
-    if copied != figures["rows"]:
-        raise CovisitError(f"`check` passed {figures['rows']} rows, but {copied} were copied. Clear `check` and rerun.")
+    if copied != figures.rows:
+        raise CovisitError(f"`check` passed {figures.rows} rows, but {copied} were copied. Clear `check` and rerun.")
     entry = Entry.of(build, "published", figures, release_id)
     return entry if build.settings.scratch or goes_live(entry, ledger) else replace(entry, status="archived")
 

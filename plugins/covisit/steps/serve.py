@@ -3,58 +3,47 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from airflow.sdk import Context
+from pyspark.sql import DataFrame, SparkSession
 
 from covisit.settings.home import locked
+from covisit.stores import Release, open_store
 from covisit.warehouse import hive
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit.warehouse.spark import on_spark
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from pyspark.sql import DataFrame, SparkSession
-
 #: Spark Connect holds a whole result on its heap, however slowly the client reads it.
 _ROWS_AT_ONCE = 1_000_000
 #: Keys drawn for each part, to find where the parts meet.
 _SAMPLE = 100
-#: Each kind of record, with its key and its value.
-_RECORDS = {
-    "items": ("item_id", "named_struct('eligible', eligible, 'attributes', coalesce(attributes, map()))"),
-    "similar_items": ("item_id", "entries"),
-    "user_recommendations": ("user_id", "entries"),
-}
-
-
-def is_wanted(build: Build) -> bool:
-    return build.settings.serving.store != "none"
+_ITEM = "named_struct('eligible', eligible, 'attributes', coalesce(attributes, map()))"
 
 
 def run(build: Build, context: Context) -> str:
-    from covisit.stores import Release, open_store
-
     settings = build.settings
     with locked(f"{settings.database}.serve"):
         with hive.connect(settings) as warehouse:
             live = Ledger.read(warehouse).require_live(settings.database)
+        lists = live.build.settings.definitions  # which after a rollback need not be today's
+        kinds = {"items": ("item_id", _ITEM)} | {each.name: (each.shape.key, "entries") for each in lists}
 
-        store, release = open_store(settings), Release(live.release_id, live.build_id, live.ds)
-
-        def load(spark: "SparkSession") -> None:
-            store.load(release, {kind: _records(spark, settings.database, live, kind) for kind in _RECORDS})
+        def load(spark: SparkSession) -> None:
+            records = {kind: _records(spark, settings.database, live, kind, *kinds[kind]) for kind in kinds}
+            open_store(settings, lists).load(Release(live.release_id, live.build_id, live.ds), records)
 
         on_spark(settings, load)
     return live.release_id
 
 
-def _records(spark: "SparkSession", database: str, live: Entry, kind: str) -> Iterator[tuple[str, str]]:
-    key, value = _RECORDS[kind]
+def _records(
+    spark: SparkSession, database: str, live: Entry, kind: str, key: str, value: str
+) -> Iterator[tuple[str, str]]:
     rows = spark.table(f"{database}.{kind}_by_release").where(f"release_id = '{live.release_id}'")
     documents = rows.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
-    first, *others = _key_ranges(documents, key, live.figures["rows"][kind] // _ROWS_AT_ONCE + 1)
+    first, *others = _key_ranges(documents, key, live.figures.rows[kind] // _ROWS_AT_ONCE + 1)
     table = first.toArrow()
     with ThreadPoolExecutor(1) as pool:
         for part in others:
@@ -64,7 +53,7 @@ def _records(spark: "SparkSession", database: str, live: Entry, kind: str) -> It
     yield from _pairs(table)
 
 
-def _key_ranges(frame: "DataFrame", key: str, parts: int) -> list["DataFrame"]:
+def _key_ranges(frame: DataFrame, key: str, parts: int) -> list[DataFrame]:
     """About equal parts. By range and not by hash, so that Parquet skips what a part does not need."""
     if parts == 1:
         return [frame]
@@ -75,6 +64,6 @@ def _key_ranges(frame: "DataFrame", key: str, parts: int) -> list["DataFrame"]:
     return [frame.where(within) for within in (*ranges, column >= bounds[-1])]
 
 
-def _pairs(table: "pa.Table") -> Iterator[tuple[str, str]]:
+def _pairs(table: pa.Table) -> Iterator[tuple[str, str]]:
     for keys, values in (batch.columns for batch in table.to_batches(1000)):
         yield from zip(keys.to_pylist(), values.to_pylist(), strict=True)

@@ -2,11 +2,6 @@
 
 from covisit.steps.days import lacking
 from covisit.warehouse.build import Build
-from covisit_spark.settings.inputs import Source
-
-
-def has_partitions(build: Build) -> bool:
-    return build.mode == "build" and bool(_awaited(build))
 
 
 def late_sources(build: Build) -> str:
@@ -14,12 +9,8 @@ def late_sources(build: Build) -> str:
     late = [
         f"{source.name} ({source.table or source.path}, "
         f"{source.partition.column}={build.day.strftime(source.partition.strftime)})"
-        for source in lacking(build.settings, _awaited(build), build.day)
+        for source in lacking(build.settings, build.settings.awaited, build.day)
         if source.partition
     ]
     fix = "Run again when they have come, or set `wait: false` on a source that has quiet days."
     return f"No logs for {build.ds} yet in {' and '.join(late)}. {fix}" if late else ""
-
-
-def _awaited(build: Build) -> list[Source]:
-    return [source for source in build.settings.sources if source.partition and source.wait]

@@ -1,5 +1,6 @@
 """Where applications read the published lists: SQLite, Postgres or Redis, behind one interface."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from covisit.settings import Settings
@@ -7,26 +8,27 @@ from covisit.settings.home import folder
 from covisit.stores.base import KINDS, Release, Store, StoreUnavailable
 from covisit.stores.sqlite import SqliteStore
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import Definition
 
 __all__ = ["KINDS", "Release", "Store", "StoreUnavailable", "open_store"]
 
 
-def open_store(settings: Settings) -> Store:
+def open_store(settings: Settings, lists: Sequence[Definition] | None = None) -> Store:
     """Connects to nothing until it is used. Only the server stores import Airflow."""
-    serving = settings.serving
+    serving, lists = settings.serving, lists or settings.definitions
     if serving.store == "none":
         raise CovisitError("There is no serving store, since serving.store is none. Use `covisit export`, or set one.")
     if serving.store == "sqlite":
-        return SqliteStore(Path(serving.path) if serving.path else folder("serving") / f"{settings.database}.sqlite")
+        return SqliteStore(Path(serving.path or folder("serving") / f"{settings.database}.sqlite"), lists)
     conn_id = serving.conn_id or f"covisit_{serving.store}"
     try:
         if serving.store == "postgres":
             from covisit.stores.postgres import PostgresStore
 
-            return PostgresStore(conn_id, settings.database)
+            return PostgresStore(conn_id, settings.database, lists)
         from covisit.stores.redis import RedisStore
 
-        return RedisStore(conn_id, settings.database)
+        return RedisStore(conn_id, settings.database, lists)
     except ImportError as error:
         raise CovisitError(
             f"serving.store: {serving.store} needs {error.name}, which is missing. "

@@ -1,14 +1,18 @@
 """What every store promises."""
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from covisit_spark.errors import CovisitError
+from covisit.settings.formats import Format
+from covisit_spark.settings.lists import Definition
 
-FORMAT = 1
+#: The kinds of record that every store has, which in format 1 were the only ones.
 KINDS = ("similar_items", "user_recommendations", "items")
+#: Each step brings the fields of a `release` record up to date. A load writes the latest format.
+FORMAT = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: lambda fields: fields | {"kinds": " ".join(KINDS)}})
 Records = Mapping[str, Iterable[tuple[str, str]]]
 
 
@@ -18,52 +22,62 @@ class Release(NamedTuple):
     ds: str
 
 
+class Held(NamedTuple):
+    """What a store's `release` record says."""
+
+    release: Release
+    kinds: list[str]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"format": FORMAT.version, **self.release._asdict(), "kinds": " ".join(self.kinds)}
+
+
 class StoreUnavailable(OSError):
     """The store is down, full or busy. Unlike a CovisitError, it may pass, so the task is tried again."""
 
 
 class Store(ABC):
-    """Holds one release: for each kind, JSON text by key."""
+    """Holds one release: for each list, and for `items`, JSON text by key."""
 
-    name: str  # for messages
+    def __init__(self, name: str, lists: Sequence[Definition]) -> None:
+        """`name` is for messages, and `lists` are those that it can be loaded with."""
+        self.name, self.lists = name, lists
+        self.kinds = [*(each.name for each in lists), "items"]
 
     def load(self, release: Release, records: Records) -> None:
         """Stream the kinds in, one after another, then switch to all at once. A kind that is not given is empty.
 
         However this ends, readers have one whole release. If `release` is live already, `records` are not read.
         """
-        self._load(release, {_known(kind): pairs for kind, pairs in records.items()})
+        if unknown := set(records) - set(self.kinds):
+            raise ValueError(f"{min(unknown)!r} is not one of {self.kinds}")
+        self._load(release, records)
 
     def release(self) -> Release | None:
         """What is live; None before the first load."""
-        return self._read(KINDS[0], [])[0]
+        return self.read("items", [])[0]
 
     def get(self, kind: str, keys: Iterable[str]) -> dict[str, Any]:
-        """The records of those keys that exist, all from one release."""
+        """The records of those keys that exist, all from one release. A list that it lacks has none."""
         return self.read(kind, keys)[1]
 
     def read(self, kind: str, keys: Iterable[str]) -> tuple[Release | None, dict[str, Any]]:
         """As `get`, with the release that the records are from."""
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", kind):  # kinds become table names
+            raise ValueError(f"{kind!r} is not the name of a list")
         wanted = list(dict.fromkeys(keys))
-        release, found = self._read(_known(kind), wanted)
-        return release, {key: json.loads(found[key]) for key in wanted if key in found}
+        held, found = self._read(kind, wanted)
+        return held.release if held else None, {key: json.loads(found[key]) for key in wanted if key in found}
 
     @abstractmethod
     def _load(self, release: Release, records: Records) -> None: ...
 
     @abstractmethod
-    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Release | None, dict[str, str]]: ...
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]: ...
 
-    def _check_format(self, version: int) -> None:
-        if version > FORMAT:
-            raise CovisitError(
-                f"{self.name} holds format {version}, from a newer covisit; this one knows format {FORMAT}. "
-                "Upgrade covisit, or use another store."
-            )
-
-
-def _known(kind: str) -> str:
-    # Kinds become table names, so no other text may pass.
-    if kind not in KINDS:
-        raise ValueError(f"{kind!r} is not one of {KINDS}")
-    return kind
+    def _held(self, fields: dict[str, Any]) -> Held:
+        """From a `release` record of any format up to today's."""
+        for step in FORMAT.pending(int(fields["format"]), self.name).values():
+            fields = step(fields)
+        return Held(Release(*(fields[name] for name in Release._fields)), fields["kinds"].split())

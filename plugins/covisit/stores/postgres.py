@@ -7,85 +7,111 @@ from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from typing import Any, cast
 
+import jinja2
 import psycopg
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from psycopg.rows import tuple_row
 
-from covisit.stores.base import FORMAT, KINDS, Records, Release, Store, StoreUnavailable
+from covisit.stores.base import FORMAT, Held, Records, Release, Store, StoreUnavailable
 from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, defined
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import Definition
 
 log = logging.getLogger(__name__)
 Connection = psycopg.Connection[tuple[Any, ...]]
 TIMEOUTS = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": ANSWER_SECONDS * 1000, "keepalives_idle": 10}
 LOAD_SECONDS = 3600
+_RELEASE = "(format integer NOT NULL, release_id text NOT NULL, build_id text NOT NULL, ds text NOT NULL, kinds text)"
+#: What each format changes in the tables. The other stores are written anew by every load.
+_MIGRATIONS = {2: "ALTER TABLE {schema}.release ADD COLUMN kinds text"}
 
 
 class PostgresStore(Store):
-    def __init__(self, conn_id: str, database: str) -> None:
+    def __init__(self, conn_id: str, database: str, lists: Sequence[Definition]) -> None:
+        super().__init__(f"Postgres (connection {conn_id})", lists)
         self.conn_id, self.database = conn_id, database
         self.schema = f'"{database}"'  # the setting admits only letters, digits and _
-        self.name = f"Postgres (connection {conn_id})"
 
     def _load(self, release: Release, records: Records) -> None:
         with self._connected() as db:
+            with self._in_turn(db):  # apart from the load, since readers wait for it
+                self._migrate(db)
             try:
-                with db.transaction():
+                with self._in_turn(db):
                     self._replace(db, release, records)
             finally:
-                self._vacuum(db)
+                # Frees the rows of the last release, and of failed loads, for the next. Else autovacuum does.
+                with suppress(psycopg.Error):
+                    db.execute(f"VACUUM (ANALYZE, SKIP_LOCKED, TRUNCATE false) {', '.join(self._tables(self.kinds))}")
+
+    @contextmanager
+    def _in_turn(self, db: Connection) -> Iterator[None]:
+        with db.transaction():
+            db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")  # to see the load that this one waited for
+            db.execute(f"SET LOCAL statement_timeout = '{LOAD_SECONDS}s'")
+            db.execute("SELECT pg_advisory_xact_lock(hashtext('covisit'), hashtext(%s))", [self.database])
+            yield
+
+    def _migrate(self, db: Connection) -> None:
+        if (fields := self._fields(db)) and (pending := FORMAT.pending(fields["format"], self.name)):
+            # Readers would queue behind a change that waits for someone's long query. The task is tried again.
+            db.execute("SET LOCAL lock_timeout = '2s'")
+            for number in sorted(pending.keys() & _MIGRATIONS.keys()):
+                db.execute(_MIGRATIONS[number].format(schema=self.schema))
+            self._record(db, self._held(fields))
 
     def _replace(self, db: Connection, release: Release, records: Records) -> None:
-        db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")  # to see the load that this one waited for
-        db.execute(f"SET LOCAL statement_timeout = '{LOAD_SECONDS}s'")
-        db.execute("SELECT pg_advisory_xact_lock(hashtext('covisit'), hashtext(%s))", [self.database])
         live = self._live(db)
-        if live == release:
+        if live and live.release == release:
             return
         if live is None:
             # Asked first, since even IF NOT EXISTS needs the right to create schemas.
             if not _exists(db, "to_regnamespace", self.schema):
                 db.execute(f"CREATE SCHEMA {self.schema}")
-            db.execute(files(__package__).joinpath("postgres.sql").read_text("utf-8").format(schema=self.schema))
+            db.execute(f"CREATE TABLE {self.schema}.release {_RELEASE}")
+        made, shapes = live.kinds if live else [], {each.name: each.shape for each in self.lists}
+        new = [kind for kind in self.kinds if kind not in made]
+        for kind in new:
+            template = jinja2.Template(files(__package__).joinpath("postgres.sql").read_text("utf-8"))
+            db.execute(template.render(schema=self.schema, kind=kind, shape=shapes.get(kind)))
         # TRUNCATE or a swap of tables would be cheaper, but would block readers and show older snapshots no rows.
-        for table in self._tables:
+        for table in self._tables(made):
             db.execute(f"DELETE FROM {table}")
         for kind, pairs in records.items():
             with db.cursor().copy(f"COPY {self.schema}.{kind}_json (key, value) FROM STDIN") as copy:
                 for pair in _storable(kind, pairs):
                     copy.write_row(pair)
-        db.execute(f"INSERT INTO {self.schema}.release VALUES (%s, %s, %s, %s)", [FORMAT, *release])
+        self._record(db, Held(release, made + new))  # a list that has gone keeps its tables, with their grants
 
-    def _vacuum(self, db: Connection) -> None:
-        """Free the rows of the last release, and of failed loads, for the next. Autovacuum does it if this cannot."""
-        with suppress(psycopg.Error):
-            db.execute(f"VACUUM (ANALYZE, SKIP_LOCKED, TRUNCATE false) {', '.join(self._tables)}")
+    def _record(self, db: Connection, held: Held) -> None:
+        db.execute(f"DELETE FROM {self.schema}.release")
+        db.execute(f"INSERT INTO {self.schema}.release VALUES (%s, %s, %s, %s, %s)", list(held.fields.values()))
 
-    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Release | None, dict[str, str]]:
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         with self._connected() as db, db.transaction():
             db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             db.execute(f"SET LOCAL statement_timeout = '{ANSWER_SECONDS}s'")
-            release = self._live(db)
-            if release is None:
-                return None, {}
+            live = self._live(db)
+            if live is None or kind not in live.kinds:
+                return live, {}
             query = f"SELECT key, value::text FROM {self.schema}.{kind}_json WHERE key = ANY(%s)"
-            return release, dict(db.execute(query, [[key for key in keys if "\0" not in key]]).fetchall())
+            return live, dict(db.execute(query, [[key for key in keys if "\0" not in key]]).fetchall())
 
-    def _live(self, db: Connection) -> Release | None:
+    def _live(self, db: Connection) -> Held | None:
+        return self._held(fields) if (fields := self._fields(db)) else None
+
+    def _fields(self, db: Connection) -> dict[str, Any]:
+        """The `release` record, by name, since formats differ in their columns."""
         if not _exists(db, "to_regclass", f"{self.schema}.release"):
-            return None
+            return {}
         row = db.execute(f"SELECT to_json(live)::text FROM {self.schema}.release AS live").fetchone()
-        if row is None:
-            return None
-        fields = json.loads(row[0])  # by name, since a newer format may have other columns
-        if "format" not in fields:
+        fields: dict[str, Any] = json.loads(row[0]) if row else {}
+        if fields and "format" not in fields:
             raise CovisitError(f"{self.name}: the table {self.database}.release is not covisit's. Change `database`.")
-        self._check_format(fields["format"])
-        return Release(*(fields[name] for name in Release._fields))
+        return fields
 
-    @property
-    def _tables(self) -> list[str]:
-        return [f"{self.schema}.{table}" for table in ("release", *(f"{kind}_json" for kind in KINDS))]
+    def _tables(self, kinds: Sequence[str]) -> list[str]:
+        return [f"{self.schema}.{kind}_json" for kind in kinds]
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:

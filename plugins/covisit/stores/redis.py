@@ -11,31 +11,37 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 from redis.retry import Retry
 
-from covisit.stores.base import FORMAT, KINDS, Records, Release, Store, StoreUnavailable
+from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
 from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, defined
+from covisit_spark.settings.lists import Definition
 
 BATCH = 500  # records per call: Redis serves no reader while a script runs
 
 # A load owns the drafts while the key `loader` holds its token. The newest load takes them over at once, so a killed
 # one never has to be waited for, and one that is still alive can no longer write.
-# In each script KEYS are: loader, release, the three drafts, the three live hashes. ARGV[1] is the token.
+# In each script KEYS begin with `loader` and `loading`, the set of the drafts' names, and ARGV[1] is the token.
 OWNED = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.error_reply('another load took over') end\n"
-CLEAR = "redis.call('UNLINK', KEYS[1], KEYS[3], KEYS[4], KEYS[5])\n"
+CLEAR = """
+for _, draft in ipairs(redis.call('SMEMBERS', KEYS[2])) do redis.call('UNLINK', draft) end
+redis.call('UNLINK', unpack(KEYS))
+"""
 BEGIN = CLEAR + "redis.call('SET', KEYS[1], ARGV[1])"
-ADD = OWNED + "return redis.call('HSET', KEYS[3 + ARGV[2]], unpack(ARGV, 3))"
+ADD = OWNED + "redis.call('SADD', KEYS[2], KEYS[3])\nreturn redis.call('HSET', KEYS[3], unpack(ARGV, 2))"
+# Further KEYS are `release`, then each kind's draft and live hash. Further ARGV are the drafts' sizes, then its fields.
 SWITCH = (
     OWNED
     + """
-for n = 0, 2 do
-    if redis.call('HLEN', KEYS[3 + n]) ~= tonumber(ARGV[2 + n]) then
+local kinds = (#KEYS - 3) / 2
+for n = 1, kinds do
+    if redis.call('HLEN', KEYS[2 + 2 * n]) ~= tonumber(ARGV[1 + n]) then
         return redis.error_reply('records were evicted during the load; set maxmemory-policy to noeviction')
     end
 end
-for n = 0, 2 do
-    redis.call('UNLINK', KEYS[6 + n])  -- RENAME alone would free the old hash while readers wait
-    if ARGV[2 + n] ~= '0' then redis.call('RENAME', KEYS[3 + n], KEYS[6 + n]) end
+for n = 1, kinds do
+    redis.call('UNLINK', KEYS[3 + 2 * n])  -- RENAME alone would free the old hash while readers wait
+    if ARGV[1 + n] ~= '0' then redis.call('RENAME', KEYS[2 + 2 * n], KEYS[3 + 2 * n]) end
 end
-redis.call('HSET', KEYS[2], 'format', ARGV[5], 'release_id', ARGV[6], 'build_id', ARGV[7], 'ds', ARGV[8])
+redis.call('HSET', KEYS[3], unpack(ARGV, 2 + kinds))
 """
 )
 READ = """
@@ -46,40 +52,41 @@ return {redis.call('HGETALL', KEYS[1]), values}
 
 
 class RedisStore(Store):
-    def __init__(self, conn_id: str, database: str) -> None:
+    def __init__(self, conn_id: str, database: str, lists: Sequence[Definition]) -> None:
+        super().__init__(f"Redis (connection {conn_id})", lists)
         self.conn_id = conn_id
         self.prefix = f"covisit:{{{database}}}:"  # the braces put every key in one slot of a Redis Cluster
-        self.name = f"Redis (connection {conn_id})"
 
     def _load(self, release: Release, records: Records) -> None:
-        names = ["loader", "release", *(f"loading:{kind}" for kind in KINDS), *KINDS]
-        keys, token = [self.prefix + name for name in names], uuid4().hex
+        token = uuid4().hex
         self.release()  # refuses a newer format before anything is touched
         with self._connected() as client:
 
-            def run(script: str, *arguments: object) -> Any:
+            def run(script: str, names: Iterable[str] = (), arguments: Iterable[object] = ()) -> Any:
+                keys = [self.prefix + name for name in ("loader", "loading", *names)]
                 return client.eval(script, len(keys), *keys, token, *arguments)
 
-            run(BEGIN)
+            # Format 1 kept no set of drafts.
+            run(BEGIN, [f"loading:{kind}" for kind in self.kinds])
             try:
-                if self.release() != release:
-                    counts = dict.fromkeys(KINDS, 0)
+                live = self._read("items", [])[0]
+                if live is None or live.release != release:
+                    sizes = dict.fromkeys([*self.kinds, *(live.kinds if live else ())], 0)
                     for kind, pairs in records.items():
-                        counts[kind] = sum(run(ADD, KINDS.index(kind), *batch) for batch in _batches(pairs))
-                    run(SWITCH, *counts.values(), FORMAT, *release)
+                        sizes[kind] = sum(run(ADD, [f"loading:{kind}"], batch) for batch in _batches(pairs))
+                    hashes = [name for kind in sizes for name in (f"loading:{kind}", kind)]
+                    run(SWITCH, ["release", *hashes], chain(sizes.values(), *Held(release, self.kinds).fields.items()))
             finally:
                 with suppress(RedisError, RedisClusterException):  # else the next load clears them
                     run(OWNED + CLEAR)
 
-    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Release | None, dict[str, str]]:
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         with self._connected() as client:
             flat, values = client.eval(READ, 2, f"{self.prefix}release", self.prefix + kind, *keys)
         if not flat:
             return None, {}
-        fields = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
-        self._check_format(int(fields["format"]))
-        release = Release(*(fields[name] for name in Release._fields))
-        return release, {key: value.decode() for key, value in zip(keys, values, strict=True) if value}
+        held = self._held({name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)})
+        return held, {key: value.decode() for key, value in zip(keys, values, strict=True) if value}
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:

@@ -1,22 +1,24 @@
 """The embedded store: one SQLite file, built aside and renamed into place."""
 
-import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from covisit.stores.base import FORMAT, KINDS, Records, Release, Store, StoreUnavailable
+from filelock import AcquireReturnProxy, FileLock
+
+from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import Definition
 
 APPLICATION_ID = int.from_bytes(b"covi")
 
 
 class SqliteStore(Store):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, lists: Sequence[Definition]) -> None:
+        super().__init__(f"The store {path}", lists)
         self.path = path.resolve()
-        self.name = f"The store {path}"
 
     def _load(self, release: Release, records: Records) -> None:
         draft = self.path.with_name(f"{self.path.name}.loading")
@@ -25,7 +27,7 @@ class SqliteStore(Store):
             if self.release() == release:
                 return
             try:
-                _build(draft, release, records)
+                _build(draft, Held(release, self.kinds), records)
                 _sync(draft)
                 draft.replace(self.path)
                 _sync(self.path.parent)
@@ -34,7 +36,7 @@ class SqliteStore(Store):
             finally:
                 draft.unlink(missing_ok=True)
 
-    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Release | None, dict[str, str]]:
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         if not self.path.exists() or not self.path.stat().st_size:
             return None, {}
         try:
@@ -44,38 +46,33 @@ class SqliteStore(Store):
                     raise CovisitError(
                         f"{self.path} is not covisit's, and a load would replace it. Change serving.path."
                     )
-                self._check_format(db.execute("SELECT format FROM release").fetchone()[0])
-                release = Release(*db.execute("SELECT release_id, build_id, ds FROM release").fetchone())
+                db.row_factory = sqlite3.Row
+                held = self._held(dict(db.execute("SELECT * FROM release").fetchone()))
                 query = f"SELECT key, value FROM {kind}_json WHERE key = ?"
-                return release, dict(row for key in keys for row in db.execute(query, [key]))
+                return held, dict(row for key in keys if kind in held.kinds for row in db.execute(query, [key]))
         except sqlite3.DatabaseError as error:
             raise CovisitError(
                 f"{self.name} cannot be read: {error}. "
                 "Check serving.path; if the file is damaged, delete it and run again."
             ) from None
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self) -> AcquireReturnProxy:
         """Loads take turns. The lock is beside the file, since several homes may share a path."""
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock = self.path.with_name(f"{self.path.name}.lock").open("w")
+            return FileLock(f"{self.path}.lock").acquire()
         except OSError as error:
             raise StoreUnavailable(f"{self.name} could not be written: {error.strerror}. Check serving.path.") from None
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
 
 
-def _build(file: Path, release: Release, records: Records) -> None:
+def _build(file: Path, held: Held, records: Records) -> None:
     with closing(sqlite3.connect(file)) as db:
         # A draft that fails is deleted, so it needs no journal.
         db.executescript(
             f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}"
         )
-        db.execute("CREATE TABLE release (format INTEGER, release_id TEXT, build_id TEXT, ds TEXT)")
-        db.execute("INSERT INTO release VALUES (?, ?, ?, ?)", [FORMAT, *release])
-        for kind in KINDS:
+        db.execute("CREATE TABLE release (format INTEGER, release_id TEXT, build_id TEXT, ds TEXT, kinds TEXT)")
+        db.execute("INSERT INTO release VALUES (:format, :release_id, :build_id, :ds, :kinds)", held.fields)
+        for kind in held.kinds:
             db.execute(f"CREATE TABLE {kind}_json (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
         for kind, pairs in records.items():
             db.executemany(f"INSERT OR REPLACE INTO {kind}_json VALUES (?, ?)", pairs)

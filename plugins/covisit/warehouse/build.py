@@ -1,14 +1,14 @@
 """One run's build: what `plan` decides, and every later task reads from XCom."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from covisit import config
 from covisit.settings import Settings
-
-if TYPE_CHECKING:
-    from covisit_spark.runtime.job import Job
+from covisit.warehouse import records
+from covisit_spark.figures import Counted, Figures
+from covisit_spark.runtime.job import Job
 
 Mode = Literal["build", "refresh", "rollback"]
 
@@ -24,31 +24,32 @@ class Build:
     started_at: str
     settings: Settings
     #: For a refresh, the figures of the counts that it reuses.
-    inherited: dict[str, Any] = field(default_factory=dict)
+    inherited: Counted = field(default_factory=Counted)
 
     @property
     def day(self) -> date:
         return date.fromisoformat(self.ds)
 
     def to_xcom(self) -> dict[str, Any]:
-        return vars(self) | {"settings": config.dump(self.settings)}
+        return vars(self) | {"settings": config.stored(self.settings), "inherited": records.dump(self.inherited)}
 
     @classmethod
     def from_xcom(cls, values: dict[str, Any]) -> "Build":
-        return replace(cls(**values), settings=config.parse(values["settings"]))
+        inherited = records.parse(Counted, values["inherited"])
+        return cls(**values | {"settings": config.restore(values["settings"]), "inherited": inherited})
 
-    def job(self, **values: Any) -> "Job":
+    def job(self, figures: Figures | None = None) -> Job:
         """The arguments of a Spark script."""
-        from covisit_spark.runtime.job import Job
-
         settings = self.settings
-        return Job(
-            settings.database,
-            self.build_id,
-            self.model_id,
-            self.ds,
-            settings.method,
-            settings.timezone,
-            settings.spark.shard_pairs,
-            values,
-        )
+        build = (settings.database, self.build_id, self.model_id, self.ds)
+        how = (settings.method, settings.timezone, settings.spark.shard_pairs, settings.sources)
+        return Job(*build, *how, settings.min_catalogue_match if settings.catalogue else 0, figures or Figures())
+
+
+@dataclass(frozen=True)
+class Published:
+    """What `publish` did with it: published, archived, rolled_back or unchanged."""
+
+    status: str
+    live_ds: str
+    live_build_id: str

@@ -3,14 +3,16 @@
 import json
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Literal
 
 from covisit import config
+from covisit.warehouse import migrations, records
 from covisit.warehouse.build import Build
 from covisit.warehouse.hive import Hive
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Figures
 
-FORMAT_VERSION = 1
 Status = Literal["started", "rejected", "published", "archived", "rolled_back", "expired"]
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
@@ -29,19 +31,21 @@ class Entry:
     model_id: str
     release_id: str
     run_id: str
+    #: As they were stored. `build` has them as today's settings.
     settings: dict[str, Any]
-    figures: dict[str, Any]
+    #: Empty until `check` has run.
+    figures: Figures
     #: When it was written.
     entry_id: str = ""
 
     @classmethod
-    def of(cls, build: Build, status: Status, figures: dict[str, Any], release_id: str = "") -> "Entry":
+    def of(cls, build: Build, status: Status, figures: Figures, release_id: str = "") -> "Entry":
         where = (build.model_id, release_id, build.build_id)
-        return cls(build.build_id, build.ds, status, build.started_at, *where, config.dump(build.settings), figures)
+        return cls(build.build_id, build.ds, status, build.started_at, *where, config.stored(build.settings), figures)
 
-    @property
+    @cached_property
     def build(self) -> Build:
-        return Build(self.build_id, self.model_id, self.ds, "build", self.started_at, config.parse(self.settings))
+        return Build(self.build_id, self.model_id, self.ds, "build", self.started_at, config.restore(self.settings))
 
     @property
     def recency(self) -> tuple[str, str]:
@@ -55,18 +59,19 @@ class Ledger:
     @classmethod
     def read(cls, hive: Hive) -> "Ledger":
         rows = hive.query(f"SELECT * FROM {hive.db}.build_log")
-        return cls([Entry(**row | {name: json.loads(row[name]) for name in ("settings", "figures")}) for row in rows])
+        values = [row | {name: json.loads(row[name]) for name in ("settings", "figures")} for row in rows]
+        return cls([records.parse(Entry, entry) for entry in values])
 
     @classmethod
     def open(cls, hive: Hive) -> "Ledger":
         """Read the log of a database that may not have been built yet."""
-        return cls.read(hive) if has_tables(hive) else cls([])
+        return cls.read(hive) if migrations.version_of(hive) else cls([])
 
     def append(self, hive: Hive, entry: Entry) -> None:
         # After the last entry, even if that came from a machine whose clock is ahead.
         last = [datetime.strptime(e.entry_id, _STAMP) + timedelta(microseconds=1) for e in self.entries[-1:]]
         entry = replace(entry, entry_id=max([stamp(), *map(stamp, last)]))
-        hive.run("log_entry.sql", entry=entry)
+        hive.run("log_entry.sql", entry=entry, figures=records.dump(entry.figures) if entry.figures.rows else {})
         self.entries.append(entry)
 
     @property
@@ -111,13 +116,3 @@ class Ledger:
             if entry.status in statuses:
                 standing[entry.build_id] = entry
         return list(standing.values())
-
-
-def has_tables(hive: Hive) -> bool:
-    """Whether the tables exist. Refuses ones that a later release wrote."""
-    if "format_version" not in hive.tables():
-        return False
-    version = hive.query(f"SELECT version FROM {hive.db}.format_version")[0]["version"]
-    if version > FORMAT_VERSION:
-        raise CovisitError(f"{hive.db} is in format {version}, and this covisit reads {FORMAT_VERSION}. Upgrade it.")
-    return True

@@ -1,13 +1,15 @@
 """What every Spark step is told, and its way to the build's tables."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-
+from covisit_spark.figures import Figures
+from covisit_spark.settings.inputs import Source
 from covisit_spark.settings.method import Method
+
+if TYPE_CHECKING:  # Airflow imports this module as it parses the DAG
+    from pyspark.sql import DataFrame, SparkSession
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,18 @@ class Job:
     method: Method
     timezone: str
     shard_pairs: int
-    #: What upstream tasks put in XCom, and what else the step needs, by name.
-    values: dict[str, Any] = field(default_factory=dict)
+    sources: tuple[Source, ...]
+    #: 0 without a catalogue.
+    min_catalogue_match: float
+    #: What the tasks upstream put in XCom.
+    figures: Figures
 
-    def read(self, spark: SparkSession, name: str, build_id: str | None = None) -> DataFrame:
+    def read(self, spark: "SparkSession", name: str, build_id: str | None = None) -> "DataFrame":
         """One build's rows of a step table: by default, those of the build that counted."""
         table = spark.table(f"{self.database}.{name}_by_build")
-        return table.where(F.col("build_id") == (build_id or self.model_id)).drop("build_id", "ds")
+        return table.where(f"build_id = '{build_id or self.model_id}'").drop("build_id", "ds")
 
-    def write(self, frame: DataFrame, name: str) -> None:
+    def write(self, frame: "DataFrame", name: str) -> None:
         """Replace this build's rows of a step table. The frame's columns are in the table's order."""
         table, partition = f"{self.database}.{name}_by_build", f"build_id = '{self.build_id}'"
         frame.sparkSession.sql(
@@ -39,5 +44,5 @@ class Job:
     @property
     def shards(self) -> int:
         """Enough shards to keep each within `shard_pairs`, and a whole number of them for each core."""
-        cores: int = self.values["cores"]
-        return cores * math.ceil(int(self.values["pairs"]) / self.shard_pairs / cores)
+        cores = self.figures.cores
+        return cores * math.ceil(self.figures.pairs / self.shard_pairs / cores)

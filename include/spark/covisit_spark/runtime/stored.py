@@ -20,7 +20,7 @@ class Listing(NamedTuple):
 
 
 def read_listing(spark: SparkSession, args: Job) -> Listing:
-    names = [column["name"] for column in args.values["attributes"]]
+    names = [column.name for column in args.figures.attributes]
     # One scan of each table and no shuffle. Items are few enough to join here.
     index = args.read(spark, "item_index").toArrow().sort_by("item_no")
     attributes = [F.col("attributes")[name].alias(f"a{n}") for n, name in enumerate(names)]

@@ -39,11 +39,13 @@ class Definition:
     #: The step that makes it, in the table STEP_by_build: a row per key, with its `entries`.
     step: str
     method: Method
+    #: Whether it leaves out the items that its user has seen.
+    hides_seen: bool = False
 
 
 def definitions(method: Method) -> tuple[Definition, ...]:
     """The lists of a release. The first is the one that the build's own figures describe."""
     return (
         Definition("similar_items", "Similar items", PER_ITEM, "top_n", method),
-        Definition("user_recommendations", "Guess you like", PER_USER, "user_top_n", method),
+        Definition("user_recommendations", "Guess you like", PER_USER, "user_top_n", method, hides_seen=True),
     )

@@ -18,7 +18,7 @@ from covisit_spark.runtime.workers import map_batches, share
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, item_count, shards = args.method, args.values["items"], args.shards
+    method, item_count, shards = args.method, args.figures.items, args.shards
     items = share(spark, read_listing(spark, args).items)
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:

@@ -7,17 +7,18 @@ A load is written once and never changed, so overlapping builds can share it. Ea
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Loaded
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.sources import as_id, event_time, partition_day, resolve
 from covisit_spark.settings.inputs import Source
@@ -59,15 +60,13 @@ class Window:
 Opener = Callable[[SparkSession, Source, Callable[[date], bool]], Opened]
 
 
-def run(spark: SparkSession, args: Job) -> dict[str, Any]:
-    sources: Sequence[Source] = args.values["sources"]
-    window: Window = args.values["window"]
-    opener: Opener = args.values["opener"]
+def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: bool) -> Loaded:
+    sources = args.sources
     load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{args.build_id}"
     definitions = {source.name: _definition(source, args.timezone) for source in sources}
 
     known = _known_days(spark, args, window, {definitions[s.name] for s in sources if s.partition})
-    reused = [day for day in known if window.is_settled(day) and not args.values["reload"]]
+    reused = [day for day in known if window.is_settled(day) and not reload]
     frames, dropped = [], Counter[str]()
     for source in sources:
         skipped = {date.fromisoformat(day.event_day) for day in reused if day.source == source.name}
@@ -90,13 +89,13 @@ def run(spark: SparkSession, args: Job) -> dict[str, Any]:
     schema = pa.schema([(name, pa.int64() if name == "row_count" else pa.string()) for name in Day._fields])
     table = pa.Table.from_pylist([day._asdict() for day in days], schema)
     args.write(spark.createDataFrame(table).coalesce(1), "event_days")
-    return {
-        "loads": sorted({day.load_id for day in kept}),
-        "events": sum(day.row_count for day in kept),
-        "days": len({day.event_day for day in kept}),
-        "days_read": len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
-        "dropped": dict(dropped),
-    }
+    return Loaded(
+        loads=tuple(sorted({day.load_id for day in kept})),
+        events=sum(day.row_count for day in kept),
+        days=len({day.event_day for day in kept}),
+        days_read=len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
+        dropped=dict(dropped),
+    )
 
 
 def _definition(source: Source, timezone: str) -> str:

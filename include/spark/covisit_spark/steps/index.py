@@ -1,36 +1,34 @@
 """Numbers the items in (L, id) order, which is the tie order, and packs each user's history."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Bots, Indexed
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.workers import wake_workers
-from covisit_spark.settings.inputs import Source
 
 _DAY_MILLISECONDS = 86_400_000
 _BOTS_NAMED = 20
 
 
-def run(spark: SparkSession, args: Job) -> dict[str, Any]:
+def run(spark: SparkSession, args: Job) -> Indexed:
     marked = args.read(spark, "basic")
     basic = marked.where(~F.col("bot"))
     with ThreadPoolExecutor() as pool:
         cores, waking = pool.submit(_cores, spark), pool.submit(wake_workers, spark)
         bots = _bots(marked)
-        if bots["count"] and basic.isEmpty():
+        if bots.count and basic.isEmpty():
             raise CovisitError(f"Every user has over {args.method.max_user_items} items. Raise max_user_items.")
-        if args.values["min_catalogue_match"]:
+        if args.min_catalogue_match:
             _check_match(spark, args)
         _number(spark, args, basic)
         waking.result()
-    return {"bots": bots, "cores": cores.result()}
+    return Indexed(bots, cores.result())
 
 
 def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
@@ -50,11 +48,11 @@ def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
     args.write(histories, "histories")
 
 
-def _bots(marked: DataFrame) -> dict[str, Any]:
+def _bots(marked: DataFrame) -> Bots:
     bots = marked.where("bot").groupBy("user_id").count().select(F.struct("count", "user_id").alias("bot"))
     busiest = F.slice(F.sort_array(F.collect_list("bot"), asc=False), 1, _BOTS_NAMED)
     count, pairs, named = bots.agg(F.count("*"), F.sum("bot.count"), busiest).collect()[0]
-    return {"count": count, "pairs": pairs or 0, "busiest": [[user, items] for items, user in named]}
+    return Bots(count, pairs or 0, tuple((user, items) for items, user in named))
 
 
 def _check_match(spark: SparkSession, args: Job) -> None:
@@ -62,10 +60,10 @@ def _check_match(spark: SparkSession, args: Job) -> None:
     catalogue = args.read(spark, "items").select("item_id", F.lit(1).alias("listed"))
     # Not from basic, which remembers only one source for a pair.
     days = args.read(spark, "event_days").where(F.col("dropped").isNull())
-    events = spark.table(f"{args.database}.events").where(F.col("load_id").isin(*args.values["loads"]))
+    events = spark.table(f"{args.database}.events").where(F.col("load_id").isin(*args.figures.loads))
     logged = events.where(F.col("dropped").isNull()).join(days, ["load_id", "source", "event_day"], "left_semi")
     matched = logged.select("source", "item_id").distinct().join(catalogue, "item_id", "left")
-    limit = args.values["min_catalogue_match"]
+    limit = args.min_catalogue_match
     for source, items, found in matched.groupBy("source").agg(F.count("*"), F.count("listed")).collect():
         if found < limit * items:
             missing = matched.where((F.col("source") == source) & F.col("listed").isNull())
@@ -82,8 +80,7 @@ def _sample(frame: DataFrame) -> str:
 
 def _weight(args: Job) -> Column | None:
     """What a pair counts for in its user's history, or None if all count 1."""
-    sources: Sequence[Source] = args.values["sources"]
-    half_life = args.method.half_life_days
+    sources, half_life = args.sources, args.method.half_life_days
     if not half_life and all(source.weight == 1 for source in sources):
         return None
     weight = F.coalesce(*(F.when(F.col("source") == F.lit(source.name), float(source.weight)) for source in sources))

@@ -15,7 +15,7 @@ from covisit_spark.runtime.workers import map_batches, share
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, users = replace(args.method, measure="jaccard"), args.values["users"]
+    method, users = replace(args.method, measure="jaccard"), args.figures.users
     shared = share(spark, read_listing(spark, args).items)
 
     def score(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:

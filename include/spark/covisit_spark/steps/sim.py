@@ -14,7 +14,7 @@ from covisit_spark.runtime.workers import map_batches
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    pi = float(args.values["pi"])
+    pi = args.figures.pi
 
     def expect(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         for batch in batches:

@@ -24,7 +24,7 @@ _SCHEMA = "item_no int, piece int, vector array<double>"
 def run(spark: SparkSession, args: Job) -> list[float]:
     users = np.array(args.read(spark, "item_index").select("item_no", "users").toArrow().sort_by("item_no")["users"])
     histories = args.read(spark, "histories").select("items")
-    if args.values["pairs"] <= args.shard_pairs:
+    if args.figures.pairs <= args.shard_pairs:
         table = _in_one_task(histories.coalesce(1), share(spark, users), args.method)
     else:
         table = _across_shards(histories.repartition(args.shards), users, args.method)

@@ -13,16 +13,17 @@ from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, from_bytes, item_numbers, slices, to_bytes
 from covisit_spark.runtime.stored import read_fill_index, read_listing
 from covisit_spark.runtime.workers import map_batches, share
+from covisit_spark.settings.lists import PER_ITEM
 from covisit_spark.settings.method import MEASURES
 
 _SCHEMA = (
     "item_no int, item_id string, item_users bigint, items binary, co binary, score binary, "
-    "entries array<struct<rank: int, similar_id: string, score: float, source: string, co_count: bigint>>"
+    f"entries array<{PER_ITEM.struct}>"
 )
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, users = args.method, args.values["users"]
+    method, users = args.method, args.figures.users
     listing = read_listing(spark, args)
     shared = share(spark, (listing, read_fill_index(spark, args, listing.items)))
 
@@ -52,8 +53,8 @@ def run(spark: SparkSession, args: Job) -> None:
     pairs = pairs.select(
         [name for name in pairs.columns if name in ("item_no", "items", "co", "score", *method.evidence)]
     )
-    if len(listing.ids) > args.values["items"]:
+    if len(listing.ids) > args.figures.items:
         empty = [F.lit(b"") for _ in pairs.columns[1:]]
-        cold = spark.range(args.values["items"], len(listing.ids)).select(F.col("id").cast("int"), *empty)
+        cold = spark.range(args.figures.items, len(listing.ids)).select(F.col("id").cast("int"), *empty)
         pairs = pairs.union(cold)
     args.write(map_batches(pairs, choose, _SCHEMA), "top_n")

@@ -18,17 +18,15 @@ from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, from_bytes, gather, item_numbers, slices
 from covisit_spark.runtime.stored import Listing, read_fill_index, read_listing
 from covisit_spark.runtime.workers import map_batches, share
+from covisit_spark.settings.lists import PER_USER
 from covisit_spark.settings.method import Method
 
-_SCHEMA = (
-    "user_id string, "
-    "entries array<struct<rank: int, item_id: string, score: float, source: string, because_id: string>>"
-)
+_SCHEMA = f"user_id string, entries array<{PER_USER.struct}>"
 _STORED = ("items", "co", "score")
 
 
 def run(spark: SparkSession, args: Job) -> None:
-    method, item_count, shards = args.method, args.values["items"], args.shards
+    method, item_count, shards = args.method, args.figures.items, args.shards
     listing = read_listing(spark, args)
     shared = share(spark, (listing, read_fill_index(spark, args, listing.items)))
 
@@ -66,13 +64,13 @@ def for_basket(spark: SparkSession, args: Job, basket: Sequence[str]) -> tuple[l
     listing = read_listing(spark, args)
     found = dict(zip(basket, pc.index_in(pa.array(basket, pa.string()), listing.ids).to_pylist(), strict=True))
     numbers = sorted(number for number in found.values() if number is not None)
-    history = [number for number in numbers if number < args.values["items"]]
+    history = [number for number in numbers if number < args.figures.items]
     if not history:
         raise CovisitError(f"None of {', '.join(basket)} has events in the published build. Check the ids.")
     listing.items.eligible[numbers[len(history) :]] = False  # in the basket, though in no history
     rows = _neighbours(spark, args).where(F.col("item_no").isin(history)).toArrow()
     histories = Rows(np.array([0, len(history)]), {"items": np.array(history, np.int32)})
-    neighbours = _by_item(iter(rows.to_batches()), args.values["items"])
+    neighbours = _by_item(iter(rows.to_batches()), args.figures.items)
     lists = _lists(histories, neighbours, listing, read_fill_index(spark, args, listing.items), args.method)
     return lists[0].as_py(), [item for item, number in found.items() if number is None]
 

@@ -1,0 +1,84 @@
+"""What the steps find out about a build. Each hands its part on through XCom, and the build log keeps the whole."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """From `events`."""
+
+    #: The partitions of the events table that hold the window's days.
+    loads: tuple[str, ...] = ()
+    events: int = 0
+    days: int = 0
+    days_read: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bots:
+    count: int = 0
+    pairs: int = 0
+    #: Ids, each with its number of items.
+    busiest: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """From `index`."""
+
+    bots: Bots = field(default_factory=Bots)
+    cores: int = 1
+
+
+@dataclass(frozen=True)
+class Totals:
+    """From `totals`: U, A, V and the sum of L(u)²."""
+
+    users: int = 0
+    items: int = 0
+    pairs: int = 0
+    work: int = 0
+
+    @property
+    def derived_pi(self) -> float:
+        unseen = self.users * self.items - self.pairs
+        return self.pairs / unseen if unseen else 0.0
+
+
+@dataclass(frozen=True)
+class HitRates:
+    """From `hit_rate`: how the lists of `scored_ds` did on the build's day."""
+
+    scored_ds: str | None = None
+    user_cases: int = 0
+    user_hit_rate: float | None = None
+    item_cases: int = 0
+    item_hit_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A column of the catalogue, with its Hive type."""
+
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Counted(Totals, Indexed, Loaded):
+    """All that a refresh takes over from the build that counted."""
+
+    pi: float = 0.0
+    singular_values: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Figures(HitRates, Counted):
+    attributes: tuple[Attribute, ...] = ()
+    #: These are from `check`. The rows are those of each list, and of `items`.
+    rows: dict[str, int] = field(default_factory=dict)
+    coverage: float | None = None
+    fill_share: float | None = None
+    churn: float | None = None
+    faults: tuple[str, ...] = ()

@@ -1,3 +1,0 @@
--- The live lists.
-{% from 'macros.sql' import user_recommendations with context %}
-{{ user_recommendations([release]) }}

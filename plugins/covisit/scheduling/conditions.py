@@ -1,0 +1,31 @@
+"""Which builds need a task."""
+
+from collections.abc import Callable
+
+from covisit.warehouse.build import Build
+
+When = Callable[[Build], bool]
+
+
+def always(build: Build) -> bool:
+    return True
+
+
+def counting(build: Build) -> bool:
+    return build.mode == "build"
+
+
+def expecting(build: Build) -> bool:
+    return counting(build) and build.settings.steps.sim
+
+
+def listing(build: Build) -> bool:
+    return build.mode != "rollback"
+
+
+def waiting(build: Build) -> bool:
+    return counting(build) and bool(build.settings.awaited)
+
+
+def serving(build: Build) -> bool:
+    return build.settings.serving.store != "none"

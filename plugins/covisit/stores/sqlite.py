@@ -3,10 +3,10 @@
 import os
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from filelock import AcquireReturnProxy, FileLock
+from filelock import FileLock
 
 from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
 from covisit_spark.errors import CovisitError
@@ -56,7 +56,7 @@ class SqliteStore(Store):
                 "Check serving.path; if the file is damaged, delete it and run again."
             ) from None
 
-    def _locked(self) -> AcquireReturnProxy:
+    def _locked(self) -> AbstractContextManager[object]:
         """Loads take turns. The lock is beside the file, since several homes may share a path."""
         try:
             return FileLock(f"{self.path}.lock").acquire()

@@ -1,6 +1,6 @@
 """One run's build: what `plan` decides, and every later task reads from XCom."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal
 
@@ -35,8 +35,8 @@ class Build:
 
     @classmethod
     def from_xcom(cls, values: dict[str, Any]) -> "Build":
-        inherited = records.parse(Counted, values["inherited"])
-        return cls(**values | {"settings": config.restore(values["settings"]), "inherited": inherited})
+        settings, inherited = config.restore(values["settings"]), records.parse(Counted, values["inherited"])
+        return replace(cls(**values), settings=settings, inherited=inherited)
 
     def job(self, figures: Figures | None = None) -> Job:
         """The arguments of a Spark script."""

@@ -23,7 +23,6 @@ items = np.array([0, 2], np.int32)
 for writable in (True, False):
     items.flags.writeable = writable
     assert pieces.pieces(Rows(np.array([0, 2]), {"items": items}), 3).tolist() == [0, 1, 0]
-Rows(np.array([0, 2]), {"items": items}).to_arrow()
 assert ".zip" in pieces.__file__ and "pandas" not in sys.modules
 """
 
@@ -51,4 +50,5 @@ def test_rows_survive_arrow():
     for part in (table, table.slice(3, 2), table.slice(0, 0), table.to_batches()[0].slice(1)):
         rows = Rows.from_arrow(part, ["items"])
         assert rows.items.dtype == np.int32
-        assert rows.to_arrow()["items"].to_pylist() == [row or [] for row in part["items"].to_pylist()]
+        found = [rows.slice(row, row + 1).items.tolist() for row in range(rows.count)]
+        assert found == [row or [] for row in part["items"].to_pylist()]

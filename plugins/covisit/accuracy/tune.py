@@ -4,13 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import yaml
+from pydantic import TypeAdapter
 
-from covisit import config
 from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed, knobs_of, rung
 from covisit.accuracy.split import hold_out, sample_users, user_draws
 from covisit.accuracy.trials import Trial, Validation
@@ -40,7 +39,7 @@ class Tuned:
 
     def as_yaml(self) -> str:
         """The method settings that differ from the defaults, with the measure."""
-        values = _differences(config.dump(Settings(**vars(self.method))), config.dump(Settings()))
+        values = TypeAdapter(Method).dump_python(self.method, mode="json", exclude_defaults=True)
         return (
             f"# From covisit tune. On a validation split ({self.split}), Recall@{self.method.top_n} went from "
             f"{self.before[0]:.4f} to {self.after[0]:.4f}.\n"
@@ -155,11 +154,3 @@ class _Search:
 
 def _means(trial: Trial) -> tuple[float, float]:
     return float(trial.recall.mean()), float(trial.ndcg.mean())
-
-
-def _differences(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _differences(value, defaults[key]) if isinstance(defaults[key], dict) else value
-        for key, value in values.items()
-        if value != defaults[key]
-    }

@@ -38,12 +38,6 @@ def to_numpy(array: pa.Array, dtype: type) -> Array:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
 
 
-def to_arrow(array: Array) -> pa.Array:
-    """The reverse of `to_numpy`."""
-    buffer = pa.py_buffer(np.ascontiguousarray(array))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, buffer])
-
-
 class Rows(NamedTuple):
     """Row r is `column[starts[r]:starts[r + 1]]` of each column."""
 
@@ -143,7 +137,3 @@ class Rows(NamedTuple):
             cells = lists.values.slice(offsets[0], offsets[-1] - offsets[0])
             columns[name] = to_numpy(cells, DTYPES[name])
         return Rows(offsets - offsets[0], columns)
-
-    def to_arrow(self) -> dict[str, pa.ListArray]:
-        offsets = to_arrow(self.starts).cast(pa.int32())
-        return {name: pa.ListArray.from_arrays(offsets, to_arrow(cells)) for name, cells in self.columns.items()}

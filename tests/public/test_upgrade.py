@@ -1,0 +1,87 @@
+"""A home that a release made opens whole with today's code, takes new builds, and rolls back to the old ones."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from io import BytesIO
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from support.harness import command_environment, covisit
+from support.synthetic import day, visits
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+RELEASES = ["48f7964"]
+PACKAGES = {
+    "plugins/covisit": "covisit",
+    "dags": "covisit/dags",
+    "include/sql": "covisit/sql",
+    "include/spark/covisit_spark": "covisit_spark",
+}
+TABLES = ("similar_items", "user_recommendations", "items", "sim", "builds")
+
+
+def unpack(commit, folder):
+    """The release's packages, laid out as its wheel has them."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, *PACKAGES], capture_output=True)
+    assert archive.returncode == 0, f"This needs the commit {commit}: git fetch --unshallow"
+    with tarfile.open(fileobj=BytesIO(archive.stdout)) as tar:
+        tar.extractall(folder / "source", filter="data")
+    for source, package in PACKAGES.items():
+        (folder / "source" / source).rename(folder / package)
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_released_home_opens_builds_and_rolls_back(commit, tmp_path):
+    home, file, old = tmp_path / "home", tmp_path / "covisit.yaml", unpack(commit, tmp_path / "release")
+    where = [sys.executable, "-c", "import covisit.dags as d, covisit_spark as s; print(d.__file__, s.__file__)"]
+    assert subprocess.check_output(where, env=command_environment(home, **old), text=True).count(str(tmp_path)) == 2
+
+    for number in (1, 2, 3):
+        (folder := tmp_path / "logs" / f"dt={day(number):%Y%m%d}").mkdir(parents=True)
+        pd.DataFrame(visits(number), columns=["user", "item"]).to_csv(folder / "part.csv", index=False)
+    source = {"path": "logs", "partition": {"column": "dt"}}
+    file.write_text(json.dumps({"sources": [source], "late_days": 0, "top_n": 4, "check": {"enforce": False}}))
+
+    def exported(name, **env):
+        covisit("export", name, tmp_path / "table.parquet", home=home, **env)
+        return pd.read_parquet(tmp_path / "table.parquet")
+
+    def served(**env):
+        return [covisit(*words, home=home, **env).stdout for words in (("similar", "x01"), ("recommend", "x-user1"))]
+
+    try:
+        covisit("up", "--warehouse-only", home=home, **old)
+        for number in (1, 2):
+            covisit("run", "--config", file, "--date", day(number), home=home, **old)
+        before, lists = {name: exported(name, **old) for name in TABLES}, served(**old)
+        covisit("down", home=home, **old)
+
+        covisit("up", "--warehouse-only", home=home)
+        for name, table in before.items():
+            pd.testing.assert_frame_equal(exported(name), table)
+        assert served() == lists
+        assert "is number 1" in covisit("explain", *before["similar_items"].iloc[0, [0, 2]], home=home).stdout
+
+        covisit("run", "--config", file, "--out", tmp_path / "out", home=home)
+        summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+        # It read one day itself, took two from the release's loads, and compared its lists with the release's.
+        assert (summary["date"], summary["days"], summary["days_read"]) == (str(day(3)), 3, 1)
+        assert summary["churn"] and summary["user_cases"] and served() != lists
+
+        covisit("rollback", home=home)
+        pd.testing.assert_frame_equal(exported("similar_items"), before["similar_items"])
+        assert served() == lists
+
+        covisit("refresh", "--set", "block=[x02]", home=home)
+        refreshed = exported("similar_items")
+        assert set(refreshed["ds"]) == {str(day(2))}
+        assert set(before["similar_items"]["similar_id"]) - set(refreshed["similar_id"]) >= {"x02"}
+    finally:
+        covisit("down", home=home)

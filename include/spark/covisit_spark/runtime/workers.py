@@ -78,7 +78,7 @@ def is_connect(spark: SparkSession) -> bool:
 @cache
 def _package() -> bytes:
     """This package as a zip, whose bytes depend on the sources alone."""
-    root, archive = Path(__file__).parent, io.BytesIO()
+    root, archive = Path(__file__).parents[1], io.BytesIO()
     with zipfile.ZipFile(archive, "w") as package:
         for file in sorted(root.rglob("*.py")):
             package.writestr(zipfile.ZipInfo(file.relative_to(root.parent).as_posix()), file.read_bytes())

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from public.surface import surface
+from promises.surface import surface
 
 
 def test_all_that_was_released_is_still_there():

@@ -1,4 +1,4 @@
-"""Everything that a user's program may name, as lines of text. `python tests/public/surface.py` prints them."""
+"""Everything that a user's program may name, as lines of text. `python tests/promises/surface.py` prints them."""
 
 import json
 import re

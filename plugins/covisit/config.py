@@ -4,6 +4,7 @@ import copy
 import difflib
 import os
 import re
+import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,13 +19,24 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
 
 ADAPTER = TypeAdapter(Settings)
-#: Each step rewrites stored settings so that they mean what they did, as when a key is renamed or a default changes.
-STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({})
+MOST_BYTES = 16 << 20
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel = 1
 L = TypeVar("L", bound=Location)
 
 
 class _TextLoader(yaml.SafeLoader):
     """Leaves every scalar but null as text, for each setting to convert: YAML alone would read the id 007 as 7."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:  # YAML would silently keep the last
+                raise yaml.YAMLError(
+                    f"line {key.start_mark.line + 1} gives {_BRIEF.repr(key.value)} a second time. Keep one."
+                )
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 _TextLoader.yaml_implicit_resolvers = {
@@ -85,6 +97,20 @@ def dump(settings: Settings) -> dict[str, Any]:
     return values
 
 
+def _within_bounds(values: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, some numbers had no upper bound."""
+    try:
+        ADAPTER.validate_python(values)
+    except ValidationError as error:
+        for fault in (fault for fault in error.errors() if fault["type"] == "less_than_equal"):
+            _assign(values, ".".join(map(str, fault["loc"])), fault["ctx"]["le"])
+    return values
+
+
+#: Each step rewrites stored settings so that they mean what they did, as when a key is renamed or a default changes.
+STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: _within_bounds})
+
+
 def stored(settings: Settings) -> dict[str, Any]:
     """The settings as a build keeps them, for any later release to `restore`."""
     return {"format": STORED.version, **dump(settings)}
@@ -92,7 +118,7 @@ def stored(settings: Settings) -> dict[str, Any]:
 
 def restore(kept: Mapping[str, Any]) -> Settings:
     """A build's settings, whichever release stored them. They have been used, so they are not judged again."""
-    values = dict(kept)
+    values = copy.deepcopy(dict(kept))
     for step in STORED.pending(values.pop("format", 1), "A build's settings record").values():
         values = step(values)
     return ADAPTER.validate_python(values)
@@ -122,6 +148,8 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
+        if file.stat().st_size > MOST_BYTES:
+            raise CovisitError(f"{file} is over {MOST_BYTES >> 20} MB, the limit for a config. Is it a log?")
         values = _yaml(file.read_bytes(), str(file)) or {}
     except OSError as error:
         raise CovisitError(f"Cannot read the config {file}: {error.strerror}. `covisit init` writes one.") from None
@@ -135,6 +163,8 @@ def _yaml(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _TextLoader)
     except yaml.YAMLError as error:
         raise CovisitError(f"{origin} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise CovisitError(f"{origin} is nested hundreds deep, and no setting is. Check that it is a config.") from None
 
 
 def _assign(values: Any, key: str, value: Any) -> None:
@@ -160,10 +190,11 @@ def _explain(error: Mapping[str, Any]) -> str:
         near = difflib.get_close_matches(re.sub(r"\.\d+", "", key), schemas(), n=1)
         return f"{key}: no such setting" + (f"; did you mean {near[0]}?" if near else "; see docs/settings.md")
     if error["type"] == "tuple_type":
-        return f"{key}: give a list, such as [{error['input']}]"
+        example = _BRIEF.repr(error["input"]).strip("'")
+        return f"{key}: give a list, such as [{example}]"
     if error["type"] == "missing":
         return f"{key}: this is required"
-    return f"{key}: {error['msg'].replace('Input should', 'should')}, not {error['input']!r}"
+    return f"{key}: {error['msg'].replace('Input should', 'should')}, not {_BRIEF.repr(error['input'])}"
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:

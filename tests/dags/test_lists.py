@@ -2,6 +2,7 @@
 
 import csv
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -99,7 +100,7 @@ def test_a_changed_xcom_changes_what_is_downstream(warehouse, example):
     assert warehouse.rows("SELECT expected FROM example.sim WHERE item_a = 'd'") == [(pytest.approx(1 / 7),)]
 
 
-def test_check_stops_lists_that_break_a_rule(warehouse, example):
+def test_check_stops_lists_that_break_a_rule_even_when_not_enforced(warehouse, example):
     settings, xcoms = example
     build_id, before = xcoms["plan"]["build_id"], lists(warehouse, "example")
 
@@ -116,11 +117,33 @@ def test_check_stops_lists_that_break_a_rule(warehouse, example):
     with pytest.raises(AssertionError, match=r"but .* were copied"):
         rerun(settings, xcoms, "publish")
     with pytest.raises(AssertionError) as stopped:
-        rerun(settings, xcoms, "check")
-    for fault in ("own item", "repeat an item", "ineligible", "no finite score", "wrong rank", "user has seen"):
+        waived = config.stored(replace(settings, check=replace(settings.check, enforce=False)))
+        rerun(settings, xcoms, "check", changed={"plan": xcoms["plan"] | {"settings": waived}})
+    for fault in (
+        "own item",
+        "repeat an item",
+        "ineligible",
+        "no finite score",
+        "wrong rank",
+        "user has seen",
+        "waives",
+    ):
         assert fault in str(stopped.value)
-    assert "fill makes up 100.0% of the lists (check.max_fill_share is 0.95)" in str(stopped.value)
+    assert "fill makes up 100.0% of the lists (check.max_fill_share allows 95.0%)" in str(stopped.value)
     assert lists(warehouse, "example") == before
+
+
+def test_the_live_build_stays_published_when_its_plan_is_cleared(warehouse, example):
+    settings, xcoms = example
+    rerun(settings, xcoms, "plan")
+    status = f"SELECT status, pairs FROM example.builds WHERE build_id = '{xcoms['plan']['build_id']}'"
+    assert warehouse.rows(status) == [("published", 9)]
+
+
+@pytest.mark.parametrize("day", ["2962-01-01", "0001-01-01"])
+def test_a_day_that_cannot_be_built_is_refused(warehouse, example, day):
+    with pytest.raises(CovisitError, match=r"cannot be built. Give a day from 1900-01-01 to today"):
+        warehouse.run(example[0], day=day)
 
 
 def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkeypatch):

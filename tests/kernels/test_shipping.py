@@ -1,16 +1,14 @@
 """The kernels as a Spark worker meets them: from a zip, fed by Arrow and by memory maps."""
 
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-import covisit_spark
 from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.runtime import workers
 
 SCRIPT = """
 import sys
@@ -28,9 +26,9 @@ assert ".zip" in pieces.__file__ and "pandas" not in sys.modules
 
 
 def run_from_zip(folder, cache):
-    package = Path(covisit_spark.__file__).parent
-    archive = shutil.make_archive(folder / "shipped", "zip", package.parent, package.name)
-    environment = {**os.environ, "PYTHONPATH": archive, "NUMBA_CACHE_DIR": str(cache), "NUMBA_DEBUG_CACHE": "1"}
+    folder.mkdir(exist_ok=True)
+    (archive := folder / "shipped.zip").write_bytes(workers._package())
+    environment = {**os.environ, "PYTHONPATH": str(archive), "NUMBA_CACHE_DIR": str(cache), "NUMBA_DEBUG_CACHE": "1"}
     return subprocess.run([sys.executable, "-c", SCRIPT], env=environment, check=True, capture_output=True, text=True)
 
 

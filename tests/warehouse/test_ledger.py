@@ -1,15 +1,12 @@
-"""What the build log says is live, what stands for each day, what has expired, and what the gate stops."""
+"""What the build log says is live, what stands for each day, what a build is compared with, and what has expired."""
 
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from covisit import CovisitError
-from covisit.settings import Limits, Retention, Settings, cost
-from covisit.steps.check import past_limits
+from covisit.settings import Retention, Settings
 from covisit.steps.clean import to_expire
-from covisit.steps.publish import goes_live
+from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger, stamp
 from covisit_spark.figures import Figures
 
@@ -17,10 +14,13 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def entry(build_id, status, written=0):
-    """Build 5b is the second one of day 5."""
-    return Entry(
-        build_id, build_id[0], status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written))
-    )
+    """Build 5b is the second one of day 5. Day F is decades away."""
+    ds = "2962-01-01" if build_id[0] == "F" else f"2024-01-0{build_id[0]}"
+    return Entry(build_id, ds, status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written)))
+
+
+def build(build_id):
+    return Build(build_id, build_id, entry(build_id, "").ds, "build", build_id[1], Settings())
 
 
 def log(text):
@@ -39,6 +39,9 @@ def log(text):
         ("1a:published 2a:published 3a:published 3a:rolled_back 2a:rolled_back", "1a", "1a"),
         ("1a:published 2a:published 2a:started 2a:rejected", "2a", "1a 2a"),
         ("1a:published 2a:published 1a:expired", "2a", "2a"),
+        ("1a:published Fa:published 2a:archived", "Fa", "1a 2a Fa"),
+        ("1a:published Fa:published 3a:published", "3a", "1a 3a"),
+        ("1a:published Fa:published 3a:published 3a:rolled_back", "1a", "1a"),
     ],
 )
 def test_what_is_live(entries, live, history):
@@ -49,7 +52,30 @@ def test_what_is_live(entries, live, history):
 
 def test_only_the_newest_build_goes_live():
     ledger = log("5b:published")
-    assert [goes_live(entry(b, "published"), ledger) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
+    assert [bool(ledger.would_replace(build(b))) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
+
+
+def test_any_real_day_replaces_one_in_the_future():
+    assert log("Fa:published").would_replace(build("1a"))
+
+
+@pytest.mark.parametrize(
+    ("entries", "new", "compared"),
+    [
+        ("", "5a", None),
+        ("5a:published", "5b", "5a"),
+        ("4a:published 5a:published", "5b", "5a"),
+        ("4a:published 5a:published", "6a", "5a"),
+        ("4a:published 5a:published 5b:published", "5b", "5a"),  # its own `check`, run again
+        ("3a:published 5a:published 4a:archived 5a:rolled_back", "6a", "3a"),
+        ("2a:published 5a:published", "3a", "2a"),
+        ("2a:published Fa:published", "3a", "2a"),
+        ("Fa:published", "3a", None),
+    ],
+)
+def test_a_build_is_compared_with_what_it_would_replace(entries, new, compared):
+    baseline = log(entries).baseline(build(new))
+    assert (baseline and baseline.build_id) == compared
 
 
 def test_retention_counts_from_build_time():
@@ -58,42 +84,3 @@ def test_retention_counts_from_build_time():
     assert to_expire(ledger, Retention(days=1), now) == ["5a", "8a", "9a"]  # not the backfill of a long-past day
     assert to_expire(ledger, Retention(days=0), now) == ["1a", "5a", "8a", "9a"]
     assert to_expire(log("5a:started"), Retention(days=0), START + timedelta(hours=5)) == []
-
-
-USUAL = Figures(rows={"similar_items": 9}, fill_share=0.1, events=1000, days=10, coverage=0.9, churn=0.1)
-
-
-@pytest.mark.parametrize(
-    ("changes", "fault"),
-    [
-        ({}, None),
-        ({"events": 2000, "days": 20}, None),
-        ({"rows": {"similar_items": 0}}, "the build is empty: no item has a list"),
-        ({"fill_share": 0.99}, "fill makes up 99.0% of the lists (check.max_fill_share is 0.95)"),
-        ({"events": 2000}, "events changed by 100.0% since 4, from 1,000 to 2,000 (check.max_events_change is 0.5)"),
-        (
-            {"events": 400, "days": 4},
-            "events changed by 60.0% since 4, from 1,000 to 400 (check.max_events_change is 0.5)",
-        ),
-        (
-            {"coverage": 0.5},
-            "coverage changed by 40.0% since 4, from 90.0% to 50.0% (check.max_coverage_change is 0.3)",
-        ),
-        ({"churn": 0.9}, "churn is 90.0% since 4 (check.max_churn is 0.8)"),
-    ],
-)
-def test_the_gate_names_the_figure_and_the_limit(changes, fault):
-    baseline = replace(entry("4a", "published"), figures=USUAL)
-    assert past_limits(replace(USUAL, **changes), baseline, Limits()) == ([fault] if fault else [])
-
-
-def test_too_much_work_is_refused_with_its_cause():
-    def attempt(settings, **totals):
-        cost.require_affordable(settings, cost.estimate(settings, **totals), lambda: "'crawler' (5,000,000 items)")
-
-    large = {"users": 30_000_000, "items": 5_000_000, "pairs": 1_000_000_000}
-    attempt(Settings(), work=500_000_000_000, **large)
-    with pytest.raises(CovisitError, match=r"busiest users are 'crawler'.*Lower max_user_items"):
-        attempt(Settings(), work=5_000_000**2, **large)
-    with pytest.raises(CovisitError, match="comes from neighbours: all"):
-        attempt(Settings(neighbours="all"), work=500_000_000_000, **large)

@@ -1,5 +1,6 @@
 """The kinds of task. Each reads the build from XCom, and skips itself where the build does not need it."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -18,6 +19,8 @@ from covisit.warehouse import hive, records
 from covisit.warehouse import spark as sessions
 from covisit.warehouse.build import Build
 from covisit_spark.errors import CovisitError
+
+log = logging.getLogger(__name__)
 
 
 def _file(name: str) -> ModuleType:
@@ -43,7 +46,8 @@ def no_retry_of_user_errors() -> Iterator[None]:
     try:
         yield
     except CovisitError as error:
-        raise AirflowFailException(str(error)) from error
+        log.error("%s", error)  # on a line of its own: Airflow puts any exception in a traceback
+        raise AirflowFailException(str(error)) from None
 
 
 class HiveStep(SQLExecuteQueryOperator):

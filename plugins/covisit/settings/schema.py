@@ -10,7 +10,7 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Catalogue, Source
 from covisit_spark.settings.lists import Definition, definitions
 from covisit_spark.settings.method import Method
-from covisit_spark.settings.options import Section, option
+from covisit_spark.settings.options import MOST, WIDEST, Section, option
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,17 @@ class Steps(Section):
 
 @dataclass(frozen=True)
 class Limits(Section):
-    enforce: bool = option(True, "Stop a build that is past a limit. Off, it only warns.")
+    enforce: bool = option(True, "Stop a build that is past a limit below. Off, the limits only warn.")
     max_fill_share: float = option(0.95, "The largest share of fill in the lists of items with events.", ge=0, le=1)
-    max_events_change: float = option(0.5, "The largest relative change in the window's events.", ge=0)
+    max_events_change: float = option(0.5, "The largest relative change in the window's events.", ge=0, le=WIDEST)
     max_coverage_change: float = option(0.3, "The largest change in the share of items recommended.", ge=0, le=1)
     max_churn: float = option(0.8, "The largest share of similar items that may be new.", ge=0, le=1)
 
 
 @dataclass(frozen=True)
 class Retention(Section):
-    days: float = option(14.0, "Keep a build's tables this long after it was built.", ge=0)
-    log_days: float = option(90.0, "Keep a build's row in `builds` this long.", ge=0)
+    days: float = option(14.0, "Keep a build's tables this long after it was built.", ge=0, le=365_000)
+    log_days: float = option(90.0, "Keep a build's row in `builds` this long.", ge=0, le=365_000)
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ class Notify(Section):
     webhook_conn_id: str | None = option(None, "An Airflow connection whose URL is sent each alert as JSON.")
     emails: tuple[str, ...] = option((), "Addresses that are mailed each alert.")
     smtp_conn_id: str = option("smtp_default", "The Airflow connection that mails them.")
-    deadline_minutes: float | None = option(360.0, "Alert if a run has not published after this long.", gt=0)
+    deadline_minutes: float | None = option(360.0, "Alert if a run has not published after this long.", gt=0, le=MOST)
 
 
 @dataclass(frozen=True)
 class Tasks(Section):
-    retries: int = option(2, "Further tries of a failed task.", ge=0)
-    retry_seconds: float = option(120.0, "The pause before each.", ge=0)
-    timeout_minutes: float = option(180.0, "The longest that one try may take.", gt=0)
-    wait_minutes: float = option(240.0, "How long a run waits for the day's partitions.", ge=0)
-    poll_seconds: float = option(300.0, "How often it looks for them.", gt=0)
+    retries: int = option(2, "Further tries of a failed task.", ge=0, le=MOST)
+    retry_seconds: float = option(120.0, "The pause before each.", ge=0, le=MOST)
+    timeout_minutes: float = option(180.0, "The longest that one try may take.", gt=0, le=MOST)
+    wait_minutes: float = option(240.0, "How long a run waits for the day's partitions.", ge=0, le=MOST)
+    poll_seconds: float = option(300.0, "How often it looks for them.", gt=0, le=MOST)
     queue: str | None = option(None, "The Airflow queue of every task.")
     pool: str | None = option(None, "The Airflow pool of every task.")
     owner: str = option("covisit", "The DAG's owner.")
@@ -72,7 +72,9 @@ class Hive(Section):
 class Spark(Section):
     conn_id: str = option("covisit_spark", "The Airflow connection to Spark Connect or to a Spark master.")
     conf: dict[str, str | int | bool] | None = option(None, "Spark conf for every Spark step.")
-    shard_pairs: int = option(25_000_000, "The most pairs that one Spark task owns, at a few bytes each.", ge=1)
+    shard_pairs: int = option(
+        25_000_000, "The most pairs that one Spark task owns, at a few bytes each.", ge=1, le=WIDEST
+    )
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Settings(Method):
     window_days: int | None = option(None, "Days of events to use; null for all history.", ge=1, le=36_500)
     timezone: str = option("UTC", "The time zone in which days begin and end.")
     late_days: int = option(2, "Days before the run's own that are read again, for late events.", ge=0, le=36_500)
-    max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0)
+    max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0, le=1e300)
     schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
     scratch: bool = option(False, "Each build stands alone: it is compared with none, and goes live whatever its day.")
     steps: Steps = option(Steps())
@@ -116,7 +118,8 @@ class Settings(Method):
         names = [source.name for source in self.sources]
         catalogue = self.catalogue
         faults = {
-            "neighbours: give a number of 1 or more, or 'all'": self.neighbours != "all" and self.neighbours < 1,
+            "neighbours: give a number of 1 or more that fits 63 bits, or 'all'": self.neighbours != "all"
+            and not 1 <= self.neighbours <= WIDEST,
             f"measure: {self.measure} needs the sim step; set steps.sim: true": (
                 self.needs_expected and not self.steps.sim
             ),

@@ -15,6 +15,8 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Figures
 
 log = logging.getLogger(__name__)
+_UNFIT = "No setting waives this. Check the logs, the catalogue and the rules."
+_DRIFTED = "If the change is real, widen that limit or turn off check.enforce."
 _RULES = {
     "own_item": "hold their own item",
     "already_seen": "hold an item that the user has seen",
@@ -30,19 +32,21 @@ def run(build: Build, context: Context) -> Figures:
     settings = build.settings
     with hive.connect(settings) as warehouse:
         ledger = Ledger.read(warehouse)
-        baseline = ledger.before(build.ds) if build.mode == "build" else ledger.live
-        baseline = None if settings.scratch else baseline
+        baseline = None if settings.scratch else ledger.baseline(build)
         rows = warehouse.run("check.sql", build=build, baseline=baseline)
         names = [*(each.name for each in settings.definitions), "items"]
         counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
         figures = _measured(upstream.figures(build, context), counts)
-        figures = replace(figures, faults=(*_broken_rules(counts), *past_limits(figures, baseline, settings.check)))
-        if figures.faults and settings.check.enforce:
+        broken, empty = _broken_rules(counts), emptied(figures, baseline)
+        drift = [] if empty else past_limits(figures, baseline, settings.check)
+        figures = replace(figures, faults=(*broken, *empty, *drift))
+        # A trial on a file, in a database of its own, shows whatever the file gives.
+        is_trial = settings.scratch and settings.database.endswith("_scratch")
+        is_unfit = broken or (empty and not is_trial)
+        if is_unfit or (drift and settings.check.enforce):
+            fix = _UNFIT if is_unfit else _DRIFTED
             ledger.append(warehouse, Entry.of(build, "rejected", figures))
-            raise CovisitError(
-                f"The lists of {build.ds} were not published: {'; '.join(figures.faults)}. If this is expected, "
-                "run again with a wider limit, or with check.enforce set to false."
-            )
+            raise CovisitError(f"The lists of {build.ds} were not published: {'; '.join(figures.faults)}. {fix}")
     for fault in figures.faults:
         log.warning("Publishing although %s", fault)
     return figures
@@ -68,9 +72,18 @@ def _broken_rules(counts: dict[str, Counter[str]]) -> list[str]:
     ]
 
 
-def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> list[str]:
+def emptied(figures: Figures, baseline: Entry | None) -> list[str]:
     if not next(iter(figures.rows.values())):
         return ["the build is empty: no item has a list"]
+    before = baseline.figures.rows if baseline else {}
+    return [
+        f"{name} is empty, and had {before[name]:,} rows"
+        for name, rows in figures.rows.items()
+        if not rows and before.get(name)
+    ]
+
+
+def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> list[str]:
     measured = {"max_fill_share": (figures.fill_share, "fill makes up {:.1%} of the lists")}
     if baseline:
         before, since = baseline.figures, f"since {baseline.ds}"
@@ -90,7 +103,7 @@ def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> lis
             "max_churn": (figures.churn, f"churn is {{:.1%}} {since}"),
         }
     return [
-        f"{wording.format(value)} (check.{name} is {getattr(limits, name):g})"
+        f"{wording.format(value)} (check.{name} allows {getattr(limits, name):.1%})"
         for name, (value, wording) in measured.items()
         if (value or 0) > getattr(limits, name)
     ]

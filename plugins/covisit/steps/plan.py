@@ -19,6 +19,8 @@ from covisit.warehouse.migrations import migrate
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Counted, Figures
 
+_FIRST_DAY = date(1900, 1, 1)
+
 
 def run(settings: Settings, context: Context) -> Build:
     params, dag_run = context["params"], context["dag_run"]
@@ -31,15 +33,14 @@ def run(settings: Settings, context: Context) -> Build:
         if params["mode"] == "build":
             day = _day(settings, params["day"], dag_run)
             build_id = f"{day:%Y%m%d}_{run_hash}"
-            build, log = Build(build_id, build_id, day.isoformat(), "build", stamp(), settings), Ledger([])
+            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), settings)
         else:
-            log = Ledger.open(warehouse)
-            live = log.require_live(settings.database)
+            live = Ledger.open(warehouse).require_live(settings.database)
             build = _refresh(live, settings, f"{live.build.day:%Y%m%d}_{run_hash}")
         migrate(warehouse, build.settings.definitions)
         if params["mode"] == "rollback":
             return replace(build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
-        log.append(warehouse, Entry.of(build, "started", Figures()))
+        Ledger.read(warehouse).append(warehouse, Entry.of(build, "started", Figures()))
     return build
 
 
@@ -60,14 +61,16 @@ def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:
 
 def _day(settings: Settings, wanted: str | None, dag_run: Any) -> date:
     zone = ZoneInfo(settings.timezone)
+    today = datetime.now(zone).date()
     if wanted == "latest":
-        return last_event_day(settings) or datetime.now(zone).date()
-    if wanted:
-        try:
-            return date.fromisoformat(wanted)
-        except ValueError:
-            raise CovisitError(f"{wanted} is not a day. Write it as YYYY-MM-DD.") from None
-    return run_day(dag_run, zone)
+        return min(last_event_day(settings) or today, today)
+    try:
+        day = date.fromisoformat(wanted) if wanted else run_day(dag_run, zone)
+    except ValueError:
+        raise CovisitError(f"{wanted} is not a day. Write it as YYYY-MM-DD.") from None
+    if not _FIRST_DAY <= day <= today:
+        raise CovisitError(f"{day} cannot be built. Give a day from {_FIRST_DAY} to today, {today} in {zone}.")
+    return day
 
 
 def run_day(dag_run: Any, zone: ZoneInfo) -> date:

@@ -52,7 +52,7 @@ def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, checked: dict[s
     if build.build_id in {earlier.build_id for earlier in ledger.published[:-1]} and _is_refreshed(build, ledger):
         return None  # a retry must not displace a refresh that came after it
     if checked is None:
-        raise CovisitError("This build has not passed `check`. To override it, run with check.enforce set to false.")
+        raise CovisitError("This build has not passed `check`. Clear that task, whose log says what stops it.")
     figures, release_id = records.parse(Figures, checked), f"{build.build_id}_{uuid.uuid4().hex[:6]}"
     copied = {
         row["name"]: row["row_count"] for row in warehouse.run("publish.sql", build=build, release_id=release_id)[-1]
@@ -60,12 +60,9 @@ def _release(warehouse: hive.Hive, ledger: Ledger, build: Build, checked: dict[s
     if copied != figures.rows:
         raise CovisitError(f"`check` passed {figures.rows} rows, but {copied} were copied. Clear `check` and rerun.")
     entry = Entry.of(build, "published", figures, release_id)
-    return entry if build.settings.scratch or goes_live(entry, ledger) else replace(entry, status="archived")
+    goes_live = build.settings.scratch or ledger.live is None or ledger.would_replace(build)
+    return entry if goes_live else replace(entry, status="archived")
 
 
 def _is_refreshed(build: Build, ledger: Ledger) -> bool:
     return ledger.published[-1].recency == (build.ds, build.started_at)
-
-
-def goes_live(entry: Entry, ledger: Ledger) -> bool:
-    return ledger.live is None or ledger.live.build_id == entry.build_id or entry.recency >= ledger.live.recency

@@ -14,6 +14,7 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Figures
 
 Status = Literal["started", "rejected", "published", "archived", "rolled_back", "expired"]
+_SETTLED = ("published", "archived", "rolled_back")
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
 
@@ -51,6 +52,11 @@ class Entry:
     def recency(self) -> tuple[str, str]:
         return self.ds, self.started_at
 
+    @property
+    def is_future(self) -> bool:
+        """Whether its day has begun in no time zone. Format 1 let a misdated event choose such a day."""
+        return self.ds > (datetime.now(UTC) + timedelta(1)).date().isoformat()
+
 
 class Ledger:
     def __init__(self, entries: list[Entry]) -> None:
@@ -68,6 +74,9 @@ class Ledger:
         return cls.read(hive) if migrations.version_of(hive) else cls([])
 
     def append(self, hive: Hive, entry: Entry) -> None:
+        known = self.latest.get(entry.build_id)
+        if known and known.status in _SETTLED and entry.status in ("started", "rejected"):
+            return  # a task that is run again does not change what became of its build
         # After the last entry, even if that came from a machine whose clock is ahead.
         last = [datetime.strptime(e.entry_id, _STAMP) + timedelta(microseconds=1) for e in self.entries[-1:]]
         entry = replace(entry, entry_id=max([stamp(), *map(stamp, last)]))
@@ -86,7 +95,8 @@ class Ledger:
     @property
     def published(self) -> list[Entry]:
         """The builds that a rollback can return to, ending with the live one."""
-        return self._standing("published")
+        last = [entry for entry in self.entries if entry.status == "published"][-1:]
+        return [entry for entry in self._standing("published") if not entry.is_future or entry in last]
 
     @property
     def live(self) -> Entry | None:
@@ -101,12 +111,25 @@ class Ledger:
     def history(self) -> list[Entry]:
         """The release that stands for each day, oldest day first."""
         released = sorted(self._standing("published", "archived"), key=lambda entry: entry.recency)
-        by_day = {entry.ds: entry for entry in [*released, *self.published[-1:]]}
+        by_day = {entry.ds: entry for entry in released if not entry.is_future}
+        by_day |= {entry.ds: entry for entry in self.published[-1:]}
         return list(by_day.values())
 
     def before(self, ds: str) -> Entry | None:
         """The release of the nearest earlier day."""
         return next((entry for entry in reversed(self.history) if entry.ds < ds), None)
+
+    def would_replace(self, build: Build) -> Entry | None:
+        """The live release, if that build would take its place."""
+        live = self.live
+        if live is None or live.is_future or live.build_id == build.build_id:
+            return live
+        return live if (build.ds, build.started_at) >= live.recency else None
+
+    def baseline(self, build: Build) -> Entry | None:
+        """What a build is compared with: the lists that it would replace, or for an older day, the day before."""
+        others = [entry for entry in self.published if entry.build_id != build.build_id and not entry.is_future]
+        return others[-1] if others and self.would_replace(build) else self.before(build.ds)
 
     def _standing(self, *statuses: Status) -> list[Entry]:
         standing: dict[str, Entry] = {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from covisit_spark.settings.method import Method
-from covisit_spark.settings.options import Section, option
+from covisit_spark.settings.options import MOST, Section, option
 
 M = TypeVar("M", bound=Method)
 FileFormat = Literal["parquet", "orc", "jsonl", "csv", "tsv", "xlsx"]
@@ -73,7 +73,7 @@ class Source(Location):
     wait: bool = option(True, "Wait for the day's partition. Turn off for a source that has quiet days.")
     ignore_users: tuple[str, ...] = option((), "Placeholder user ids, whose rows are dropped.")
     namespace: str | None = option(None, "Keeps these users apart: their ids become NAMESPACE:ID.", pattern=r"^\w+$")
-    weight: float = option(1.0, "How much an item from this source counts in a user's history.", gt=0)
+    weight: float = option(1.0, "How much an item from this source counts in a user's history.", gt=0, le=MOST)
 
     @property
     def names_time(self) -> bool:

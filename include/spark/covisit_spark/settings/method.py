@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from covisit_spark.settings.options import Section, option
+from covisit_spark.settings.options import MOST, WIDEST, Section, option
 
 
 class Needs(NamedTuple):
@@ -42,7 +42,9 @@ class Svd(Section):
     normalise: bool = option(True, "Divide each cell by √(L(u)·L(b)) first.")
     passes: int = option(8, "Passes of subspace iteration.", ge=1, le=100)
     mode: Literal["fill", "merge"] = option("fill", "Fill short lists, or rank in one list with Jaccard.")
-    search: int = option(50_000, "Most items scored to fill one list; up to this many the fill is exact.", ge=1)
+    search: int = option(
+        50_000, "Most items scored to fill one list; up to this many the fill is exact.", ge=1, le=WIDEST
+    )
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Walk(Section):
 
 @dataclass(frozen=True)
 class Blend(Section):
-    weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0)
+    weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0, le=MOST)
     origin: float = option(0.5, "Divide the projection from a to b by L(a) to this power.", ge=-1, le=2)
     popularity: float = option(0.5, "Multiply it by L(b) to this power.", ge=-1, le=1)
     taper: float = option(
@@ -71,27 +73,31 @@ class Trend(Section):
 @dataclass(frozen=True)
 class Band(Section):
     column: str = option(about="A numeric catalogue column.")
-    within: float = option(about="The largest difference, as a share of the value of the item in hand.", ge=0)
+    within: float = option(
+        about="The largest difference, as a share of the value of the item in hand.", ge=0, le=WIDEST
+    )
 
 
 @dataclass(frozen=True)
 class Cap(Section):
     column: str = option(about="A catalogue column.")
-    at_most: int = option(1, "The most items of one list that may share a value.", ge=1)
+    at_most: int = option(1, "The most items of one list that may share a value.", ge=1, le=WIDEST)
 
 
 @dataclass(frozen=True)
 class Method(Section):
     measure: Measure = option("jaccard", "How a pair of items is scored.")
-    shrink: float = option(10.0, "Added to E by the probabilistic and excess measures.", ge=0)
-    pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0)
+    shrink: float = option(10.0, "Added to E by the probabilistic and excess measures.", ge=0, le=WIDEST)
+    pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0, le=MOST)
     asymmetry: float = option(0.5, "The cosine divides by L(b) to this power and L(a) to the rest.", ge=0, le=1)
     walk: Walk = option(Walk())
     top_n: int = option(20, "The length of a published list.", ge=1, le=10_000)
     neighbours: int | Literal["all"] = option(100, "Neighbours stored per item, or 'all'.")
-    min_co_count: int = option(1, "The fewest shared users that make a pair a candidate.", ge=1)
-    max_user_items: int | None = option(10_000, "A user with more items is a bot; null for no limit.", ge=1)
-    half_life_days: float | None = option(None, "An item of a user's history counts half after this long.", gt=0)
+    min_co_count: int = option(1, "The fewest shared users that make a pair a candidate.", ge=1, le=WIDEST)
+    max_user_items: int | None = option(10_000, "A user with more items is a bot; null for no limit.", ge=1, le=WIDEST)
+    half_life_days: float | None = option(
+        None, "An item of a user's history counts half after this long.", gt=0, le=WIDEST
+    )
     blend: Blend = option(Blend())
     trend: Trend = option(Trend())
     fill: tuple[Fill, ...] = option(("svd", "popular"), "What fills a short list, in order.")

@@ -7,6 +7,10 @@ pydantic, which reads each field's description and limits from its metadata.
 from dataclasses import MISSING, field
 from typing import Any, ClassVar
 
+#: The bound of a number that multiplies scores or sets a clock, and that of one which is harmless at any size.
+MOST = 10**9
+WIDEST = 2**63 - 1
+
 
 class Section:
     """A group of settings that refuses unknown keys."""

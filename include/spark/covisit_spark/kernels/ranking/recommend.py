@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import baskets_of, rules_of
@@ -29,6 +30,8 @@ def recommend(
         )
     else:
         lists = most_voted(baskets, neighbours, rules, method.top_n)
+    if not (np.abs(lists.columns["score"]) <= np.finfo(np.float32).max).all():
+        raise CovisitError("Scores overflow. Lower blend.weight, trend.power or the weights, or raise blend.taper.")
     lists = lists.with_columns(score=lists.columns["score"].astype(np.float32))
     if explain:
         because, shared, reached = credit(baskets, lists, neighbours, index, scaling, items)

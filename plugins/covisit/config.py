@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from covisit.settings import Settings
 from covisit.settings.formats import Format
+from covisit.settings import Settings, lists
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
 
@@ -83,11 +83,11 @@ def parse(values: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -
     try:
         settings = ADAPTER.validate_python(merged)
     except ValidationError as error:
-        raise CovisitError("Bad settings:\n" + "\n".join(f"  {_explain(e)}" for e in error.errors())) from None
+        raise _refusal(map(_explain, error.errors())) from None
     sources = tuple(replace(s, name=s.name or f"source{n}") for n, s in enumerate(settings.sources, 1))
-    settings = replace(settings, sources=sources)
+    settings = replace(settings, sources=sources, lists=_typed_lists(settings))
     if conflicts := settings.conflicts():
-        raise CovisitError("Bad settings:\n" + "\n".join(f"  {conflict}" for conflict in conflicts))
+        raise _refusal(conflicts)
     return settings
 
 
@@ -184,8 +184,25 @@ def _assign(values: Any, key: str, value: Any) -> None:
         raise CovisitError(f"{key} is not a setting. See docs/settings.md.") from None
 
 
+def _typed_lists(settings: Settings) -> dict[str, Any] | None:
+    """A list's keys can be validated only over those that it inherits."""
+    checked: dict[str, Any] = dict(settings.lists or {})
+    for name, given in settings.asked.items():
+        if faults := list(lists.misnamed(name, given)):
+            raise _refusal(faults)
+        try:
+            checked[name] = lists.typed(given, lists.define(name, given, settings.method))
+        except ValidationError as error:
+            raise _refusal(f"lists.{name}.{_explain(fault)}" for fault in error.errors()) from None
+    return checked or None
+
+
+def _refusal(faults: Iterable[str]) -> CovisitError:
+    return CovisitError("Bad settings:\n" + "\n".join(f"  {fault}" for fault in faults))
+
+
 def _explain(error: Mapping[str, Any]) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part != "int" and "[" not in str(part))
+    key = ".".join(str(part) for part in error["loc"] if part not in ("int", "bool") and "[" not in str(part))
     if error["type"] == "unexpected_keyword_argument":
         near = difflib.get_close_matches(re.sub(r"\.\d+", "", key), schemas(), n=1)
         return f"{key}: no such setting" + (f"; did you mean {near[0]}?" if near else "; see docs/settings.md")

@@ -1,11 +1,15 @@
 """Every setting, with the rules between them. `covisit.config` reads them from files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
 from croniter import croniter
+from pydantic import Field
 
+from covisit.settings.lists import PRESETS, define, lacking
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Catalogue, Source
 from covisit_spark.settings.lists import Definition, definitions
@@ -86,6 +90,11 @@ class Settings(Method):
     window_days: int | None = option(None, "Days of events to use; null for all history.", ge=1, le=36_500)
     timezone: str = option("UTC", "The time zone in which days begin and end.")
     late_days: int = option(2, "Days before the run's own that are read again, for late events.", ge=0, le=36_500)
+    event_weights: dict[str, Annotated[float, Field(gt=0, le=MOST)]] | None = option(
+        None, "How much an event of each type counts in a user's history; 1 for the rest."
+    )
+    session_gap_minutes: float = option(30.0, "Without a session, a visit ends after this silence.", gt=0, le=MOST)
+    lists: dict[str, bool | dict[str, Any] | None] | None = option(None, "Further lists, by name; false turns one off.")
     max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0, le=1e300)
     schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
     scratch: bool = option(False, "Each build stands alone: it is compared with none, and goes live whatever its day.")
@@ -100,7 +109,51 @@ class Settings(Method):
 
     @property
     def definitions(self) -> tuple[Definition, ...]:
-        return definitions(self.method)
+        """The lists of a release with these settings."""
+        return self._definitions(self._carried(assume_times=False))
+
+    @property
+    def possible_definitions(self) -> tuple[Definition, ...]:
+        """The same if local files turn out to have times. A build's settings say whether they do."""
+        return self._definitions(self._carried(assume_times=True))
+
+    @property
+    def asked(self) -> dict[str, dict[str, Any]]:
+        """The keys of each list that `lists` asks for."""
+        lists = (self.lists or {}).items()
+        return {name: keys if isinstance(keys, dict) else {} for name, keys in lists if keys is not False}
+
+    @property
+    def event_types(self) -> tuple[str, ...]:
+        """The event types that the settings name, in order."""
+        named = (kind for definition in self.definitions if definition.recipe for kind in definition.recipe.types)
+        return tuple(sorted({*named, *(self.event_weights or ())}))
+
+    def _carried(self, assume_times: bool) -> set[str]:
+        unknown = assume_times and any(source.is_local and source.time is None for source in self.sources)
+        return {key for source in self.sources for key in source.carries} | ({"time"} if unknown else set())
+
+    def _definitions(self, carried: set[str]) -> tuple[Definition, ...]:
+        lists, asked, method = self.lists or {}, self.asked, self.method
+        unasked = [name for name, preset in PRESETS.items() if name not in lists and preset.trigger in {None, *carried}]
+        # The presets, then the rest by name: a build's settings travel as JSON, which may not keep their order.
+        names = [name for name in (*PRESETS, *sorted({*asked} - {*PRESETS})) if name in asked or name in unasked]
+        further = (define(name, asked.get(name, {}), method) for name in names)
+        return *definitions(method), *(one for one in further if one.name in asked or not lacking(one, carried))
+
+    def _list_conflicts(self) -> Iterator[str]:
+        carried, inherited = self._carried(assume_times=True), self.method.conflicts()
+        for definition in (define(name, keys, self.method) for name, keys in self.asked.items()):
+            key, method = f"lists.{definition.name}", definition.method
+            yield from (f"{key}.{conflict}" for conflict in method.conflicts() if conflict not in inherited)
+            if method.needs_expected and not self.steps.sim:
+                yield f"{key}.measure: {method.measure} needs the sim step; set steps.sim: true"
+            # Without sources, a command's INPUT is still to come.
+            if self.sources and (fault := lacking(definition, carried)):
+                yield fault
+        for name in sorted({*(self.lists or ())} - {*self.asked, *PRESETS}):
+            if near := get_close_matches(name, PRESETS, n=1, cutoff=0.85):
+                yield f"lists.{name}: there is no such list to turn off; did you mean {near[0]}?"
 
     @property
     def awaited(self) -> list[Source]:
@@ -108,7 +161,8 @@ class Settings(Method):
 
     def require_attributes(self, attributes: list[str]) -> None:
         """Stop if a rule names a column that is not among the catalogue's."""
-        ruled = [*self.same, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule)]
+        parts = (part for one in self.definitions for part in (one.method, one.recipe) if part)
+        ruled = dict.fromkeys(column for part in parts for column in part.columns)
         if missing := [column for column in ruled if column not in attributes]:
             has = f"It has {', '.join(attributes) or 'no attributes'}" if self.catalogue else "No catalogue is set"
             raise CovisitError(f"The settings name {', '.join(missing)}, which the catalogue lacks. {has}.")
@@ -118,15 +172,9 @@ class Settings(Method):
         names = [source.name for source in self.sources]
         catalogue = self.catalogue
         faults = {
-            "neighbours: give a number of 1 or more that fits 63 bits, or 'all'": self.neighbours != "all"
-            and not 1 <= self.neighbours <= WIDEST,
             f"measure: {self.measure} needs the sim step; set steps.sim: true": (
                 self.needs_expected and not self.steps.sim
             ),
-            "svd.mode: merge needs neighbours: all and measure: jaccard": (
-                self.svd.mode == "merge" and (self.neighbours, self.measure) != ("all", "jaccard")
-            ),
-            "fill: name each kind once": len(set(self.fill)) < len(self.fill),
             f"timezone: {self.timezone!r} is unknown; use a name such as Asia/Shanghai": (
                 self.timezone != "UTC" and self.timezone not in available_timezones()
             ),
@@ -144,4 +192,4 @@ class Settings(Method):
             faults[f"source {source.name}: partition.format needs a year, month and day, as in %Y%m%d"] = bool(
                 source.partition and not all(code in source.partition.strftime for code in ("%Y", "%m", "%d"))
             )
-        return [message for message, found in faults.items() if found]
+        return [*super().conflicts(), *(message for message, found in faults.items() if found), *self._list_conflicts()]

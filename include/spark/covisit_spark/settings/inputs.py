@@ -13,6 +13,8 @@ M = TypeVar("M", bound=Method)
 FileFormat = Literal["parquet", "orc", "jsonl", "csv", "tsv", "xlsx"]
 #: What a catalogue's `eligible` may say, in lower case.
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+#: What an event may carry beside its user, item and time. Each is used only where a source names it.
+DETAILS = ("event", "session", "order", "position", "quantity")
 
 
 def snake(name: str) -> str:
@@ -68,6 +70,11 @@ class Source(Location):
     item: str | None = option(None, "The item: a column or an SQL expression.")
     time: str | None = option(None, "The event's time: a column, an SQL expression, or none.")
     time_format: str | None = option(None, "How a local file spells times, such as %d/%m/%Y %H:%M.")
+    event: str | None = option(None, "The event's type, such as view or buy; by default the source's name.")
+    session: str | None = option(None, "The visit, within a user.")
+    order: str | None = option(None, "The order or basket, within a user.")
+    position: str | None = option(None, "A number that orders events whose times are absent or equal.")
+    quantity: str | None = option(None, "A number; 0 or less is a return.")
     where: str | None = option(None, "An SQL condition that rows must meet.")
     partition: Partition | None = option(None, "Dates the events and limits what is read.")
     wait: bool = option(True, "Wait for the day's partition. Turn off for a source that has quiet days.")
@@ -78,6 +85,15 @@ class Source(Location):
     @property
     def names_time(self) -> bool:
         return (self.time or "none").lower() != "none"
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        return tuple(name for name in DETAILS if getattr(self, name))
+
+    @property
+    def carries(self) -> set[str]:
+        """What its events are known to have. A partition's day is a time."""
+        return {*self.details, *["time"] * bool(self.names_time or self.partition)}
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,15 @@ MEASURES = {
     "lift": Needs(),
     "llr": Needs(),
     "walk": Needs(evidence=("walk",), knobs=("walk",)),
+    "swing": Needs(evidence=("swing",)),
 }
 if TYPE_CHECKING:
     Measure = str
 else:
     Measure = Literal[*MEASURES]
 Fill = Literal["svd", "attributes", "popular"]
+#: The bound of a number that has no natural one. Counts then fit 32 bits, and scores stay finite in them.
+MOST = 10**9
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class Walk(Section):
     damping: float = option(1.0, "A shared user counts 1 / L(u) to this power.", ge=0, le=2)
     origin: float = option(0.5, "Divide by L(a) to this power.", ge=0, le=2)
     popularity: float = option(0.5, "Divide by L(b) to this power (β).", ge=0, le=2)
+
+
+@dataclass(frozen=True)
+class Swing(Section):
+    users: int = option(1000, "The most users of an item whose pairs the swing measure sums over.", ge=2, le=100_000)
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,7 @@ class Method(Section):
     pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0, le=MOST)
     asymmetry: float = option(0.5, "The cosine divides by L(b) to this power and L(a) to the rest.", ge=0, le=1)
     walk: Walk = option(Walk())
+    swing: Swing = option(Swing())
     top_n: int = option(20, "The length of a published list.", ge=1, le=10_000)
     neighbours: int | Literal["all"] = option(100, "Neighbours stored per item, or 'all'.")
     min_co_count: int = option(1, "The fewest shared users that make a pair a candidate.", ge=1, le=WIDEST)
@@ -103,6 +112,7 @@ class Method(Section):
     fill: tuple[Fill, ...] = option(("svd", "popular"), "What fills a short list, in order.")
     svd: Svd = option(Svd())
     same: tuple[str, ...] = option((), "Catalogue columns that a neighbour must share.")
+    differ: tuple[str, ...] = option((), "Catalogue columns that a neighbour must not share.")
     attributes: tuple[str, ...] = option((), "Columns that the attributes fill compares; by default all but the name.")
     block: tuple[str, ...] = option((), "Ids of items that are never recommended.")
     band: Band | None = option(None, "Keep neighbours whose numeric attribute is near the item's own.")
@@ -129,3 +139,22 @@ class Method(Section):
     def kept(self) -> int | None:
         """How many neighbours each item needs for both lists; None for all."""
         return None if self.neighbours == "all" else max(self.neighbours, self.top_n)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The catalogue columns that the rules name."""
+        return (*self.same, *self.differ, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule))
+
+    def conflicts(self) -> list[str]:
+        """What is wrong beyond the type and range of each setting."""
+        faults = {
+            f"neighbours: give a number of 1 or more, up to {MOST:,}, or 'all'": (
+                self.neighbours != "all" and not 1 <= self.neighbours <= MOST
+            ),
+            "svd.mode: merge needs neighbours: all and measure: jaccard": (
+                self.svd.mode == "merge" and (self.neighbours, self.measure) != ("all", "jaccard")
+            ),
+            "fill: name each kind once": len(set(self.fill)) < len(self.fill),
+            "differ: it names a column that `same` has too; take it out of one": bool({*self.same} & {*self.differ}),
+        }
+        return [message for message, found in faults.items() if found]

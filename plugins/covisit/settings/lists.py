@@ -1,0 +1,119 @@
+"""From the `lists` setting to definitions: the presets, what a list inherits, and what it may be called."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from covisit_spark.settings.lists import Chart, Definition, Grouping, Recipe, Reorder, Rise
+from covisit_spark.settings.method import Method
+
+
+class Preset(NamedTuple):
+    kind: type[Recipe] = Grouping
+    #: It is built unasked if a source has this key, and all else that it needs.
+    trigger: str | None = None
+    values: Mapping[str, Any] = {}
+
+
+_EVIDENCE = {"min_co_count": 2, "min_users": 2}
+_NO_FILL = {"fill": [], "svd": {"mode": "fill"}}
+PRESETS = {
+    "bought_together": Preset(Grouping, "order", {"within": "order", **_EVIDENCE, **_NO_FILL}),
+    "viewed_next": Preset(
+        Grouping,
+        "session",
+        {"within": "session", "direction": "forward", "reach": 10, "decay": 0.7, **_EVIDENCE, **_NO_FILL},
+    ),
+    "best_sellers": Preset(Chart, None, {"days": 30}),
+    "trending": Preset(Rise, "time", {"days": 7, "min_users": 2, "shrink": 10}),
+    "buy_again": Preset(Reorder, "order", {"decay": 0.9}),
+}
+
+#: Tables, views, steps and files. A list is a view, a step and a file of its name, and has tables of these endings.
+TAKEN = {
+    *("basic", "build_log", "builds", "catalogue_file", "charts", "co_count", "event_days", "events", "fi"),
+    *("format_version", "fu", "histories", "item_index", "item_vectors", "iteminfo", "items", "jaccard", "log"),
+    *("log_items", "sim", "summary", "svd", "top_n", "user_top_n", "userinfo", "write_check"),
+}
+_ENDINGS = ("_by_build", "_by_release", "_history")
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def _own_keys(kind: type[Recipe]) -> list[str]:
+    return [field.metadata.get("alias", field.name) for field in fields(kind)]
+
+
+def define(name: str, given: Mapping[str, Any], top: Method) -> Definition:
+    """A list's own keys over its preset's, over the top level's. Raises pydantic's error for a bad value."""
+    kind, _, preset = PRESETS.get(name, Preset())
+    values = _merged(_adapter(Method).dump_python(top, include=set(kind.uses)), preset)
+    if "min_co_count" in given:  # whoever says how much evidence is enough gets no second, unseen limit
+        values.pop("min_users", None)
+    elif "min_co_count" in preset:
+        values["min_co_count"] = max(preset["min_co_count"], top.min_co_count)
+    values = _merged(values, given)
+    recipe = _adapter(kind).validate_python({key: values.pop(key) for key in _own_keys(kind) if key in values})
+    method = _adapter(Method).validate_python(values)
+    method = replace(method, block=tuple(dict.fromkeys((*top.block, *method.block))))
+    return Definition(name, name.replace("_", " ").capitalize(), kind.shape, name, method, recipe)
+
+
+def typed(given: Mapping[str, Any], definition: Definition) -> dict[str, Any]:
+    """The given keys, with their values as `define` read them."""
+    parts = (definition.method, definition.recipe)
+    method, recipe = (_adapter(type(part)).dump_python(part, mode="json", by_alias=True) for part in parts)
+
+    def picked(keys: Mapping[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: picked(inner, values[key]) if isinstance(inner, dict) else values[key] for key, inner in keys.items()
+        }
+
+    # The top level's blocked items are not the list's own.
+    return picked(given, method | recipe) | ({"block": list(given["block"])} if "block" in given else {})
+
+
+def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:
+    """What is wrong with a list's name and keys."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+        yield f"lists: {name!r} cannot name a view. Use up to 40 of a-z, 0-9 and _, starting with a letter"
+    elif name in ("similar_items", "user_recommendations"):
+        yield f"lists.{name}: this list is always built, from the top level's settings. Set its keys there"
+    elif name in TAKEN or name.endswith(_ENDINGS):
+        yield f"lists.{name}: covisit has a table or view of this name or ending. Rename it, say to {name}_list"
+    kind = PRESETS.get(name, Preset()).kind
+    keys = [*_own_keys(kind), *kind.uses]
+    others = {*vars(Method()), *(key for preset in PRESETS.values() for key in _own_keys(preset.kind))}
+    for key in (key for key in given if key not in keys):
+        if key in others:
+            yield f"lists.{name}.{key}: this has no effect on {name}; remove it. Its keys are {', '.join(keys)}"
+        else:
+            near = get_close_matches(key, keys, n=1)
+            yield f"lists.{name}.{key}: no such setting; " + (
+                f"did you mean {near[0]}?" if near else "see docs/lists.md"
+            )
+
+
+def lacking(definition: Definition, carried: set[str]) -> str | None:
+    """What a list needs that the events do not carry, with the fix."""
+    for keys in definition.recipe.needs if definition.recipe else ():
+        if carried.isdisjoint(keys):
+            return (
+                f"lists.{definition.name}: it needs the events' {' or '.join(keys)}. Name that column, as "
+                f"`{keys[0]}` in a source, --{keys[0]} in a command or {keys[0]}= in fit"
+            )
+    return None
+
+
+def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        both = isinstance(value, dict) and isinstance(below.get(key), dict)
+        merged[key] = _merged(below[key], value) if both else value
+    return merged

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from covisit.settings.formats import Format
 from covisit.settings import Settings, lists
+from covisit.settings.formats import Format
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
 
@@ -107,8 +107,13 @@ def _within_bounds(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _without_charts(values: dict[str, Any]) -> dict[str, Any]:
+    """Such a build has the first two lists alone."""
+    return values | {"lists": {"best_sellers": False, "trending": False}}
+
+
 #: Each step rewrites stored settings so that they mean what they did, as when a key is renamed or a default changes.
-STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: _within_bounds})
+STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: _within_bounds, 3: _without_charts})
 
 
 def stored(settings: Settings) -> dict[str, Any]:

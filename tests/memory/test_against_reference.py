@@ -7,6 +7,7 @@ import pytest
 
 from covisit import fit
 from covisit_spark.settings.method import MEASURES
+from support.random_cases import random_catalogue, random_settings
 from support.reference import Reference, assert_same
 
 
@@ -17,41 +18,7 @@ def synthetic(rng, users=30, items=28):
         first, size = (0, items) if rng.random() < 0.85 else (items + 4 * rng.randrange(2), 4)
         length = rng.randint(1, rng.choice([2, 4, 12]))
         pairs += [(f"u{user}", str(first + int(size * rng.random() ** 2))) for _ in range(length)]
-    catalogue = [
-        {
-            "item_id": str(item),
-            "eligible": rng.random() < 0.85,
-            "name": "x",
-            "city": rng.choice(["北京", "b", "b", "b", "a", "a", None]),
-            "price": rng.choice(["0.7", "0.91", "1", "1.2", "0.6", "0.8", None]),
-            "building": rng.choice([*"pqrst", None]),
-        }
-        for item in rng.choices(range(items + 14), k=2 * items)
-    ]
-    return pairs, catalogue
-
-
-def random_settings(rng, rules):
-    settings = {
-        "top_n": rng.choice([1, 3, 6, 50]),
-        "neighbours": rng.choice([1, 2, 4, 100, "all"]),
-        "min_co_count": rng.choice([1, 1, 2]),
-        "max_user_items": rng.choice([None, 7]),
-        "shrink": rng.choice([0, 10]),
-        "pi": rng.choice([None, None, 0.3]),
-        "asymmetry": rng.choice([0, 0.3, 0.5, 1]),
-        "walk": {"damping": rng.choice([0, 0.6, 1]), "origin": rng.random(), "popularity": rng.choice([0, 0.4])},
-        "fill": rng.sample(["svd", "attributes", "popular"], rng.randint(0, 3)),
-        "svd": {"rank": rng.choice([3, 6, 30]), "normalise": rng.random() < 0.6, "passes": rng.choice([2, 8])},
-        "block": rng.choice([[], ["0", "3"]]),
-    }
-    options = {
-        "same": rng.choice([["city"], ["city"], ["city", "building"]]),
-        "band": {"column": "price", "within": 0.3},
-        "cap": {"column": "building", "at_most": rng.randint(1, 2)},
-        "attributes": ["building", "city"],
-    }
-    return settings | {key: value for key, value in options.items() if rules and rng.random() < 0.4}
+    return pairs, random_catalogue(rng, items)
 
 
 def compare(rng, changes):

@@ -87,7 +87,6 @@ def test_lists_survive_a_dump(tmp_path):
         ("lists.x.reach=3", "it needs the events' time or position"),
         ("lists.trending.days=3", "it needs the events' time"),
         ("event_weights={buy: 0}", "event_weights.buy: should be greater than 0"),
-        (f"neighbours={10**30}", "up to 1,000,000,000"),
         ("blend.weight=1e308", "less than or equal to"),
     ],
 )

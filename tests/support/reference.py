@@ -12,6 +12,7 @@ import math
 from collections import Counter
 from fractions import Fraction
 from functools import cache, cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -21,6 +22,7 @@ DEFAULTS = {
     "pi": None,
     "asymmetry": 0.5,
     "walk": {"damping": 1, "origin": 0.5, "popularity": 0.5},
+    "swing": {"users": 1000},
     "top_n": 20,
     "neighbours": 100,
     "min_co_count": 1,
@@ -30,6 +32,7 @@ DEFAULTS = {
     "fill": ["svd", "popular"],
     "svd": {"rank": 64, "rcond": 1e-6, "normalise": True, "passes": 8, "mode": "fill"},
     "same": [],
+    "differ": [],
     "attributes": [],
     "block": [],
     "band": None,
@@ -51,6 +54,14 @@ def assert_same(rows, expected):
 
 def rounded(score):
     return float(np.float32(score))
+
+
+def fingerprint(text):
+    """FNV-1a, stirred once and cut to 62 bits."""
+    state = 0xCBF29CE484222325
+    for byte in text.encode():
+        state = (state ^ byte) * 0x100000001B3 % 2**64
+    return (state ^ state >> 32) * 0x9E3779B97F4A7C15 % 2**64 >> 2
 
 
 def log_likelihood(k11, k12, k21, k22):
@@ -105,8 +116,16 @@ class Reference:
     def tie(self, item):
         return self.L(item), item  # code points order as UTF-8 bytes do
 
+    def holders(self, a):
+        """The users of the item in hand."""
+        return self.users_of.get(a, set())
+
     def shared(self, a, b):
-        return self.users_of.get(a, set()) & self.users_of.get(b, set())
+        """The users of both, with what each counts."""
+        return dict.fromkeys(self.holders(a) & self.users_of.get(b, set()), 1)
+
+    def lot(self, user):
+        return fingerprint(user)
 
     def co(self, a, b):
         return len(self.shared(a, b))
@@ -118,7 +137,9 @@ class Reference:
         return (self.U - self.L(item)) / self.L(item)
 
     def expected(self, a, b):
-        return math.fsum(1 / (1 + self.pi * self.fu(user) * self.fi(b)) for user in self.users_of[a])
+        return math.fsum(
+            1 / (1 + self.pi * self.fu(user) * self.fi(b)) for user in self.holders(a) if user in self.histories
+        )
 
     def jaccard(self, a, b):
         return self.co(a, b) / len(self.users_of[a] | self.users_of[b])
@@ -126,11 +147,20 @@ class Reference:
     def sim(self, a, b):
         return self.co(a, b) / self.expected(a, b)
 
+    def swing(self, a, b):
+        shared, histories = self.shared(a, b), self.histories
+        sample = sorted(self.holders(a), key=self.lot)[: self.s["swing"]["users"]]
+        w = {user: shared[user] * (len(histories[user]) + 5) ** -0.35 for user in sample if user in shared}
+        return math.fsum(
+            w[u] * w[v] / (1 + len(histories[u].keys() & histories[v].keys())) for u, v in combinations(w, 2)
+        )
+
     def measure(self, a, b):
-        s, co, la, lb = self.s, self.co(a, b), self.L(a), self.L(b)
+        s, shared, la, lb = self.s, self.shared(a, b), len(self.holders(a)), self.L(b)
+        co = sum(shared.values())
         match s["measure"]:
             case "jaccard":
-                return self.jaccard(a, b)
+                return float(co / (la + lb - co))
             case "probabilistic":
                 return co / (self.expected(a, b) + s["shrink"])
             case "excess":
@@ -138,14 +168,17 @@ class Reference:
             case "cosine":
                 return co / (la ** (1 - s["asymmetry"]) * lb ** s["asymmetry"])
             case "conditional":
-                return co / la
+                return float(co / la)
             case "lift":
-                return co * self.U / (la * lb)
+                return float(co * self.U / (la * lb))
             case "llr":
-                sign = 1 if co * self.U >= la * lb else -1
-                return sign * log_likelihood(co, la - co, lb - co, self.U - la - lb + co)
+                neither = max(self.U - la - lb + co, 0)
+                sign = 1 if co * neither >= (la - co) * (lb - co) else -1
+                return sign * log_likelihood(co, la - co, lb - co, neither)
+            case "swing":
+                return self.swing(a, b)
             case "walk":
-                steps = math.fsum(len(self.histories[user]) ** -s["walk"]["damping"] for user in self.shared(a, b))
+                steps = math.fsum(shared[u] * len(self.histories[u]) ** -s["walk"]["damping"] for u in shared)
                 return steps / la ** s["walk"]["origin"] / lb ** s["walk"]["popularity"]
 
     def trend(self, b):
@@ -219,6 +252,10 @@ class Reference:
         x, y = self.attribute(a, band["column"]), self.attribute(b, band["column"])
         return bool(x and y) and abs(Fraction(y) - Fraction(x)) <= Fraction(str(band["within"])) * abs(Fraction(x))
 
+    def goes_with(self, a, b):
+        alike = (self.attribute(a, column) == self.attribute(b, column) is not None for column in self.s["differ"])
+        return not any(alike) and (not self.s["band"] or self.near(a, b))
+
     def allowed(self, basket):
         """What a basket may be offered. For one item, these are the rules for its neighbours."""
         groups = Counter(group for group in map(self.group, basket) if group is not None)
@@ -227,7 +264,7 @@ class Reference:
             b
             for b in self.everything
             if b not in basket and self.eligible(b) and main is not None and self.group(b) == main
-            if not self.s["band"] or any(self.near(a, b) for a in basket)
+            if not (self.s["band"] or self.s["differ"]) or any(self.goes_with(a, b) for a in basket)
         ]
 
     def extend(self, listed, scores, source, length, tie=None):
@@ -262,7 +299,7 @@ class Reference:
         return dict(list(self.neighbours(a).items())[: None if self.s["neighbours"] == "all" else self.s["neighbours"]])
 
     def matched(self, a, b):
-        if self.L(a):
+        if self.L(a) or a not in (self.catalogue or ()):
             return 0.0
         columns = self.s["attributes"] or [c for c in self.catalogue[a][1] if c not in ["name", *self.s["same"]]]
         same = [c for c in columns if self.attribute(a, c) is not None and self.attribute(a, c) == self.attribute(b, c)]

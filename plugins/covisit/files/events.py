@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from covisit.files.formats import conform
 from covisit.files.listing import folder_values, list_files
-from covisit.files.names import EVENT_ROLES, Role, find_column
+from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, Role, find_column
 from covisit.files.part import Part, counted, without
 from covisit.files.reader import Reader
 from covisit.files.times import INSTANT, LOCAL, UnreadableTimes, localised
@@ -24,6 +25,8 @@ EVENTS = pa.schema([("user", pa.string()), ("item", pa.string()), ("time", INSTA
 def roles_of(source: Source) -> list[Role]:
     """The roles that the source has not turned off with `none`, each with what it names."""
     roles = [replace(role, given=getattr(source, role.name)) for role in EVENT_ROLES]
+    details = (replace(role, given=getattr(source, role.name), required=False) for role in DETAIL_ROLES)
+    roles += [role for role in details if role.given]
     if source.partition:
         roles.append(Role("partition", named_with="partition.column", given=f"`{source.partition.column}`"))
     return [role for role in roles if role.required or (role.given or "").lower() != "none"]
@@ -60,7 +63,12 @@ class EventReader(Reader):
             )
         source, kept = self.source, 0
         for table in self.batches():
-            table = self._with(self._with(table, "user"), "item")
+            visits = [table[name].is_valid() for name in ("session", "order") if name in self.chosen]
+            if visits:
+                table = without(
+                    table, pc.invert(reduce(pc.or_, visits, table["user"].is_valid())), "no_user", self.dropped
+                )
+            table = self._with(table if visits else self._with(table, "user"), "item")
             if source.ignore_users:
                 table = without(
                     table, pc.is_in(table["user"], pa.array(source.ignore_users)), "ignored_user", self.dropped
@@ -73,6 +81,8 @@ class EventReader(Reader):
             if source.namespace:
                 users = pc.binary_join_element_wise(source.namespace, table["user"].cast(pa.string()), ":")
                 table = _set(table, "user", users)
+            if "event" in self.chosen and table["event"].null_count:
+                table = _set(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
             kept += len(table)
             yield table
         if not kept:

@@ -119,7 +119,8 @@ def _ids(nouns: str) -> frozenset[str]:
 
 _PEOPLE = "customer cust client visitor member buyer shopper account reader viewer reviewer person 用户 客户 会员 买家"
 _DEVICES = "device cookie anonymous distinct userpseudo 设备"
-_BASKETS = "session order invoice basket transaction receipt cart 订单"
+_ORDERS = "order invoice basket transaction receipt cart 订单"
+_BASKETS = f"session {_ORDERS}"
 _THINGS = (
     "product prod article listing movie book song track video content goods stock variant business 商品 物品 产品 房源"
 )
@@ -159,6 +160,14 @@ TIME = Role(
 )
 #: What a source's columns can be. Each is a setting of `Source` too.
 EVENT_ROLES = (USER, ITEM, TIME)
+#: These are too, but are read only when named. Their usual names are what `covisit check` points out.
+DETAIL_ROLES = (
+    Role("event", (_bare("event eventtype eventname action behavior behaviour behaviortype 行为"), _bare("type"))),
+    Role("session", (_ids("session visit 会话") | _bare("session visit"),)),
+    Role("order", (_ids(_ORDERS) | _bare(_ORDERS),)),
+    Role("position", (_bare("position pos seq sequence step lineno linenumber addtocartorder"),), "number"),
+    Role("quantity", (_bare("quantity qty units 数量"),), "number"),
+)
 WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)
 TITLE = Role(
     "name",

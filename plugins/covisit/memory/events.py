@@ -1,7 +1,8 @@
 """Events and catalogues in memory, as the reader gives them to `covisit.fit`."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from covisit.memory.frames import Frame
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.items import PREFIX
 from covisit_spark.kernels.core.jit import Array
-from covisit_spark.settings.inputs import Source
+from covisit_spark.kernels.counting.log import unreturned
+from covisit_spark.settings.inputs import DETAILS, Source
 
 log = logging.getLogger(__name__)
 DAY = 86_400.0
@@ -23,7 +25,7 @@ DAY = 86_400.0
 
 @dataclass(frozen=True)
 class Events:
-    """One cell per event. `users` and `items` are places in `user_ids` and `item_ids`."""
+    """One cell per event. `users` and `items` are places in `user_ids` and `item_ids`. A guest's user is −1."""
 
     users: Array
     items: Array
@@ -31,10 +33,12 @@ class Events:
     item_ids: pa.Array
     times: Array | None = None  # seconds since 1970; NaN where unknown
     weights: Array | None = None
+    #: Any of `event`, `session`, `order`, `position` and `quantity`, as the reader gives them.
+    details: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: pa.Table) -> "Events":
-        """From the reader's `user` and `item`, and any `time` and `weight`."""
+        """From the reader's `user` and `item`, and any `time`, `weight` and details."""
         (users, user_ids), (items, item_ids) = _coded(table["user"]), _coded(table["item"])
         times = weights = None
         if "time" in table.column_names and table["time"].null_count < len(table):
@@ -43,7 +47,8 @@ class Events:
             weights = np.asarray(table["weight"])
             if not np.all((weights > 0) & (weights < 1e12)):
                 raise CovisitError("The column of weights must hold a weight above 0 and under 1e12 in every row.")
-        return cls(users, items, user_ids, item_ids, times, weights)
+        details = {name: table[name] for name in DETAILS if name in table.column_names}
+        return cls(users, items, user_ids, item_ids, times, weights, details)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -51,13 +56,30 @@ class Events:
     def take(self, chosen: Array) -> "Events":
         """Some of the events, with the same codes."""
         columns = {name: getattr(self, name) for name in ("users", "items", "times", "weights")}
-        return replace(self, **{name: cells[chosen] for name, cells in columns.items() if cells is not None})
+        details = {
+            name: (cells.filter if chosen.dtype == bool else cells.take)(chosen) for name, cells in self.details.items()
+        }
+        return replace(
+            self, details=details, **{name: cells[chosen] for name, cells in columns.items() if cells is not None}
+        )
+
+    def paired(self) -> "Events":
+        """Those that make a pair of a user and an item: not guests', and not returned."""
+        events = self.take(self.users >= 0) if self.details and self.users.min(initial=0) < 0 else self
+        if "quantity" not in self.details:
+            return events
+        return events.take(unreturned(events.users, events.items, np.asarray(events.details["quantity"])))
+
+    def type_places(self, types: Sequence[str]) -> Array:
+        """Where each event's type is in `types`, or −1."""
+        codes, names = _coded(self.details["event"])
+        return places(names, pa.array(types, names.type))[codes]
 
 
 def encode_events(
     frame: Any, timezone: str = "UTC", source: Source | None = None, weight: str | None = None, timed: bool = True
 ) -> Events:
-    """`source` says how the frame is read. With `timed` off, times only decide which rows are dropped."""
+    """`source` says how the frame is read. With `timed` off, times that cannot be read are done without."""
     source = source or Source()
     roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
     try:
@@ -67,7 +89,7 @@ def encode_events(
             raise
         log.warning("%s No setting needs times, so none are used.", error)
         return encode_events(frame, timezone, replace(source, time="none"), weight)
-    return Events.of(table.select([name for name in table.column_names if timed or name != "time"]))
+    return Events.of(table)
 
 
 def places(ids: pa.Array, among: pa.Array) -> Array:
@@ -89,4 +111,6 @@ def merge_catalogue(table: pa.Table) -> pa.Table:
 def _coded(ids: pa.ChunkedArray) -> tuple[Array, pa.Array]:
     ids = ids.dictionary_encode()
     coded = ids.chunk(0) if ids.num_chunks == 1 else ids.combine_chunks()
-    return np.asarray(coded.indices, np.int32), coded.dictionary.cast(pa.large_string())
+    return np.asarray(
+        coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices, np.int32
+    ), coded.dictionary.cast(pa.large_string())

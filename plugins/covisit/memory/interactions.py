@@ -1,6 +1,6 @@
 """The steps that the DAG does in SQL, in memory: the window, `basic`, the numbering and the catalogue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -13,15 +13,19 @@ from covisit.memory.events import DAY, Events, places
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
-from covisit_spark.kernels.core.rows import Rows, starts_of
+from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.basic import number
-from covisit_spark.kernels.counting.expected import derived_pi
-from covisit_spark.runtime.match import match_ids
+from covisit_spark.kernels.counting.expected import activity, derived_pi
+from covisit_spark.runtime.match import NO_PAIRS, match_ids, require_types
+from covisit_spark.settings.lists import Period
 
 
 @dataclass(frozen=True)
 class Interactions:
-    events: Events  # those of the window
+    settings: Settings  # with the sources' times settled
+    catalogue: pa.Table | None
+    logged: Events  # those of the window
+    events: Events  # those of them that make a pair
     end: float  # of the last event's day, in seconds since 1970
     histories: Rows  # a row per user code; empty for a bot
     item_table: pa.Table  # a row per item number: `item_id`, and what `describe` reads
@@ -53,13 +57,8 @@ class Interactions:
     @cached_property
     def activity(self) -> Rows:
         """Per item number, the histogram of its users: `fu`, descending, and `users`."""
-        histories, active = self.histories, len(self.popularity)
-        span = active + 1
-        cells = histories.items * np.int64(span) + histories.spread(histories.lengths)
-        keys, users = np.unique(cells, return_counts=True)
-        lengths = keys % span
-        starts = starts_of(np.bincount(keys // span, minlength=len(self.item_ids)))
-        return Rows(starts, {"fu": (active - lengths) / lengths, "users": users})
+        pairs = self.histories
+        return activity(pairs.items, pairs.spread(pairs.lengths), len(self.item_ids), len(self.popularity))
 
     def weighted(self, half_life_days: float | None) -> Rows:
         """The histories, with `weights` unless all are 1."""
@@ -71,6 +70,17 @@ class Interactions:
     def with_recent_users(self, days: int) -> pa.Table:
         recent = np.bincount(self.histories.items[self._ages <= days], minlength=self.item_table.num_rows)
         return self.item_table.append_column("recent_users", pa.array(recent))
+
+    def users_in(self, period: Period) -> Array:
+        """Per item number, its users with an event in the period."""
+        events = self.events
+        ages = np.full(len(events), np.nan) if events.times is None else (self.end - events.times) / DAY
+        inside = np.where(np.isnan(ages), period.untimed, (period.until < ages) & (ages <= period.since))
+        if period.types:
+            inside &= events.type_places(period.types) >= 0
+        met = np.zeros(len(self.histories.items) + 1, np.bool_)
+        met[self._pair_of_event[inside]] = True
+        return np.bincount(self.histories.items[met[:-1]], minlength=len(self.item_ids))
 
     @cached_property
     def _ages(self) -> Array:
@@ -95,7 +105,13 @@ class Interactions:
 
 def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> Interactions:
     """`catalogue` is as `merge_catalogue` gives it."""
-    events, end = _window(events, settings)
+    settings = settings.with_times(lambda _: None if events.times is None else "time")
+    logged, end = _window(events, settings)
+    if settings.event_types:
+        logged = _typed(logged, settings)
+    events = logged.paired()
+    if not len(events):
+        raise CovisitError(NO_PAIRS)
     id_order = np.asarray(pc.sort_indices(events.item_ids), np.int64)
     limit = settings.max_user_items
     histories, codes, popularity = number(events.users, events.items, len(events.user_ids), id_order, limit)
@@ -116,7 +132,23 @@ def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> I
         number_of[codes] = np.arange(len(codes))
         by_id = number_of[id_order]
         by_id = by_id[by_id >= 0]
-    return Interactions(events, end, histories, table.append_column("users", pa.array(users)), by_id)
+    return Interactions(
+        settings, catalogue, logged, events, end, histories, table.append_column("users", pa.array(users)), by_id
+    )
+
+
+def _typed(events: Events, settings: Settings) -> Events:
+    """The events, each with its type and weighed by it."""
+    if "event" not in events.details:
+        name = settings.sources[0].name if settings.sources else None
+        events = replace(
+            events, details={**events.details, "event": pa.chunked_array([pa.repeat(name or "", len(events))])}
+        )
+    require_types(settings.event_types, events.details["event"].unique().to_pylist())
+    if not (weights := settings.event_weights):
+        return events
+    by_type = np.array([*weights.values(), 1.0])[events.type_places(list(weights))]
+    return replace(events, weights=by_type if events.weights is None else by_type * events.weights)
 
 
 def _window(events: Events, settings: Settings) -> tuple[Events, float]:

@@ -2,38 +2,36 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property, reduce
-from itertools import pairwise
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit import config
 from covisit.files import read_catalogue
+from covisit.memory import results
 from covisit.memory.events import encode_events, merge_catalogue, places
 from covisit.memory.frames import Frame, id_texts
+from covisit.memory.further import Further
 from covisit.memory.interactions import Interactions, prepare
-from covisit.memory.threads import CORES, each, one_blas_thread
+from covisit.memory.threads import CORES, each, factors, one_blas_thread, slices
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.items import describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.count import Counter
 from covisit_spark.kernels.counting.expected import expected
+from covisit_spark.kernels.counting.grouped import counter_of, whole_users
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
-from covisit_spark.kernels.ranking.similar import neighbours, similar_lists, source_names
+from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
-from covisit_spark.kernels.vectors.pieces import pieces
-from covisit_spark.kernels.vectors.svd import Multiplier, decompose
-from covisit_spark.settings.inputs import Catalogue, Source, respelled, ruled, snake
+from covisit_spark.settings.inputs import DETAILS, Catalogue, snake
+from covisit_spark.settings.lists import PER_ITEM, Grouping
 from covisit_spark.settings.method import Blend, Method, Svd, Trend
 
-SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -46,21 +44,30 @@ def fit(
     item: str | None = None,
     time: str | None = None,
     weight: str | None = None,
+    event: str | None = None,
+    session: str | None = None,
+    order: str | None = None,
+    position: str | None = None,
+    quantity: str | None = None,
     **settings: Any,
 ) -> "Model":
     """Recommend from a pandas, Arrow or polars frame of events.
 
     It is read as a file with the same header would be. `user`, `item`, `time` and `weight` name its columns, where
-    their names are not usual ones. `catalogue` is a frame with item_id, optionally eligible, and any attributes. The
-    other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
+    their names are not usual ones. `event`, `session`, `order`, `position` and `quantity` are read only when named.
+    `catalogue` is a frame with item_id, optionally eligible, and any attributes. The other keywords are settings, with
+    sections as dicts: `svd={"rank": 32}`.
     """
-    parsed = config.parse(settings)
+    labels = zip(
+        ("user", "item", "time", *DETAILS), (user, item, time, event, session, order, position, quantity), strict=True
+    )
+    source = {"name": "events", "path": "frame"} | {key: str(label) for key, label in labels if label is not None}
+    parsed = config.parse(settings | {"sources": [source]})
     timed = bool(parsed.half_life_days or parsed.trend.power or parsed.window_days)
-    user, item, time, weight = (None if label is None else str(label) for label in (user, item, time, weight))
-    events = encode_events(frame, parsed.timezone, Source(user=user, item=item, time=time), weight, timed)
+    events = encode_events(frame, parsed.timezone, parsed.sources[0], None if weight is None else str(weight), timed)
     if catalogue is not None:
-        parsed = respelled(parsed, snake)
-        catalogue = merge_catalogue(read_catalogue(Catalogue(), ruled(parsed), Frame(catalogue, "The catalogue")))
+        parsed = parsed.respelled(snake)
+        catalogue = merge_catalogue(read_catalogue(Catalogue(), parsed.columns, Frame(catalogue, "The catalogue")))
     return Model(prepare(events, catalogue, parsed), parsed.method)
 
 
@@ -73,6 +80,7 @@ class Model:
         self.items = describe(
             log.with_recent_users(method.trend.days) if method.trend.power else log.item_table, method
         )
+        self.further = Further(log)
         self._parts: dict[str, tuple[object, Any]] = {}
         self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
 
@@ -91,12 +99,13 @@ class Model:
         numbers = places(id_texts(items), self.log.item_ids)
         basket = np.unique(numbers[numbers >= 0])
         history = Rows(np.array([0, len(basket)]), {"items": basket})
-        return _frame([self._explained(recommend(history, self.stored, self.items, self.fill_index, self.method))])
+        lists = recommend(history, self.stored, self.items, self.fill_index, self.method)
+        return results.frame([results.explained(lists, self.log.item_ids, self.method)])
 
     def varied(self, method: Method) -> "Model":
         """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
         model = Model(self.log, method, self._keep_counts)
-        model._parts, model._factors = dict(self._parts), self._factors
+        model._parts, model._factors, model.further = dict(self._parts), self._factors, self.further
         return model
 
     def item_lists(self, wanted: Array) -> Rows:
@@ -107,13 +116,13 @@ class Model:
         method, fill_index = self.method, self.fill_index
         if method.neighbours != "all":
             method = replace(method, neighbours=method.top_n)  # the rest would be counted only to be cut
-        counter = Counter(self.log.histories, self.items, method)
+        counter = self._counter(method)
 
         def lists(some: Array) -> R:
             ranked = self._ranked(some, counter.count(some), method)
             return finish(some, similar_lists(some, ranked, self.items, fill_index, method))
 
-        return each(lists, _slices(wanted, method))
+        return each(lists, slices(wanted, method))
 
     def user_lists(self, users: Array, explain: bool = True) -> Rows:
         """The lists of some user codes."""
@@ -149,22 +158,21 @@ class Model:
             return build_fill_index(None, None, None, self.items, self.method)
         with one_blas_thread():
             if self.method.svd not in self._factors:
-                self._factors[self.method.svd] = self._decompose()
+                self._factors[self.method.svd] = factors(self.log.histories, self.items.users, self.method)
             return build_fill_index(*self._factors[self.method.svd], self.items, self.method)
 
-    def _decompose(self) -> tuple[Array, Array, Array]:
-        histories, users = self.log.histories, self.items.users
-        cuts = np.searchsorted(histories.starts, np.linspace(0, histories.starts[-1], min(CORES, 8) + 1))
-        shards = [Multiplier(histories.slice(*span), users, self.method) for span in pairwise(cuts)]
-
-        def multiply(basis: Array) -> Array:
-            return reduce(np.add, each(lambda shard: shard(basis), shards))
-
-        return *decompose(multiply, users, self.method), pieces(histories, self.items.active)
+    def _counter(self, method: Method) -> Counter:
+        users = whole_users(self.log.histories, self.log.events.user_ids, method)
+        return counter_of(users, self.items, method, Grouping())
 
     def _neighbours(self, method: Method) -> Rows:
-        counter = Counter(self.log.histories, self.items, method)
-        counting = (method.kept, method.min_co_count, "walk" in method.evidence and (method.walk.damping,))
+        counter = self._counter(method)
+        counting = (
+            method.kept,
+            method.min_co_count,
+            "walk" in method.evidence and (method.walk.damping,),
+            "swing" in method.evidence and method.swing,
+        )
         counts: dict[int, Rows] = self._part("counts", counting, lambda _: {})
 
         def best(some: Array) -> Rows:
@@ -176,7 +184,7 @@ class Model:
 
         if method.svd.mode == "merge":
             _ = self.fill_index  # before the threads, which would each build it
-        return Rows.concat(each(best, _slices(np.arange(self.items.active), method)))
+        return Rows.concat(each(best, slices(np.arange(self.items.active), method)))
 
     def _ranked(self, wanted: Array, pairs: Rows, method: Method) -> Rows:
         log = self.log
@@ -191,13 +199,10 @@ class Model:
 
     @cached_property
     def _similar_items(self) -> pd.DataFrame:
-        ids = self.log.item_ids
+        def columns(some: Array, lists: Rows) -> results.Columns:
+            return results.per_item(some, lists, self.log.item_ids, self.method)
 
-        def columns(some: Array, lists: Rows) -> dict[str, Any]:
-            owners = ids.take(lists.spread(some))
-            return {"item_id": owners, **self._columns(lists, "similar_id"), "co_count": lists.columns["co"]}
-
-        return _frame(self._item_lists(self.log.by_id, columns))
+        return results.frame(self._item_lists(self.log.by_id, columns))
 
     @cached_property
     def _user_recommendations(self) -> pd.DataFrame:
@@ -205,40 +210,13 @@ class Model:
         users = np.asarray(pc.sort_indices(ids), np.int64)
         users = users[self.log.histories.lengths[users] > 0]
         lists = self.user_lists(users)
-        return _frame([{"user_id": ids.take(lists.spread(users)), **self._explained(lists)}])
+        owners = {"user_id": ids.take(lists.spread(users))}
+        return results.frame([owners | results.explained(lists, self.log.item_ids, self.method)])
 
-    def _explained(self, lists: Rows) -> dict[str, Any]:
-        because = lists.columns["because"]
-        ids = self.log.item_ids.take(pa.array(because, mask=because < 0))
-        return self._columns(lists, "item_id") | {"because_id": ids}
-
-    def _columns(self, lists: Rows, item: str) -> dict[str, Any]:
-        names, sources = pa.array(source_names(self.method), pa.large_string()), lists.columns["source"]
-        return {
-            "rank": lists.ranks,
-            item: self.log.item_ids.take(lists.items),
-            "score": lists.columns["score"],
-            "source": names.take(sources) if sources.any() else _repeated(self.method.measure, len(sources)),
-        }
-
-
-def _repeated(text: str, count: int) -> pa.Array:
-    """Short runs of one text share their memory."""
-    if count > 2 * SLICE_PAIRS:
-        return pa.repeat(pa.scalar(text, pa.large_string()), count)
-    return _run_of(text)[:count]
-
-
-@cache
-def _run_of(text: str) -> pa.Array:
-    return pa.repeat(pa.scalar(text, pa.large_string()), 2 * SLICE_PAIRS)
-
-
-def _frame(parts: list[dict[str, Any]]) -> pd.DataFrame:
-    table = pa.Table.from_batches(map(pa.record_batch, parts))
-    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get, split_blocks=True)
-
-
-def _slices(wanted: Array, method: Method) -> list[Array]:
-    count = max(len(wanted) // max(256, SLICE_PAIRS // (method.kept or SLICE_PAIRS)), 8 * CORES)
-    return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))
+    # Last, since within the class it hides the built-in of its name.
+    def list(self, name: str) -> pd.DataFrame:
+        """Any list by its name, by key and rank. `bought_together` has the columns of `similar_items`, for example."""
+        definition = self.log.settings.definition(name)
+        if definition.recipe is None:
+            return self.similar_items() if definition.shape == PER_ITEM else self.user_recommendations()
+        return self._part(f"list {name}", definition, self.further.frame).copy(deep=False)

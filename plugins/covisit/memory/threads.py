@@ -3,12 +3,21 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.vectors.pieces import pieces
+from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.settings.method import Method
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -26,3 +35,25 @@ def one_blas_thread() -> Any:
 def each(work: Callable[[T], R], parts: list[T]) -> list[R]:
     with one_blas_thread(), ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(work, parts)) if len(parts) > 1 else [work(parts[0])]
+
+
+def slices(wanted: Array, method: Method) -> list[Array]:
+    """Item numbers, in parts for the threads."""
+    count = max(len(wanted) // max(256, SLICE_PAIRS // (method.kept or SLICE_PAIRS)), 8 * CORES)
+    return np.array_split(wanted.astype(np.int32), max(1, min(count, len(wanted) // 32)))
+
+
+def spans(rows: Rows) -> list[tuple[int, int]]:
+    """Runs of rows that hold all the cells, in equal shares for the threads."""
+    cuts = np.searchsorted(rows.starts, np.linspace(0, rows.starts[-1], min(CORES, 8) + 1))
+    return list(pairwise(cuts.tolist()))
+
+
+def factors(histories: Rows, users: Array, method: Method) -> tuple[Array, Array, Array]:
+    """The singular values, the item vectors and the pieces."""
+    shards = [Multiplier(histories.slice(*span), users, method) for span in spans(histories)]
+
+    def multiply(basis: Array) -> Array:
+        return reduce(np.add, each(lambda shard: shard(basis), shards))
+
+    return *decompose(multiply, users, method), pieces(histories, int(np.count_nonzero(users)))

@@ -62,7 +62,7 @@ def define(name: str, given: Mapping[str, Any], top: Method) -> Definition:
     recipe = _adapter(kind).validate_python({key: values.pop(key) for key in _own_keys(kind) if key in values})
     method = _adapter(Method).validate_python(values)
     method = replace(method, block=tuple(dict.fromkeys((*top.block, *method.block))))
-    return Definition(name, name.replace("_", " ").capitalize(), kind.shape, name, method, recipe)
+    return Definition(name, name.replace("_", " ").capitalize(), kind.shape, name, method, recipe=recipe)
 
 
 def typed(given: Mapping[str, Any], definition: Definition) -> dict[str, Any]:
@@ -77,6 +77,15 @@ def typed(given: Mapping[str, Any], definition: Definition) -> dict[str, Any]:
 
     # The top level's blocked items are not the list's own.
     return picked(given, method | recipe) | ({"block": list(given["block"])} if "block" in given else {})
+
+
+def respelled(given: Any, spell: Callable[[str], str]) -> Any:
+    """A list's keys, with the catalogue columns among their values spelled anew."""
+    if not isinstance(given, dict):
+        return given
+    one = {key: spell(given[key]) for key in ("by", "column") if given.get(key)}
+    many = {key: list(map(spell, given[key])) for key in ("same", "differ", "attributes") if key in given}
+    return {key: respelled(value, spell) for key, value in given.items()} | one | many
 
 
 def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:

@@ -1,15 +1,15 @@
 """Every setting, with the rules between them. `covisit.config` reads them from files."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from croniter import croniter
 from pydantic import Field
 
-from covisit.settings.lists import PRESETS, define, lacking
+from covisit.settings.lists import PRESETS, define, lacking, respelled
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Catalogue, Source
 from covisit_spark.settings.lists import Definition, definitions
@@ -117,6 +117,15 @@ class Settings(Method):
         """The same if local files turn out to have times. A build's settings say whether they do."""
         return self._definitions(self._carried(assume_times=True))
 
+    def definition(self, name: str) -> Definition:
+        """The list of a name, or an error that says how to get it."""
+        known = {definition.name: definition for definition in self.definitions}
+        if name in known:
+            return known[name]
+        fault = name in PRESETS and lacking(define(name, {}, self.method), self._carried(assume_times=False))
+        fix = fault or f"Ask for it in `lists`, as in lists: {{{name}: true}}"
+        raise CovisitError(f"There is no list {name!r}, only {', '.join(known)}. {fix}.")
+
     @property
     def asked(self) -> dict[str, dict[str, Any]]:
         """The keys of each list that `lists` asks for."""
@@ -129,8 +138,25 @@ class Settings(Method):
         named = (kind for definition in self.definitions if definition.recipe for kind in definition.recipe.types)
         return tuple(sorted({*named, *(self.event_weights or ())}))
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        parts = (part for one in self.possible_definitions for part in (one.method, one.recipe) if part)
+        return tuple(dict.fromkeys(column for part in parts for column in part.columns))
+
+    def respelled(self, spell: Callable[[str], str]) -> Self:
+        lists = self.lists and {name: respelled(keys, spell) for name, keys in self.lists.items()}
+        return replace(super().respelled(spell), lists=lists)
+
+    def with_times(self, find: Callable[[Source], str | None]) -> Self:
+        """Name the time column of each source that left it to the reader, which settles what lists there are."""
+        sources = tuple(replace(one, time=find(one) or "none") if one.may_have_time else one for one in self.sources)
+        settings = replace(self, sources=sources)
+        if faults := list(settings._list_conflicts()):
+            raise CovisitError(f"{faults[0]}.")
+        return settings
+
     def _carried(self, assume_times: bool) -> set[str]:
-        unknown = assume_times and any(source.is_local and source.time is None for source in self.sources)
+        unknown = assume_times and any(source.may_have_time for source in self.sources)
         return {key for source in self.sources for key in source.carries} | ({"time"} if unknown else set())
 
     def _definitions(self, carried: set[str]) -> tuple[Definition, ...]:
@@ -161,9 +187,7 @@ class Settings(Method):
 
     def require_attributes(self, attributes: list[str]) -> None:
         """Stop if a rule names a column that is not among the catalogue's."""
-        parts = (part for one in self.definitions for part in (one.method, one.recipe) if part)
-        ruled = dict.fromkeys(column for part in parts for column in part.columns)
-        if missing := [column for column in ruled if column not in attributes]:
+        if missing := [column for column in self.columns if column not in attributes]:
             has = f"It has {', '.join(attributes) or 'no attributes'}" if self.catalogue else "No catalogue is set"
             raise CovisitError(f"The settings name {', '.join(missing)}, which the catalogue lacks. {has}.")
 

@@ -11,6 +11,9 @@ from covisit_spark.kernels.core.rules import baskets_of
 from covisit_spark.kernels.counting.basic import first_seen, number
 from covisit_spark.kernels.counting.count import FEW, count
 from covisit_spark.kernels.counting.expected import expected
+from covisit_spark.kernels.counting.grouped import GroupCounter
+from covisit_spark.kernels.counting.groups import groups_of
+from covisit_spark.kernels.counting.log import pack
 from covisit_spark.kernels.ranking.blend import queries_of
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
@@ -18,6 +21,7 @@ from covisit_spark.kernels.vectors.fill_index import build_fill_index
 from covisit_spark.kernels.vectors.pieces import pieces
 from covisit_spark.kernels.vectors.projection import plain_scaling
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import Method, Svd
 
 
@@ -40,6 +44,9 @@ def warm() -> None:
     count(histories, wanted, many, Method())
     first_seen(np.arange(2), 0, 2)
     number(histories.items, histories.items, 3, np.arange(3), None)
+    # What only further lists need.
+    log = pack(pa.table({"user": ["u", "u"], "item": [0, 1]}), (), 30, None)
+    GroupCounter(groups_of(log, Grouping(), None), items, method, Grouping()).count(wanted)
 
 
 if __name__ == "__main__":

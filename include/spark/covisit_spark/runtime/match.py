@@ -1,6 +1,6 @@
-"""Whether a log spells its items as the catalogue does. If not, its lists would be nothing but fill."""
+"""Whether a log spells its items as the catalogue does, and its event types as the settings do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +8,10 @@ import pyarrow.compute as pc
 from covisit_spark.errors import CovisitError
 
 SAMPLE = 5
+NO_PAIRS = (
+    "Every event is a guest's or was returned, so no user has an item. Check `quantity`; "
+    "and in a log without users, name the session or the order as the user too."
+)
 
 
 def require_match(log: str, items: int, found: int, least: float, samples: Callable[[], Sequence[list[str]]]) -> str:
@@ -30,3 +34,12 @@ def match_ids(log: str, logged: pa.Array, listed: pa.Array, least: float) -> str
         return [ids.drop_null().unique().sort()[:SAMPLE].to_pylist() for ids in (missing, listed)]
 
     return require_match(log, len(logged), len(logged) - len(missing), least, samples)
+
+
+def require_types(named: Sequence[str], found: Collection[str]) -> None:
+    if missing := [name for name in named if name not in found]:
+        some = ", ".join(repr(name[:80]) for name in sorted(found)[:20])
+        raise CovisitError(
+            f"The settings name the event type {missing[0]!r}, which never occurs. The types that do are {some}. "
+            "Spell it as the log does, or name the column of types as the source's `event`."
+        )

@@ -2,14 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from dataclasses import dataclass
+from typing import Literal
 
-from covisit_spark.settings.method import Method
 from covisit_spark.settings.options import MOST, Section, option
 
-M = TypeVar("M", bound=Method)
 FileFormat = Literal["parquet", "orc", "jsonl", "csv", "tsv", "xlsx"]
 #: What a catalogue's `eligible` may say, in lower case.
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
@@ -22,19 +19,6 @@ def snake(name: str) -> str:
     text = unicodedata.normalize("NFKC", name).lower()
     # Marks are kept, since they are the vowels of Thai and Hindi.
     return "_".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text).split())
-
-
-def ruled(method: Method) -> list[str]:
-    """The catalogue columns that the settings name."""
-    return [*method.same, *method.attributes, *(rule.column for rule in (method.band, method.cap) if rule)]
-
-
-def respelled(method: M, spell: Callable[[str], str]) -> M:
-    """The settings, with those columns spelled as the catalogue's are once it is read."""
-    band = method.band and replace(method.band, column=spell(method.band.column))
-    cap = method.cap and replace(method.cap, column=spell(method.cap.column))
-    same, attributes = tuple(map(spell, method.same)), tuple(map(spell, method.attributes))
-    return replace(method, same=same, attributes=attributes, band=band, cap=cap)
 
 
 @dataclass(frozen=True)
@@ -85,6 +69,11 @@ class Source(Location):
     @property
     def names_time(self) -> bool:
         return (self.time or "none").lower() != "none"
+
+    @property
+    def may_have_time(self) -> bool:
+        """Whether only the reader can tell if its events have times."""
+        return self.is_local and self.time is None and not self.partition
 
     @property
     def details(self) -> tuple[str, ...]:

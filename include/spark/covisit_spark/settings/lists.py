@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, NamedTuple
 
-from covisit_spark.settings.method import MOST, Method
-from covisit_spark.settings.options import Section, option
+from covisit_spark.settings.method import Method
+from covisit_spark.settings.options import MOST, Section, option
 
 
 class Shape(NamedTuple):

@@ -1,7 +1,8 @@
 """The settings that decide the lists, given the pairs and the catalogue."""
 
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from covisit_spark.settings.options import MOST, WIDEST, Section, option
 
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
 else:
     Measure = Literal[*MEASURES]
 Fill = Literal["svd", "attributes", "popular"]
-#: The bound of a number that has no natural one. Counts then fit 32 bits, and scores stay finite in them.
-MOST = 10**9
 
 
 @dataclass(frozen=True)
@@ -145,11 +144,18 @@ class Method(Section):
         """The catalogue columns that the rules name."""
         return (*self.same, *self.differ, *self.attributes, *(rule.column for rule in (self.band, self.cap) if rule))
 
+    def respelled(self, spell: Callable[[str], str]) -> Self:
+        """The settings, with those columns spelled as the catalogue's are once it is read."""
+        band = self.band and replace(self.band, column=spell(self.band.column))
+        cap = self.cap and replace(self.cap, column=spell(self.cap.column))
+        same, differ, attributes = (tuple(map(spell, names)) for names in (self.same, self.differ, self.attributes))
+        return replace(self, same=same, differ=differ, attributes=attributes, band=band, cap=cap)
+
     def conflicts(self) -> list[str]:
         """What is wrong beyond the type and range of each setting."""
         faults = {
-            f"neighbours: give a number of 1 or more, up to {MOST:,}, or 'all'": (
-                self.neighbours != "all" and not 1 <= self.neighbours <= MOST
+            "neighbours: give a number of 1 or more that fits 63 bits, or 'all'": (
+                self.neighbours != "all" and not 1 <= self.neighbours <= WIDEST
             ),
             "svd.mode: merge needs neighbours: all and measure: jaccard": (
                 self.svd.mode == "merge" and (self.neighbours, self.measure) != ("all", "jaccard")

@@ -20,8 +20,10 @@ class Items(NamedTuple):
     """One cell per item number: items with events in (L, id) order, then the rest of the catalogue by id."""
 
     users: Array  # int64: L
+    origins: Array  # int64: L(a), which is L unless a list's `from` and `to` differ
     eligible: Array  # bool
     group: Array  # int32: the `same` columns, numbered in the order of their values; NULL if any is null
+    differ: Array  # int32, items × the `differ` columns; NULL for null
     band: Array  # float64: the band's column; NaN for null
     cap: Array  # int32: the cap's column, numbered; NULL for null
     attributes: Array  # int32, items × compared columns; NULL for null
@@ -36,20 +38,21 @@ class Items(NamedTuple):
 def describe(table: pa.Table, method: Method) -> Items:
     """Encode a table of `users`, `eligible`, maybe `recent_users`, and text named `attribute.<name>`, in item order."""
     size = table.num_rows
-    group = _groups([_codes(_column(table, name, "same")) for name in method.same], size)
+    group = _groups([_codes(attribute(table, name, "same")) for name in method.same], size)
     eligible = to_numpy(table["eligible"].combine_chunks(), np.int8) > 0
-    compared = [_codes(_column(table, name, "attributes")) for name in _compared(table, method)]
     users = to_numpy(table["users"].combine_chunks(), np.int64)
     recent = (
         to_numpy(table["recent_users"].combine_chunks(), np.int64) if "recent_users" in table.schema.names else users
     )
     return Items(
         users=users,
+        origins=users,
         eligible=eligible,
         group=group,
+        differ=_matrix(table, method.differ, "differ"),
         band=_numbers(table, method.band.column) if method.band else np.zeros(size),
-        cap=_codes(_column(table, method.cap.column, "cap")) if method.cap else np.full(size, NULL, np.int32),
-        attributes=np.stack(compared, axis=1) if compared else np.empty((size, 0), np.int32),
+        cap=_codes(attribute(table, method.cap.column, "cap")) if method.cap else np.full(size, NULL, np.int32),
+        attributes=_matrix(table, _compared(table, method), "attributes"),
         trend=((recent + 1) / (users * (recent.sum() / max(users.sum(), 1)) + 1)) ** method.trend.power,
     )
 
@@ -65,7 +68,7 @@ def _compared(table: pa.Table, method: Method) -> Sequence[str]:
     return method.attributes or [name for name in _names(table) if name.lower() not in left_out]
 
 
-def _column(table: pa.Table, name: str, setting: str) -> pa.Array:
+def attribute(table: pa.Table, name: str, setting: str) -> pa.Array:
     names = _names(table)
     # Hive lowers the case of column names, so a config cannot be held to it.
     matches = [name] if name in names else [other for other in names if other.lower() == name.lower()]
@@ -86,6 +89,11 @@ def _codes(column: pa.Array) -> Array:
     return codes[to_numpy(encoded.indices, np.int32)]
 
 
+def _matrix(table: pa.Table, names: Sequence[str], setting: str) -> Array:
+    columns = [_codes(attribute(table, name, setting)) for name in names]
+    return np.stack(columns, axis=1) if columns else np.empty((table.num_rows, 0), np.int32)
+
+
 def _groups(columns: list[Array], size: int) -> Array:
     group = np.zeros(size, np.int64)
     known = np.ones(size, bool)
@@ -96,7 +104,7 @@ def _groups(columns: list[Array], size: int) -> Array:
 
 
 def _numbers(table: pa.Table, name: str) -> Array:
-    encoded = _column(table, name, "band").dictionary_encode(null_encoding="encode")
+    encoded = attribute(table, name, "band").dictionary_encode(null_encoding="encode")
     try:
         values = np.array([float((text or "").strip() or "nan") for text in encoded.dictionary.to_pylist()])
     except ValueError as error:

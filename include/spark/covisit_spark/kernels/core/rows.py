@@ -9,10 +9,11 @@ import pyarrow as pa
 from covisit_spark.kernels.core.jit import Array
 
 DTYPES: dict[str, type] = {
-    **dict.fromkeys(("items", "co", "because"), np.int32),
-    **dict.fromkeys(("walk", "fi", "fu", "expected", "score", "weights"), np.float64),
+    **dict.fromkeys(("items", "co", "because", "session", "order", "moment", "places"), np.int32),
+    **dict.fromkeys(("walk", "swing", "fi", "fu", "expected", "score", "weights", "time"), np.float64),
     "users": np.int64,
-    "source": np.int8,
+    "event": np.int16,
+    **dict.fromkeys(("source", "roles"), np.int8),
 }
 
 
@@ -36,6 +37,12 @@ def to_numpy(array: pa.Array, dtype: type) -> Array:
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def to_arrow(numbers: Array) -> pa.Array:
+    """The way back, which Arrow would not take without pandas either."""
+    cells = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, cells])
 
 
 class Rows(NamedTuple):
@@ -98,6 +105,9 @@ class Rows(NamedTuple):
         """The cells for which `keep` is true."""
         positions = np.flatnonzero(keep)
         return self.gather(np.searchsorted(positions, self.starts), positions)
+
+    def without_empty(self) -> "Rows":
+        return Rows(self.starts[np.append(self.lengths > 0, True)], self.columns)
 
     def extend(self, other: "Rows", row_indices: Array | None = None) -> "Rows":
         """Each row followed by its row of `other`, which may have rows for the distinct `row_indices` only."""

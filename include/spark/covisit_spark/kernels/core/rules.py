@@ -13,6 +13,7 @@ from covisit_spark.settings.method import Method
 class Rules(NamedTuple):
     group: Array
     eligible: Array
+    differ: Array
     band: Array
     cap: Array
     trend: Array
@@ -37,7 +38,8 @@ class Baskets(NamedTuple):
 def rules_of(items: Items, method: Method) -> Rules:
     within = float(method.band.within) if method.band else -1.0
     at_most = method.cap.at_most if method.cap else 0
-    return Rules(items.group, items.eligible, items.band, items.cap, items.trend, within, at_most, method.min_co_count)
+    columns = items.group, items.eligible, items.differ, items.band, items.cap, items.trend
+    return Rules(*columns, within, at_most, method.min_co_count)
 
 
 def baskets_of(histories: Rows, items: Items, method: Method) -> Baskets:
@@ -54,26 +56,28 @@ def alone(wanted: Array) -> Rows:
 
 
 @helper
-def in_band(rules: Rules, a: int, b: int) -> bool:
+def _goes_with(rules: Rules, a: int, b: int) -> bool:
+    """Whether b passes `differ` and `band` for a."""
+    for column in range(rules.differ.shape[1]):
+        if rules.differ[b, column] == rules.differ[a, column] != NULL:
+            return False
     # The slack keeps a price that is exactly on the edge in decimals, such as 0.91 for 0.7 and 30%.
-    return bool(abs(rules.band[b] - rules.band[a]) <= (rules.within + 1e-12) * abs(rules.band[a]))
+    return bool(rules.within < 0 or abs(rules.band[b] - rules.band[a]) <= (rules.within + 1e-12) * abs(rules.band[a]))
 
 
 @helper
 def may_follow(rules: Rules, a: int, b: int) -> bool:
     """Whether b may be a neighbour of a."""
-    return bool(
-        rules.eligible[b] and rules.group[b] == rules.group[a] != NULL and (rules.within < 0 or in_band(rules, a, b))
-    )
+    return bool(rules.eligible[b] and rules.group[b] == rules.group[a] != NULL and _goes_with(rules, a, b))
 
 
 @helper
 def suits(rules: Rules, baskets: Baskets, row: int, b: int) -> bool:
-    """Whether b is within the band of some item of the basket."""
-    if rules.within < 0:
+    """Whether b passes `differ` and `band` for some item of the basket."""
+    if rules.within < 0 and not rules.differ.shape[1]:
         return True
-    for cell in range(baskets.starts[row], baskets.starts[row + 1]):  # noqa: SIM110 (numba has no generators)
-        if in_band(rules, baskets.items[cell], b):
+    for cell in range(baskets.starts[row], baskets.starts[row + 1]):
+        if _goes_with(rules, baskets.items[cell], b):
             return True
     return False
 

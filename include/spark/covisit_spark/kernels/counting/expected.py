@@ -3,13 +3,20 @@
 import numpy as np
 
 from covisit_spark.kernels.core.jit import Array, jit
-from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.core.rows import Rows, starts_of
 
 
 def expected(pairs: Rows, histograms: Rows, pi: float) -> Array:
     """E for each cell of `pairs` (`fi`), from the same row of `histograms` (`fu`, descending, and `users`)."""
     fu, users = histograms.columns["fu"], histograms.columns["users"]
     return _expected(pairs.starts, pairs.columns["fi"], histograms.starts, fu, users, float(pi))
+
+
+def activity(items: Array, lengths: Array, size: int, active: int) -> Rows:
+    """The histograms of `size` items, from each pair's item and L(u)."""
+    keys, users = np.unique(items * np.int64(active + 1) + lengths, return_counts=True)
+    items, lengths = np.divmod(keys, active + 1)
+    return Rows(starts_of(np.bincount(items, minlength=size)), {"fu": (active - lengths) / lengths, "users": users})
 
 
 def derived_pi(users: int, items: int, pairs: int) -> float:

@@ -1,4 +1,4 @@
-"""How a pair is scored. Pruning relies on each measure rising with co (or the walk's sum) and falling with L(b)."""
+"""How a pair is scored. Pruning relies on each measure rising with co (or its own sum) and falling with L(b)."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,13 @@ from covisit_spark.settings.method import Method
 class Evidence(NamedTuple):
     """What is known of some pairs (a, b), in 64-bit floats."""
 
-    co: Array
+    co: Array  # with a decay, the sum of what the groups count
     a: Array  # L(a)
     b: Array  # L(b)
     users: float  # U
     expected: Array = np.empty(0)  # only where the measure declares it
     walk: Array = np.empty(0)
+    swing: Array = np.empty(0)
 
 
 def jaccard(pair: Evidence, method: Method) -> Array:
@@ -46,11 +47,14 @@ def lift(pair: Evidence, method: Method) -> Array:
 
 def llr(pair: Evidence, method: Method) -> Array:
     """The log-likelihood ratio, 2·Σ k·ln(k·U / (row·column)), negative where b is rarer with a than without."""
-    co, a, b, users = pair.co, pair.a, pair.b, pair.users
+    co, a, b = pair.co, pair.a, pair.b
+    users = np.maximum(pair.users, a + b - co)  # a group that holds both but does not count is in two cells
     surplus = co * users - a * b  # k·U − row·column is this, or minus this, in all four cells
 
     def term(k: Array, margins: Array, sign: int) -> Array:
-        return np.asarray(k * np.log1p(np.divide(sign * surplus, margins, out=np.zeros(len(k)), where=k > 0)))
+        # A fractional co can round a cell that is all but empty to either side of 0.
+        excess = np.divide(sign * surplus, margins, out=np.zeros(len(k)), where=(k > 0) & (margins > 0))
+        return np.asarray(k * np.log1p(excess, out=np.zeros(len(k)), where=excess > -1))
 
     agree = term(co, a * b, 1) + term(users - a - b + co, (users - a) * (users - b), 1)
     differ = term(a - co, a * (users - b), -1) + term(b - co, (users - a) * b, -1)
@@ -60,3 +64,8 @@ def llr(pair: Evidence, method: Method) -> Array:
 def walk(pair: Evidence, method: Method) -> Array:
     """RP3β: a step from a to a user and on to b, so that busy users count less."""
     return np.asarray(pair.walk / (pair.a**method.walk.origin * pair.b**method.walk.popularity))
+
+
+def swing(pair: Evidence, method: Method) -> Array:
+    """Summed while counting, in swing.py."""
+    return pair.swing

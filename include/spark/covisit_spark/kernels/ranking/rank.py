@@ -18,11 +18,10 @@ def score(wanted: Array, pairs: Rows, items: Items, method: Method, users: int) 
     """Each pair's score: its `score` column if it has one, else by the measure."""
     if "score" in pairs.columns:
         return np.asarray(pairs.columns["score"], np.float64)
-    popularity = items.users.astype(np.float64)
     evidence = measures.Evidence(
-        co=pairs.columns["co"].astype(np.float64),
-        a=pairs.spread(popularity[wanted]),
-        b=popularity.take(pairs.items),
+        co=np.asarray(pairs.columns.get("decayed", pairs.columns["co"]), np.float64),
+        a=pairs.spread(items.origins[wanted].astype(np.float64)),
+        b=items.users.astype(np.float64).take(pairs.items),
         users=float(users),
         **pairs.select(*method.evidence).columns,
     )
@@ -35,7 +34,8 @@ def rank(wanted: Array, pairs: Rows, items: Items, method: Method, users: int, r
     limits, kept = rules_of(items, method), method.kept
     if not rules:
         everyone = np.zeros_like(items.group)
-        limits, kept = Rules(everyone, everyone == 0, items.band, items.cap, items.trend, -1.0, 0, 0), None
+        free = items._replace(group=everyone, eligible=everyone == 0, differ=items.differ[:, :0])
+        limits, kept = rules_of(free, Method()), None
     lengths = np.minimum(pairs.lengths, kept or len(items.users))
     wanted, co = np.asarray(wanted, np.int32), pairs.columns["co"]
     starts, cells = _rank(wanted, pairs.starts, pairs.items, co, scores, limits, lengths, int(lengths.sum()))

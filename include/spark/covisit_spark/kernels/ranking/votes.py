@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array, allocator, helper, jit
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.core.rules import Baskets, Rules
+from covisit_spark.kernels.core.rules import Baskets, Rules, baskets_of, rules_of
 from covisit_spark.kernels.core.top import lowest_score
 from covisit_spark.kernels.ranking.writer import Lists, begin, finish, is_open, lists_of, new_writer, propose, rows_of
+from covisit_spark.settings.method import Method
 
 
 class Votes(NamedTuple):
@@ -18,7 +20,16 @@ class Votes(NamedTuple):
 
 
 def most_voted(baskets: Baskets, neighbours: Rows, rules: Rules, length: int) -> Rows:
-    return rows_of(_most_voted(baskets, lists_of(neighbours), neighbours.columns["score"], rules, length))
+    return rows_of(_most_voted(baskets, baskets, lists_of(neighbours), neighbours.columns["score"], rules, length))
+
+
+def best_of(voters: Rows, votes: Rows, items: Items, method: Method) -> Rows:
+    """Lists of `items` and `score` (32 bits) where the voters are not items: each is a row of `votes`."""
+    votes = votes.where(items.eligible[votes.items])
+    baskets, barred = (baskets_of(rows, items, method) for rows in (voters, Rows.empty(voters.count, "items")))
+    rules = rules_of(items, method)
+    lists = rows_of(_most_voted(baskets, barred, lists_of(votes), votes.columns["score"], rules, method.top_n))
+    return lists.with_columns(score=lists.columns["score"].astype(np.float32))
 
 
 @allocator
@@ -48,11 +59,11 @@ def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Ar
 
 @jit
 def _most_voted(
-    baskets: Baskets, neighbours: Lists, scores: Array, rules: Rules, length: int
+    baskets: Baskets, barred: Baskets, neighbours: Lists, scores: Array, rules: Rules, length: int
 ) -> tuple[Array, Array, Array]:
     writer, votes = new_writer(baskets, length, rules), new_votes(rules)
     for row in range(len(baskets.group)):
-        begin(writer, baskets, row)
+        begin(writer, barred, row)
         floor = -np.inf
         for b in votes.reached[: cast(votes, baskets, row, neighbours, scores, rules)]:
             if votes.totals[b] >= floor and is_open(writer, row, b):

@@ -1,0 +1,146 @@
+"""The packed log, which every list of sessions, orders or event types is made from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit_spark.kernels.core.arrange import bucket, sort_within
+from covisit_spark.kernels.core.fingerprints import fingerprints
+from covisit_spark.kernels.core.items import NULL
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, to_numpy
+
+COLUMNS = ("items", "event", "session", "order", "moment", "time")
+#: Quantities are summed as whole numbers of these parts, so that the sum does not depend on the order of the rows.
+PARTS = 1_000_000
+_USER, _GUEST_SESSION, _GUEST_ORDER = range(3)
+_NONE = -np.inf
+
+
+class Log(NamedTuple):
+    """A row per customer: a user, or a guest's session, or a guest's order. Its cells are events, in order.
+
+    `event` is a place in `types`; `session` and `order` number the customer's own; each is NULL for none. Events with
+    the same time and position share a `moment`. `time` is in epoch milliseconds, or NaN.
+    """
+
+    events: Rows
+    user_ids: pa.Array  # null for a guest
+    keys: Array  # int64: what puts customers in one order, wherever they were packed
+    types: tuple[str, ...]
+
+    @property
+    def is_user(self) -> Array:
+        return to_numpy(self.user_ids.is_valid(), np.int8) > 0
+
+    def slice(self, first: int, stop: int) -> "Log":
+        return Log(self.events.slice(first, stop), self.user_ids[first:stop], self.keys[first:stop], self.types)
+
+    def has_type(self, events: Rows, types: Sequence[str]) -> Array:
+        """Whether each of some events is of one of these types. With none, all are."""
+        if not types:
+            return np.ones(events.starts[-1], np.bool_)
+        return np.array([*(name in types for name in self.types), False]).take(events.columns["event"])
+
+
+def pack(table: pa.Table, types: Sequence[str], gap_minutes: float, max_items: int | None) -> Log:
+    """Pack events that hold whole customers, without returns and bots.
+
+    The columns are `user`, `item` (a number) and any of `event`, `session`, `order`, `time`, `position` and
+    `quantity`. Only the event types in `types` are told apart.
+    """
+    (users, user_ids), (sessions, session_ids), (orders, order_ids) = (
+        _coded(table, name) for name in ("user", "session", "order")
+    )
+    ids = user_ids, session_ids, order_ids
+    hashes, kinds = [fingerprints(some) for some in ids], np.repeat(np.arange(3, dtype=np.int8), list(map(len, ids)))
+    items = to_numpy(table["item"].combine_chunks(), np.int32)
+    rows = _by_customer(users, sessions, orders, len(user_ids), len(session_ids), len(kinds))
+    if "quantity" in table.column_names:
+        customers, cells = rows.spread(np.arange(rows.count)), rows.columns["cells"]
+        rows = rows.where(unreturned(customers, items[cells], _numbers(table, "quantity", np.nan)[cells]))
+    rows = _without_bots(rows, items, max_items)
+    customers, rows = np.flatnonzero(rows.lengths), rows.without_empty()
+
+    cells = rows.columns["cells"]
+    times = _numbers(table, "time", _NONE)[cells]
+    order, moments = sort_within(rows, times, _numbers(table, "position", _NONE)[cells])
+    cells, times, kind = cells[order], times[order], rows.spread(kinds[customers])
+
+    def keys(codes: Array, hashed: Array, stranger: int) -> Array:
+        """A float holds 52 bits of a hash, which is plenty to tell one customer's sessions or orders apart."""
+        return np.where(kind == stranger, _NONE, np.append(hashed >> 10, _NONE)[codes[cells]])
+
+    visits = _with_visits(keys(sessions, hashes[1], _GUEST_ORDER), times, kind == _USER, gap_minutes * 60_000)
+    events, names = _coded(table, "event")
+    known = to_numpy(pc.index_in(names, pa.array(types, names.type)).fill_null(NULL), np.int16)
+    columns = {
+        "items": items[cells],
+        "event": np.append(known, np.int16(NULL))[events[cells]],
+        "session": _numbered(rows, visits),
+        "order": _numbered(rows, keys(orders, hashes[2], _GUEST_SESSION)),
+        "moment": moments[order],
+        "time": np.where(times == _NONE, np.nan, times),
+    }
+    owners = user_ids.take(pa.array(customers, mask=kinds[customers] != _USER))
+    return Log(Rows(rows.starts, columns), owners, (np.concatenate(hashes) + kinds)[customers], tuple(types))
+
+
+def unreturned(customers: Array, items: Array, quantities: Array) -> Array:
+    """Which events make a pair. One whose quantity is NaN always does."""
+    doubtful = np.flatnonzero(np.isin(customers, customers[quantities <= 0]) & ~np.isnan(quantities))
+    _, pairs = np.unique(customers[doubtful].astype(np.int64) << 32 | items[doubtful], return_inverse=True)
+    sums = np.bincount(pairs, np.rint(quantities[doubtful] * PARTS))
+    keep = np.ones(len(customers), np.bool_)
+    keep[doubtful] = (quantities[doubtful] > 0) & (sums[pairs] > 0)
+    return keep
+
+
+def _coded(table: pa.Table, name: str) -> tuple[Array, pa.Array]:
+    if name not in table.column_names:
+        return np.full(table.num_rows, NULL, np.int32), pa.array([], pa.string())
+    coded = table[name].dictionary_encode().combine_chunks()
+    return to_numpy(coded.indices.fill_null(NULL), np.int32), coded.dictionary
+
+
+def _numbers(table: pa.Table, name: str, missing: float) -> Array:
+    if name not in table.column_names:
+        return np.full(table.num_rows, missing)
+    return to_numpy(table[name].cast(pa.float64(), safe=False).fill_null(missing).combine_chunks(), np.float64)
+
+
+def _by_customer(users: Array, sessions: Array, orders: Array, n_users: int, n_sessions: int, count: int) -> Rows:
+    """The `cells` of the table for each user, then session, then order. An order can span sessions, so a guest's event
+    that has both is in two rows."""
+    guests = np.flatnonzero(users == NULL)
+    visits, baskets = guests[sessions[guests] != NULL], guests[orders[guests] != NULL]
+    starts, places = bucket(
+        np.concatenate([users, n_users + sessions[visits], n_users + n_sessions + orders[baskets]]), count
+    )
+    cells = np.concatenate([np.arange(len(users)), visits, baskets])[places] if len(guests) else places
+    return Rows(starts, {"cells": cells})
+
+
+def _without_bots(rows: Rows, items: Array, limit: int | None) -> Rows:
+    long = np.flatnonzero(rows.lengths > (limit or len(items)))
+    if not len(long):
+        return rows
+    suspects, is_human = rows.take(long), np.ones(rows.count, np.bool_)
+    _, ranks = sort_within(suspects, items[suspects.columns["cells"]])
+    is_human[long] = np.maximum.reduceat(ranks, suspects.starts[:-1]) < limit
+    return rows.where(rows.spread(is_human))
+
+
+def _with_visits(sessions: Array, times: Array, is_user: Array, gap: float) -> Array:
+    """Give users' events that have a time and no session the keys of visits, which lie above those of sessions."""
+    loose = np.flatnonzero(is_user & (sessions == _NONE) & (times != _NONE))
+    # Keys are compared only within a user, so a visit need not end where its user does.
+    sessions[loose] = 2.0**52 + np.cumsum(np.diff(times[loose], prepend=_NONE) > gap)
+    return sessions
+
+
+def _numbered(rows: Rows, keys: Array) -> Array:
+    return np.where(keys == _NONE, np.int32(NULL), sort_within(rows, keys)[1])

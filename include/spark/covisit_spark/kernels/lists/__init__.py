@@ -1,0 +1,1 @@
+"""The further lists, each from its recipe."""

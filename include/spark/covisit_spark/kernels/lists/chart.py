@@ -1,0 +1,35 @@
+"""Best sellers and trending: a list of all items, and one for each value of a catalogue column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit_spark.kernels.core.arrange import bucket
+from covisit_spark.kernels.core.items import NULL, attribute
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, to_numpy
+from covisit_spark.kernels.core.rules import alone
+from covisit_spark.kernels.lists.roster import items_of
+from covisit_spark.kernels.ranking.votes import best_of
+from covisit_spark.settings.lists import ALL, Chart, Rise
+from covisit_spark.settings.method import Method
+
+
+def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
+    """The groups, in order, and their `items` and `score`. `users` has a count per item for each period."""
+    scores = users[0].astype(np.float64)
+    if isinstance(chart, Rise):
+        scores = (scores - users[1]) / np.maximum(users[1] + method.shrink, 1)
+    charted = np.flatnonzero((users[0] >= chart.min_users) & (scores > 0)).astype(np.int32)
+    values = attribute(roster, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())
+    groups = pa.array(sorted({ALL, *filter(None, values.unique().to_pylist())}), values.type)
+    labels = to_numpy(pc.index_in(values, groups).fill_null(NULL), np.int64)
+    everything = groups.index(ALL).as_py()
+    starts, cells = bucket(
+        np.concatenate([np.full(len(charted), everything), np.where(labels == everything, NULL, labels)]), len(groups)
+    )
+    members = np.tile(charted, 2)[cells]
+    votes = Rows(starts, {"items": members, "score": scores[members]})
+    return groups, best_of(alone(np.arange(len(groups))), votes, items_of(roster, method), method)

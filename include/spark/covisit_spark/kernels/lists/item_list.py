@@ -1,0 +1,89 @@
+"""An item list: similar items, with groups in the place of users."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from covisit_spark.figures import Totals
+from covisit_spark.kernels.core.items import Items, describe
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, to_arrow, to_numpy
+from covisit_spark.kernels.counting.count import Counter
+from covisit_spark.kernels.counting.expected import activity, expected
+from covisit_spark.kernels.counting.grouped import GroupCounter, counter_of
+from covisit_spark.kernels.counting.groups import FIRST_FROM, FIRST_TO, Groups
+from covisit_spark.kernels.counting.log import Log
+from covisit_spark.kernels.lists.roster import under
+from covisit_spark.kernels.ranking.rank import score
+from covisit_spark.kernels.ranking.similar import neighbours
+from covisit_spark.kernels.vectors.fill_index import FillIndex
+from covisit_spark.settings.lists import Grouping
+from covisit_spark.settings.method import Method
+
+
+class Numbering(NamedTuple):
+    """A list numbers the items by its own (L(b), id), so that index order is its tie order."""
+
+    numbers: Array  # by the log's item number
+    ids: pa.Array
+    items: Items
+    listed: Array  # those that get a list, in order of id
+    groups: int  # U
+
+
+def totals_of(log: Log, groups: Groups, size: int) -> Array:
+    """For each of `size` items its events, L(a) and L(b); then U. The totals of parts of a log add up."""
+    parts = log.events, groups.playing(FIRST_FROM), groups.playing(FIRST_TO)
+    return np.concatenate([*(np.bincount(part.items, minlength=size) for part in parts), [groups.cells.count]])
+
+
+def number_items(roster: pa.Table, totals: Array, method: Method) -> Numbering:
+    events, origins, users = totals[:-1].reshape(3, -1)
+    order = np.lexsort((users, users == 0))
+    numbers = np.argsort(order).astype(np.int32)
+    is_listed = (events > 0) | (to_numpy(roster["in_catalogue"].combine_chunks(), np.int8) > 0)
+    table = under(roster, method).append_column("users", to_arrow(users)).take(to_arrow(order))
+    items = describe(table, method)._replace(origins=origins[order])
+    return Numbering(numbers, table["item_id"].combine_chunks(), items, numbers[is_listed], int(totals[-1]))
+
+
+class Lister:
+    """Finds the neighbours of any items whose groups are all given, in the list's numbers. Threads may share one."""
+
+    def __init__(
+        self, groups: Groups, numbering: Numbering, method: Method, grouping: Grouping, owned: Array | None = None
+    ) -> None:
+        self._sizes, self._numbering, self._method = groups.sizes, numbering, method
+        self._counter = counter_of(groups, numbering.items, method, grouping, owned)
+
+    def neighbours(self, wanted: Array, index: FillIndex) -> Rows:
+        """Rows of `items`, `co` and `score`, best first."""
+        method, numbering = self._method, self._numbering
+        pairs = _pairs(self._counter, wanted, self._sizes, numbering, method)
+        return neighbours(wanted, pairs, numbering.items, index, method, numbering.groups)
+
+
+def all_pairs(groups: Groups, wanted: Array, numbering: Numbering, method: Method, grouping: Grouping) -> Rows:
+    """Every pair of some items, whatever the rules and the evidence: `items`, `co`, `users` and `score`."""
+    method = replace(method, neighbours="all")
+    counter = GroupCounter(groups, numbering.items, method, replace(grouping, min_users=1), wanted)
+    pairs = _pairs(counter, wanted, groups.sizes, numbering, method)
+    scores = score(wanted, pairs, numbering.items, method, numbering.groups)
+    return pairs.select("items", "co", "users").with_columns(score=scores)
+
+
+def _pairs(counter: Counter, wanted: Array, sizes: Array, numbering: Numbering, method: Method) -> Rows:
+    """The pairs, with all that their measure needs."""
+    pairs, items, groups = counter.count(wanted), numbering.items, numbering.groups
+    if not method.needs_expected:
+        return pairs
+    holders = counter.holders(wanted)
+    rows, lengths = holders.spread(np.arange(len(wanted))), sizes[holders.columns["rows"]]
+    histograms = activity(rows[lengths > 0], lengths[lengths > 0], len(wanted), items.active)
+    pi = Totals(groups, items.active, int(items.users.sum())).derived_pi if method.pi is None else method.pi
+    popularity = items.users[pairs.items]
+    return pairs.with_columns(
+        expected=expected(pairs.with_columns(fi=(groups - popularity) / popularity), histograms, pi)
+    )

@@ -1,0 +1,113 @@
+"""The lists beyond the first two, from events in memory."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from covisit.memory import results
+from covisit.memory.events import places
+from covisit.memory.interactions import Interactions
+from covisit.memory.threads import each, factors, one_blas_thread, slices, spans
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.counting.groups import Groups, groups_of
+from covisit_spark.kernels.counting.log import Log, pack
+from covisit_spark.kernels.lists.chart import chart_lists
+from covisit_spark.kernels.lists.item_list import Lister, number_items, totals_of
+from covisit_spark.kernels.lists.reorder import reorder_lists
+from covisit_spark.kernels.lists.roster import items_of, roster_of
+from covisit_spark.kernels.ranking.similar import similar_lists
+from covisit_spark.kernels.vectors.fill_index import build_fill_index
+from covisit_spark.settings.lists import HISTORY, Chart, Definition, Grouping, Reorder
+from covisit_spark.settings.method import Method
+
+
+class Further:
+    """The log is packed once, for any number of definitions."""
+
+    def __init__(self, log: Interactions) -> None:
+        self._log = log
+
+    @cached_property
+    def roster(self) -> pa.Table:
+        return roster_of(self._log.logged.item_ids, self._log.catalogue)
+
+    @cached_property
+    def item_ids(self) -> pa.Array:
+        """By the packed log's item number."""
+        return self.roster["item_id"].combine_chunks()
+
+    @cached_property
+    def packed(self) -> Log:
+        events, settings = self._log.logged, self._log.settings
+        users = pa.array(events.users, mask=events.users < 0)
+        table = {
+            "user": pa.DictionaryArray.from_arrays(users, events.user_ids, safe=False),
+            "item": places(events.item_ids, self.item_ids)[events.items],
+            **({} if events.times is None else {"time": pa.array(np.rint(events.times * 1000), from_pandas=True)}),
+            **events.details,
+        }
+        return pack(pa.table(table), settings.event_types, settings.session_gap_minutes, settings.max_user_items)
+
+    def frame(self, definition: Definition) -> pd.DataFrame:
+        """The whole list, by key and rank."""
+        method, recipe = definition.method, definition.recipe
+        if isinstance(recipe, Grouping):
+            return ItemList(self, method, recipe).frame()
+        if isinstance(recipe, Chart):
+            return self._chart(method, recipe)
+        assert isinstance(recipe, Reorder)
+        return self._reorder(method, recipe)
+
+    def _chart(self, method: Method, chart: Chart) -> pd.DataFrame:
+        numbers = places(self.item_ids, self._log.item_ids)
+        users = [np.append(self._log.users_in(period), 0)[numbers] for period in chart.periods]
+        groups, lists = chart_lists(self.roster, users, method, chart)
+        owners = groups.take(lists.spread(np.arange(lists.count)))
+        return results.frame([{"group_id": owners} | results.ranked(lists, self.item_ids)])
+
+    def _reorder(self, method: Method, reorder: Reorder) -> pd.DataFrame:
+        log, items, end = self.packed, items_of(self.roster, method), self._log.end * 1000
+        parts = each(lambda span: reorder_lists(log.slice(*span), items, method, reorder, end), spans(log.events))
+        users = np.asarray(pc.sort_indices(log.user_ids), np.int64)
+        lists = Rows.concat(parts).take(users)
+        columns = {"user_id": log.user_ids.take(lists.spread(users))} | results.ranked(lists, self.item_ids)
+        extras = {"source": results.repeated(HISTORY, len(lists.items)), "because_id": columns["item_id"]}
+        return results.frame([columns | extras])
+
+
+class ItemList:
+    """One item list, ready to be made for any items. Its own numbers are places in `numbering.ids`."""
+
+    def __init__(self, further: Further, method: Method, grouping: Grouping) -> None:
+        log, size = further.packed, further.roster.num_rows
+        parts = each(lambda span: groups_of(log.slice(*span), grouping, method.max_user_items), spans(log.events))
+        groups = Groups.concat(parts)
+        self.numbering = number_items(further.roster, totals_of(log, groups, size), method)
+        self.groups, items = groups.renumbered(self.numbering.numbers), self.numbering.items
+        # More neighbours than are listed would be counted only to be cut.
+        self._method = method if method.svd.mode == "merge" else replace(method, neighbours=method.top_n)
+        self._lister = Lister(self.groups, self.numbering, self._method, grouping)
+        with one_blas_thread():
+            values, vectors, pieces = (
+                factors(self.groups.histories, items.users, method) if method.needs_svd else [None] * 3
+            )
+            self._index = build_fill_index(values, vectors, pieces, items, method)
+
+    def lists(self, wanted: Array) -> Rows:
+        """Rows of `items`, `co`, `score` and `source`."""
+        return Rows.concat(each(self._some, slices(wanted, self._method)))
+
+    def frame(self) -> pd.DataFrame:
+        def columns(some: Array) -> results.Columns:
+            return results.per_item(some, self._some(some), self.numbering.ids, self._method)
+
+        return results.frame(each(columns, slices(self.numbering.listed, self._method)))
+
+    def _some(self, wanted: Array) -> Rows:
+        best = self._lister.neighbours(wanted, self._index)
+        return similar_lists(wanted, best, self.numbering.items, self._index, self._method)

@@ -1,0 +1,54 @@
+"""Lists as the frames that a model gives."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from covisit.memory.threads import SLICE_PAIRS
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.ranking.fill import source_names
+from covisit_spark.settings.method import Method
+
+Columns = dict[str, Any]
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
+
+
+def ranked(lists: Rows, ids: pa.Array, listed: str = "item_id") -> Columns:
+    return {"rank": lists.ranks, listed: ids.take(lists.items), "score": lists.columns["score"]}
+
+
+def per_item(wanted: Array, lists: Rows, ids: pa.Array, method: Method) -> Columns:
+    extras = {"source": _sources(lists, method), "co_count": lists.columns["co"]}
+    return {"item_id": ids.take(lists.spread(wanted))} | ranked(lists, ids, "similar_id") | extras
+
+
+def explained(lists: Rows, ids: pa.Array, method: Method) -> Columns:
+    because = lists.columns["because"]
+    extras = {"source": _sources(lists, method), "because_id": ids.take(pa.array(because, mask=because < 0))}
+    return ranked(lists, ids) | extras
+
+
+def frame(parts: list[Columns]) -> pd.DataFrame:
+    table = pa.Table.from_batches(map(pa.record_batch, parts))
+    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get, split_blocks=True)
+
+
+def _sources(lists: Rows, method: Method) -> pa.Array:
+    names, sources = pa.array(source_names(method), pa.large_string()), lists.columns["source"]
+    return names.take(sources) if sources.any() else repeated(method.measure, len(sources))
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    """Short runs of one text share their memory."""
+    if count > 2 * SLICE_PAIRS:
+        return pa.repeat(pa.scalar(text, pa.large_string()), count)
+    return _run_of(text)[:count]
+
+
+@cache
+def _run_of(text: str) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.large_string()), 2 * SLICE_PAIRS)

@@ -1,0 +1,64 @@
+"""Seeded synthetic logs, catalogues and settings, small enough for the literal reference."""
+
+from support.reference_lists import DAY
+
+START = 1_700_006_400  # a midnight in UTC
+
+
+def random_catalogue(rng, items):
+    return [
+        {
+            "item_id": str(item),
+            "eligible": rng.random() < 0.85,
+            "name": "x",
+            "city": rng.choice(["北京", "b", "b", "b", "a", "a", None]),
+            "price": rng.choice(["0.7", "0.91", "1", "1.2", "0.6", "0.8", None]),
+            "building": rng.choice([*"pqrst", None]),
+        }
+        for item in rng.choices(range(items + 14), k=2 * items)
+    ]
+
+
+def random_settings(rng, rules):
+    settings = {
+        "top_n": rng.choice([1, 3, 6, 50]),
+        "neighbours": rng.choice([1, 2, 4, 100, "all"]),
+        "min_co_count": rng.choice([1, 1, 2]),
+        "max_user_items": rng.choice([None, 7]),
+        "shrink": rng.choice([0, 10]),
+        "pi": rng.choice([None, None, 0.3]),
+        "asymmetry": rng.choice([0, 0.3, 0.5, 1]),
+        "walk": {"damping": rng.choice([0, 0.6, 1]), "origin": rng.random(), "popularity": rng.choice([0, 0.4])},
+        "swing": {"users": rng.choice([2, 5, 1000])},
+        "fill": rng.sample(["svd", "attributes", "popular"], rng.randint(0, 3)),
+        "svd": {"rank": rng.choice([3, 6, 30]), "normalise": rng.random() < 0.6, "passes": rng.choice([2, 8])},
+        "block": rng.choice([[], ["0", "3"]]),
+    }
+    options = {
+        "same": rng.choice([["city"], ["city"], ["city", "building"]]),
+        "band": {"column": "price", "within": 0.3},
+        "cap": {"column": "building", "at_most": rng.randint(1, 2)},
+        "attributes": ["building", "city"],
+        "differ": ["price"],
+    }
+    return settings | {key: value for key, value in options.items() if rules and rng.random() < 0.4}
+
+
+def random_events(rng, users=14, items=16, days=6):
+    """Visits and orders with equal times, gaps in every column, guests whose ids are users' too, and late returns."""
+    events = []
+    for visit in range(rng.randint(2 * users, 4 * users)):
+        user = None if rng.random() < 0.2 else str(int(users * rng.random() ** 2))
+        time = START + rng.randrange(days) * DAY + rng.choice([0, 1800, 40_000, DAY - 900])
+        session = None if rng.random() < 0.25 else str(visit % 5 if user else visit % 9)
+        for _ in range(rng.randint(1, rng.choice([2, 5, 9]))):
+            kind, time = rng.choice(["view", "view", "cart", "buy", "buy"]), time + rng.choice([0, 0, 60, 1800, 1860])
+            order = str(visit % 7) if kind == "buy" or rng.random() < 0.2 else None
+            item = str(int(items * rng.random() ** 2) + (user is None) * rng.randrange(3))
+            event = {"user": user, "item": item, "event": kind, "session": session, "order": order, "time": time}
+            event |= {"position": rng.choice([None, 1, 2, 2.5]), "quantity": rng.choice([1, 2, 0.1]) if order else None}
+            events.append(event)
+            if order and rng.random() < 0.15:
+                back = {"time": time + rng.randrange(3) * DAY, "quantity": rng.choice([0, -1, -2, -0.1])}
+                events.append(event | back | {"order": rng.choice([order, "credit"])})
+    return [event for event in events if event["user"] or event["session"] or event["order"]]

@@ -280,7 +280,7 @@ class Reference:
     def fill(self, listed, allowed, svd, attributes):
         for kind in self.s["fill"]:
             score = {"svd": svd, "attributes": attributes, "popular": lambda b: float(self.L(b))}[kind]
-            scores = {b: score(b) for b in allowed if score(b) > 1e-6}
+            scores = {b: score(b) for b in allowed if score(b) > 1e-6 or kind == "popular"}
             self.extend(listed, scores, kind, self.s["top_n"], None if kind == "svd" else lambda b: (-self.L(b), b))
         return listed
 

@@ -52,14 +52,14 @@ def fill(lists: Rows, histories: Rows, items: Items, index: FillIndex, method: M
 def _popular(
     baskets: Baskets, listed: Lists, index: FillIndex, users: Array, rules: Rules, length: int
 ) -> tuple[Array, Array, Array]:
-    """The most popular items, as places in `index.popular`."""
+    """The most popular items, down to those without events, as places in `index.popular`."""
     writer = new_writer(baskets, length, rules)
     for row, group in enumerate(baskets.group):
         resume(writer, baskets, row, listed, rules)
         if group != NULL:
             for place in range(index.popular_starts[group], index.popular_starts[group + 1]):
                 b = index.popular[place]
-                if users[b] == 0 or writer.top.keys[1] != VACANT:
+                if writer.top.keys[1] != VACANT:
                     break
                 if is_open(writer, row, b) and suits(rules, baskets, row, b):
                     propose(writer, rules, b, float(users[b]), place)

@@ -2,11 +2,12 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
+
+from covisit.text import visible
 
 
 def _console(descriptor: int) -> Console:
@@ -21,8 +22,8 @@ results, progress = _console(1), _console(2)
 
 def safe(value: object, keep_lines: bool = False) -> str:
     """Text whose control characters cannot act on a terminal."""
-    pattern = "[\x00-\x09\x0b-\x1f\x7f-\x9f]" if keep_lines else "[\x00-\x1f\x7f-\x9f]"
-    return re.sub(pattern, lambda match: repr(match[0])[1:-1], "" if value is None else str(value))
+    text = "" if value is None else str(value)
+    return "\n".join(map(visible, text.split("\n") if keep_lines else [text]))
 
 
 def show_warnings(logger: str) -> None:

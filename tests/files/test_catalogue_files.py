@@ -71,7 +71,7 @@ def test_a_name_over_several_lines(read):
 )
 def test_attribute_spellings(read, caplog, values, expected, warning):
     assert read("item;value\n" + "".join(f"i;{value}\n" for value in values))["value"] == expected
-    assert warning in caplog.text if warning else not caplog.text
+    assert warning in caplog.text if warning else "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The options that commands share, and the settings that they add up to."""
 
+import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import Signature, signature
@@ -11,7 +13,10 @@ import typer
 from covisit.cli import configs
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.inputs import Catalogue, Source
+from covisit_spark.settings.inputs import Source
+
+#: INPUT goes to a scratch database, and leaves the config's store alone. `--set` can say otherwise.
+_SCRATCH = ("scratch=true", "check.enforce=false", "retention.days=0", "retention.log_days=0", "serving.path=null")
 
 Config = Annotated[Path | None, typer.Option("--config", help="A YAML config. By default, COVISIT_CONFIG.")]
 Name = Annotated[str | None, typer.Option("--name", help="Which recommender, when the config is a folder.")]
@@ -38,29 +43,37 @@ def settings_from(
     trim: Annotated[
         bool, typer.Option("--trim", help="Remove spaces around the ids of INPUT and --catalogue.")
     ] = False,
+    ignore_users: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A placeholder user of INPUT, such as NA. Repeatable.")
+    ] = None,
 ) -> Settings:
     """Its parameters are the options of every command that reads events."""
-    settings = configs.chosen(configs.config_path(config_file), overrides or (), name)
+    ignored = tuple(ignore_users or ())
+    columns = Source(user=user, item=item, time=time, time_format=time_format, sheet=sheet, ignore_users=ignored)
+    if not inputs and (columns != Source() or (not catalogue and (trim or encoding != "utf-8"))):
+        raise CovisitError("Options such as --user, --time and --sheet describe INPUT files. Set them in `sources`.")
+    if inputs and any(re.match(r"\s*sources\b", override) for override in overrides or ()):
+        raise CovisitError(
+            "INPUT takes the place of `sources`, so --set cannot change them. Use options such as --user."
+        )
+    first = list(_SCRATCH if inputs else ())
     if catalogue:
-        settings = replace(settings, catalogue=Catalogue(path=str(catalogue.absolute()), encoding=encoding, trim=trim))
+        first.append("catalogue=" + json.dumps({"path": ".", "encoding": encoding, "trim": trim}))
+    settings = configs.chosen(configs.config_path(config_file), [*first, *(overrides or ())], name)
+    if catalogue and settings.catalogue:
+        settings = replace(settings, catalogue=replace(settings.catalogue, path=str(catalogue.absolute())))
     if not inputs:
-        if user or item or time or time_format:
-            raise CovisitError("--user, --item, --time and --time-format describe INPUT files. Set them in `sources`.")
         if not settings.sources:
             raise CovisitError("Give a file of events, or a --config that has sources.")
         return settings
-    columns = Source(
-        user=user, item=item, time=time, time_format=time_format, encoding=encoding, sheet=sheet, trim=trim
+    # Among several files, --sheet is meant for the workbooks.
+    books = [path for path in inputs if path.suffix.lower() in (".xlsx", ".xlsm") or path.is_dir()] or inputs
+    columns = replace(columns, encoding=encoding, trim=trim)
+    sources = tuple(
+        replace(columns, name=f"input{n}", path=str(path.absolute()), sheet=sheet if path in books else None)
+        for n, path in enumerate(inputs, 1)
     )
-    return replace(
-        settings,
-        sources=tuple(replace(columns, name=f"input{n}", path=str(p.absolute())) for n, p in enumerate(inputs, 1)),
-        database=f"{settings.database}_scratch",
-        scratch=True,
-        check=replace(settings.check, enforce=False),
-        retention=replace(settings.retention, days=0, log_days=0),
-        serving=replace(settings.serving, path=None),
-    )
+    return replace(settings, sources=sources, database=f"{settings.database}_scratch")
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:

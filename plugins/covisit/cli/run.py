@@ -99,10 +99,12 @@ def _check_files(settings: Settings) -> str:
     if settings.catalogue is None:
         settings.require_attributes([])
     elif settings.catalogue.is_local:
-        settings.require_attributes(files.read_catalogue(settings.catalogue).column_names[2:])
+        settings.require_attributes(files.read_catalogue(settings.catalogue, settings.columns).column_names[2:])
     days: list[date | None] = [files.last_day(s, settings.timezone) for s in settings.sources if s.is_local]
+    files.require_times(settings)
     if not settings.scratch or any(
         source.names_time and not day for source, day in zip(settings.sources, days, strict=False)
     ):
         return "latest"
-    return max(filter(None, days), default=datetime.now(ZoneInfo(settings.timezone)).date()).isoformat()
+    today = datetime.now(ZoneInfo(settings.timezone)).date()
+    return max((min(day, today) for day in days if day), default=today).isoformat()

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.times import as_text
+from covisit_spark.settings.reading import shown
 
 log = logging.getLogger(__name__)
 PLAIN = r"^-?\d+(\.\d+)?$"
@@ -21,7 +22,7 @@ MAX_LABELS = 1000  # a column with more values than this is free text
 
 def clean(values: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
     """Trimmed text, with accents in one form and numbers such as 1.200,5 as 1200.5."""
-    text = pc.utf8_normalize(as_text(values), "NFC")
+    text = pc.utf8_normalize(pc.replace_substring_regex(as_text(values), "\r\n?", "\n"), "NFC")
 
     def all_match(pattern: str) -> bool:
         return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
@@ -43,5 +44,7 @@ def _warn_of_twins(text: pa.ChunkedArray, where: str) -> None:
     for label in labels.to_pylist() if len(labels) <= MAX_LABELS else []:
         twin = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         if twin != label:
-            log.warning("%s has both %r and %r, which rules take for different values.", where, twin, label)
+            log.warning(
+                "%s has both %s and %s, which rules take for different values.", where, shown(twin), shown(label)
+            )
             return

@@ -15,6 +15,7 @@ from covisit.files.reader import OWN, Reader
 from covisit.files.times import as_text
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import FALSE_WORDS, TRUE_WORDS, Catalogue, snake
+from covisit_spark.settings.reading import shown
 
 log = logging.getLogger(__name__)
 FOOTERS = ("total", "totals", "grand total", "sum", "合计", "总计", "```")
@@ -22,10 +23,12 @@ FOOTERS = ("total", "totals", "grand total", "sum", "合计", "总计", "```")
 
 def read_catalogue(catalogue: Catalogue, ruled: Collection[str] = (), frame: Part | None = None) -> pa.Table:
     """`item_id`, `eligible` and the attributes. Rows that share an id all stay. `ruled` columns keep their names."""
-    reader = Reader(catalogue, [replace(CATALOGUE_ITEM, given=catalogue.item)], frame)
+    role = replace(CATALOGUE_ITEM, given=catalogue.item)
+    reader = Reader(catalogue, [replace(role, named_with="a rename to item_id") if frame else role], frame)
     root, dropped, is_text = reader.root, reader.dropped, reader.model.is_text
     if not reader.chosen:
         raise CovisitError(f"{root} has no column {catalogue.item!r}. For an expression, use catalogue.sql.")
+    log.info("%s: the item is %r.", root, reader.chosen["item"])
     batches = reader.batches(reader.schema(whole=True))
     table = pa.concat_tables(_without_footer(batch, dropped) if is_text else batch for batch in batches)
     table = without(table, pc.is_null(table["item"]), "no_id", dropped)
@@ -51,8 +54,9 @@ def read_catalogue(catalogue: Catalogue, ruled: Collection[str] = (), frame: Par
             columns[name] = values.cast(pa.string())
             with suppress(pa.ArrowInvalid):
                 columns[name] = values.cast(pa.int64())
-    titles = TITLE.candidates([name for name in columns if name == "name" or name not in ruled])
-    return pa.table({"item_id": ids, "eligible": eligible, **columns}).rename_columns(dict.fromkeys(titles[:1], "name"))
+    title = next(iter(TITLE.candidates(list(columns))), "name")
+    named = {"name" if name == title else name: values for name, values in columns.items()}
+    return pa.table({"item_id": ids, "eligible": eligible, **named, **{n: columns[n] for n in columns if n in ruled}})
 
 
 def _without_footer(table: pa.Table, dropped: Dropped) -> pa.Table:
@@ -65,7 +69,9 @@ def _without_footer(table: pa.Table, dropped: Dropped) -> pa.Table:
 
 
 def _eligible(values: pa.ChunkedArray, root: object) -> pa.ChunkedArray:
-    words = pc.utf8_lower(as_text(values))
+    words = pc.replace_substring_regex(pc.utf8_lower(as_text(values)), r"\.0+$", "")
     if unknown := [word for word in words.unique().to_pylist() if word not in (None, "nan", *TRUE_WORDS, *FALSE_WORDS)]:
-        raise CovisitError(f"{root}: eligible is {unknown[0]!r} in some row. Write true or false, yes or no, 1 or 0.")
+        raise CovisitError(
+            f"{root}: eligible is {shown(unknown[0])} in some row. Write true or false, yes or no, 1 or 0."
+        )
     return pc.is_in(words, pa.array(TRUE_WORDS))

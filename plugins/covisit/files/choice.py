@@ -5,56 +5,68 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.names import Role, listed
-from covisit.files.part import Grid, Part
-from covisit.files.times import as_text
+from covisit.files.names import MEASURES, Role, listed, names_a_time, squash
+from covisit.files.part import Part
+from covisit.files.times import DATE, EPOCH, as_text
 from covisit_spark.errors import CovisitError
-
-DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?$"
-EPOCH = r"^([89]\d{8}|1\d{9})(\d{3}|\.\d+)?$"
 
 
 def choose_columns(part: Part, roles: Sequence[Role]) -> dict[str, str]:
     """The column of each role that has one. A folder's name has a role only if a setting gives it one."""
-    required = [role for role in roles if role.required and role.tiers]
-    is_pair = part.by_position and len(required) == 2
-    unnamed = [role for role in required if is_pair and not role.given and not role.candidates(part.columns)]
-    chosen = {
-        role.name: column
-        for role in roles
-        if role not in unnamed
-        and (column := role.choose([*part.columns, *(part.folders if role.given else ())], part.file))
+    found = {
+        role.name: role.choose([*part.columns, *(part.folders if role.given else ())], part.file) for role in roles
     }
-    if unnamed:
-        free = [column for column in part.columns if column not in chosen.values()]
-        finds_time = any(role.kind == "time" and not role.given and role.name not in chosen for role in roles)
-        chosen |= _by_position(part, free, unnamed, finds_time)
-    return {role.name: chosen[role.name] for role in roles if role.name in chosen}
+    missing = [role for role in roles if role.required and not role.given and not found[role.name]]
+    if missing and part.by_position and sum(role.required and bool(role.tiers) for role in roles) == 2:
+        free = [column for column in part.columns if column not in found.values()]
+        ids, times = _by_position(part, free, missing)
+        found |= {role.name: column for role, column in zip(missing, ids, strict=True)}
+        found |= {r.name: times[0] for r in roles if r.kind == "time" and times and not (r.given or found[r.name])}
+    elif missing:
+        usual = " and ".join(f"a column {role.name}{'_id' * (role.kind == 'id')}" for role in missing)
+        raise CovisitError(
+            f"{part.file} needs {usual}, or another usual name. Its columns are {listed(part.columns)}. "
+            f"Name the right one with {_options(missing)}."
+        )
+    if found.get("user") and found["user"] == found.get("item"):
+        raise CovisitError(f"{part.file}: {found['user']!r} is both the user and the item. Name two columns.")
+    return {role: column for role, column in found.items() if column}
 
 
-def _by_position(part: Part, free: list[str], roles: Sequence[Role], finds_time: bool) -> dict[str, str]:
+def holds_times(values: pa.ChunkedArray, numbers: bool = True) -> bool:
+    if not (pa.types.is_primitive(values.type) or values.type in (pa.string(), pa.large_string())):
+        return False
+    return (
+        pc.mean(pc.match_substring_regex(as_text(values), f"{DATE}|{EPOCH}" if numbers else DATE)).as_py() or 0
+    ) > 0.9
+
+
+def _by_position(part: Part, free: list[str], roles: Sequence[Role]) -> tuple[list[str], list[str]]:
     """Columns without a known name are the user, then the item, and at most one column of times."""
     sample, times = part.sample(), []
+    free = [name for name in free if squash(name) not in MEASURES]
     if len(free) > len(roles):
         free = [name for n, name in enumerate(free) if n < len(roles) or sample[name].null_count < len(sample)]
-        times = [name for n, name in enumerate(free) if len(free) > len(roles) and _holds_times(sample[name], n)]
-    ids = [name for name in free if name not in times]
+        # In the first two columns, a number of ten digits is more likely an id.
+        times = [c for n, c in enumerate(free) if len(free) > len(roles) and holds_times(sample[c], n >= len(roles))]
+    ids = [name for name in free if name not in times and not names_a_time(name) and _may_be_ids(sample[name])]
     if len(ids) != len(roles) or len(times) > 1:
-        options = " ".join(f"--{role.name} {column}" for role, column in zip(roles, part.columns, strict=False))
-        advice = (
-            f"by position, as in {options}"
-            if isinstance(part, Grid)
-            else f"with {' and '.join(r.option for r in roles)}"
-        )
+        first = [str(cell) for row in sample[:1].to_pylist() for cell in row.values() if cell is not None]
+        example = [f"--{role.name} {column}" for role, column in zip(roles, ids, strict=False)]
+        example += [f"--time {column}" for column in times[:1]]
         raise CovisitError(
-            f"{part.file} has no column names that are known, and its rows are not just a user and an item: "
-            f"{listed([str(cell or '') for row in sample[:1].to_pylist() for cell in row.values()])}. "
-            f"Its columns are {listed(part.columns)}. Name them {advice}."
+            f"{part.file} has no usual names for its columns, {listed(part.columns)}, and its rows are not just a "
+            f"user and an item: {listed(first)}. Name the columns with {_options(roles)}"
+            + (f", as in {' '.join(example)}." if part.is_text else ".")
         )
-    return dict(zip([role.name for role in roles] + ["time"] * finds_time, ids + times, strict=False))
+    return ids, times
 
 
-def _holds_times(values: pa.ChunkedArray, position: int) -> bool:
-    # In the first two columns, a number of ten digits is more likely an id.
-    pattern = DATE if position < 2 else f"{DATE}|{EPOCH}"
-    return (pc.mean(pc.match_substring_regex(as_text(values), pattern)).as_py() or 0) > 0.9
+def _may_be_ids(values: pa.ChunkedArray) -> bool:
+    if pa.types.is_floating(values.type):
+        return not pc.any(pc.greater(pc.abs(pc.subtract(values, pc.trunc(values))), 0)).as_py()
+    return not (pa.types.is_temporal(values.type) or pa.types.is_boolean(values.type))
+
+
+def _options(roles: Sequence[Role]) -> str:
+    return " and ".join(dict.fromkeys(role.option for role in roles))

@@ -3,23 +3,33 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
-from covisit.files.header import find_header, named_row, usual_width
-from covisit.files.listing import open_text
+from covisit.files.header import find_header, named_row
+from covisit.files.listing import count_lines, read_blocks, split_lines
 from covisit.files.names import Role
-from covisit.files.part import Dropped, Grid
+from covisit.files.part import Dropped, Grid, require_width
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import MAX_LINE_CHARACTERS, shown
 
-SEPARATORS = {"\t": "tabs", "\x01": "Hive's ^A", ",": "commas", ";": "semicolons", "|": "bars", " ": "spaces"}
-UNQUOTED = "\t\x01"  # the separators of Hive and shell tools, which write neither quotes nor headers
-SAMPLE_LINES = 1000
+COLONS = "\x1f"  # stands in for MovieLens's ::, since the parsers take one character
+SEPARATORS = {
+    "\t": "tabs",
+    "\x01": "Hive's ^A",
+    ",": "commas",
+    COLONS: "::",
+    ";": "semicolons",
+    "|": "bars",
+    " ": "spaces",
+}
+UNQUOTED = "\t\x01" + COLONS  # the separators of Hive and shell tools, which write neither quotes nor headers
+SAMPLE_LINES, SAMPLE_CHARACTERS = 1000, 2**19
 CHUNK_CHARACTERS = 2**21
 
 
@@ -28,36 +38,35 @@ class Delimited(Grid):
 
     def __init__(self, file: Path, encoding: str, roles: Sequence[Role]) -> None:
         self.file, self.encoding = file, encoding
-        with open_text(file, encoding) as text:
-            lines = list(islice(text, SAMPLE_LINES))
-        hint = re.fullmatch(r'"?sep=(.)"?\n', lines[0]) if lines else None  # a first line that Excel obeys
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        lines = split_lines(next(read_blocks(file, encoding, SAMPLE_CHARACTERS), (1, ""))[1])[:SAMPLE_LINES]
+        hint = re.fullmatch(r'"?sep=(.)"?[\r\n]+', lines[0]) if lines else None  # a first line that Excel obeys
         self.skipped_lines = int(bool(hint))
         lines = lines[self.skipped_lines :]
         self.separator = hint[1] if hint else max(SEPARATORS, key=lambda mark: _fitness(lines, mark, roles))
+        lines = [_marked(line, self.separator) for line in lines]
         self.is_quoted = _uses_quotes(lines, self.separator)
         self.is_padded = _is_padded(lines, self.separator)
 
         reader = csv.reader(lines, **self._dialect)
         numbered = [(row, reader.line_num) for row in reader]
         sample = [row for row, _ in numbered]
+        require_width(file, max(map(len, sample), default=0))
         header = find_header(sample, roles, file, tabs=self.separator in UNQUOTED)
         self.set_header(sample, header)
         if header is not None:
             self.skipped_lines += numbered[header][1]
-            self.is_quoted |= not any('"' in line for line in lines)  # what writes a header also writes quotes
+            # What writes a header also writes quotes.
+            self.is_quoted |= self.separator != COLONS and not any('"' in line for line in lines)
         where = "no header" if header is None else f"header on line {self.skipped_lines}"
         self.form = f"{encoding} text separated by {SEPARATORS.get(self.separator, repr(self.separator))}, {where}"
 
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
-        with open_text(self.file, self.encoding) as text:
-            self._line = len(list(islice(text, self.skipped_lines)))
-            while chunk := text.read(CHUNK_CHARACTERS) + text.readline():
-                table = self._regular(chunk)
-                if table is None:
-                    table = self.table_of(self._irregular(chunk, text), dropped)
-                else:
-                    self._line += len(table)
-                yield table
+        blocks = read_blocks(self.file, self.encoding, CHUNK_CHARACTERS, self.skipped_lines)
+        chunks = ((line, _marked(text, self.separator)) for line, text in blocks)
+        for line, chunk in chunks:
+            table = self._regular(chunk)
+            yield self.table_of(self._irregular(line, chunk, chunks), dropped) if table is None else table
 
     @property
     def _dialect(self) -> dict[str, Any]:
@@ -67,7 +76,8 @@ class Delimited(Grid):
         """Parse at Arrow's speed a chunk in which every line is one whole row."""
         if self.is_padded and '"' in chunk:
             return None
-        data = chunk.removesuffix("\n").encode() + b"\n"
+        chunk += "\n" * (not chunk.endswith(("\n", "\r")))
+        data = chunk.encode()
         try:
             table = pa.csv.read_csv(
                 pa.py_buffer(data),
@@ -81,35 +91,38 @@ class Delimited(Grid):
             )
         except pa.ArrowInvalid:
             return None
-        is_whole = len(table) == data.count(b"\n") and not (table.columns[-1][-1].as_py() or "").endswith("\n")
+        is_whole = len(table) == count_lines(chunk) and not (table.columns[-1][-1].as_py() or "").endswith(("\n", "\r"))
         return table if is_whole else None
 
-    def _irregular(self, chunk: str, rest: Iterable[str]) -> Iterator[list[str]]:
-        """Parse a chunk that has ragged rows or line breaks in cells, reading on to the end of its last row."""
-        lines = io.StringIO(chunk).readlines()
+    def _irregular(self, line: int, chunk: str, rest: Iterator[tuple[int, str]]) -> Iterator[list[str]]:
+        """Parse a chunk that has ragged rows or line breaks in cells, and further ones while a row goes on."""
+        lines = deque(split_lines(chunk))
         record: list[str] = []
 
         def feed() -> Iterator[str]:
-            for line in chain(lines, rest):
-                record.append(line)
-                yield line
+            while lines:
+                record.append(lines.popleft())
+                yield record[-1]
+                if record and not lines:
+                    lines.extend(split_lines(next(rest, (0, ""))[1]))
 
-        reader = csv.reader(feed(), **self._dialect)
         try:
-            for row in reader:
-                if len(record) > 1 or (row and row[-1].endswith("\n")):
+            for row in csv.reader(feed(), **self._dialect):
+                if len(record) > 1 or (row and row[-1].endswith(("\n", "\r"))):
                     # A stray quote would silently swallow the rows up to the next one.
                     next(csv.reader(record, strict=True, **self._dialect))
-                self._line += len(record)
+                line += len(record)
                 record.clear()
                 yield row
-                if reader.line_num >= len(lines):
-                    return
         except csv.Error:
             raise CovisitError(
-                f"{self.file}, line {self._line + 1}: a quote opens and is not closed: {record[0][:80]!r}. "
+                f"{self.file}, line {line}: a quote opens and is not closed: {shown(record[0])}. "
                 'Close it, or quote the whole value and double the quotes within it ("").'
             ) from None
+
+
+def _marked(text: str, separator: str) -> str:
+    return text.replace("::", COLONS) if separator == COLONS else text
 
 
 def _dialect(separator: str, is_quoted: bool, is_padded: bool) -> dict[str, Any]:
@@ -119,22 +132,26 @@ def _dialect(separator: str, is_quoted: bool, is_padded: bool) -> dict[str, Any]
 
 def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tuple[bool, bool, float]:
     """How well a separator explains the lines: it splits them, it shows a header, and the rows are of one width."""
+    lines = [_marked(line, separator) for line in lines]
     try:
         rows = [row for row in csv.reader(lines, **_dialect(separator, _uses_quotes(lines, separator), True)) if row]
     except csv.Error:
         return False, False, 0
-    width, header = usual_width(rows), named_row(rows, roles)
-    evenness = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0
+    header = named_row(rows, roles)
+    # Under a header of one name, a separator within a few ids splits nothing.
+    widths = Counter(len(row) for row in rows if len(row) > 1 or header is not None)
+    width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+    evenness = count / len(rows) if width > 1 else 0
     if separator == " ":  # ordinary text has spaces too, so they separate only where nothing else does
-        return False, False, 0.01 * (evenness == 1)
+        return False, False, 0.001 * evenness
     # One bad line must not hand a tab-separated file to the commas inside its ids.
     return header is not None, header is not None and len(rows[header]) > 1, min(evenness, 0.6)
 
 
 def _uses_quotes(lines: Sequence[str], separator: str) -> bool:
     """Whether quotes were put there by a CSV writer. If not, they are part of the ids."""
-    if separator not in UNQUOTED:
-        return True
+    if separator not in UNQUOTED or separator == COLONS:
+        return separator != COLONS
     quotes = sum(line.count('"') for line in lines)
     if not quotes:
         return False
@@ -149,5 +166,5 @@ def _uses_quotes(lines: Sequence[str], separator: str) -> bool:
 
 def _is_padded(lines: Sequence[str], separator: str) -> bool:
     """Whether a space follows the first separator of every line."""
-    seconds = [rest for line in lines if (rest := line.partition(separator)[2]).strip(separator + "\n")]
+    seconds = [rest for line in lines if (rest := line.partition(separator)[2]).strip(separator + "\r\n")]
     return bool(seconds) and all(rest.startswith(" ") for rest in seconds)

@@ -1,24 +1,31 @@
 """A source's events and days, for what runs without Spark."""
 
+import logging
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from functools import reduce
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.formats import conform
+from covisit.files import doubts
+from covisit.files.formats import conform, reading
 from covisit.files.listing import folder_values, list_files
-from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, Role, find_column
-from covisit.files.part import Part, counted, without
+from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, TIME, Role, find_column
+from covisit.files.part import Part, counted, with_column, without
 from covisit.files.reader import Reader
 from covisit.files.times import INSTANT, LOCAL, UnreadableTimes, localised
+from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Partition, Source
+from covisit_spark.settings.reading import horizon, shown
 
+log = logging.getLogger(__name__)
 EVENTS = pa.schema([("user", pa.string()), ("item", pa.string()), ("time", INSTANT)])
 
 
@@ -51,8 +58,45 @@ class EventReader(Reader):
         self.expressions = {name: r.given for name, r in self.roles.items() if r.given and name not in self.chosen}
         self.expressions |= {"where": source.where} if source.where else {}
 
+        #: Names the columns that look like times, if none is used.
+        self.hint = ""
+        if "time" not in {*self.chosen, *self.expressions}:
+            source.refuse_idle("time_format")
+            if "time" in self.roles and not source.partition:
+                with reading(self.model.file, source):
+                    self.hint = doubts.unused_times(self.model, self.chosen)
+
     def is_wanted(self, file: Path) -> bool:
-        return self.wanted_days is None or _folder_day(self.source, file) in (None, *self.wanted_days)
+        """Folders of the future are read, so that their rows are reported."""
+        day = None if self.wanted_days is None else _folder_day(self.source, file)
+        return day is None or day in (self.wanted_days or ()) or day > _last_possible_day(self.timezone)
+
+    def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
+        """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
+        samples = {role: Counter[str | None]() for role in doubts.FIXES if role in self.chosen}
+        empty = Counter[str]()
+        for table in super().batches(schema):
+            empty.update({role: table[role].null_count for role in self.chosen})
+            for role, counts in samples.items():
+                counts.update(doubts.sampled(table[role]))
+            if "time" in self.chosen:
+                table = self._until(table, table["time"], horizon())
+            if self.source.partition:
+                table = self._until(table, self.days(table), _last_possible_day(self.timezone))
+            yield table
+        for doubt in self._doubts(samples, empty) if self.rows else ():
+            log.warning("%s: %s", self.root, doubt)
+        if self.hint:
+            log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
+
+    def _doubts(self, samples: dict[str, Counter[str | None]], empty: Counter[str]) -> Iterator[str]:
+        if count := self.dropped["future"]:
+            yield f"{count:,} of {self.rows:,} rows are dated in the future, and are left out."
+        for role, column in self.chosen.items():
+            if self.roles[role].required or (role == "time" and not self.source.partition):
+                yield from doubts.mostly_empty(self.model, self.roles[role], column, empty[role] / self.rows)
+        for role, counts in samples.items():
+            yield from doubts.placeholders(role, counts, self.rows, self.source.ignore_users)
 
     def events(self) -> Iterator[pa.Table]:
         """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
@@ -75,18 +119,20 @@ class EventReader(Reader):
                 )
             if source.partition:
                 starts = localised(self.days(table), self.timezone)
-                table = _set(table, "time", pc.coalesce(table["time"], starts) if "time" in self.chosen else starts)
+                table = with_column(
+                    table, "time", pc.coalesce(table["time"], starts) if "time" in self.chosen else starts
+                )
             elif "time" in self.chosen:
                 table = self._with(table, "time")
             if source.namespace:
                 users = pc.binary_join_element_wise(source.namespace, table["user"].cast(pa.string()), ":")
-                table = _set(table, "user", users)
+                table = with_column(table, "user", users)
             if "event" in self.chosen and table["event"].null_count:
-                table = _set(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
+                table = with_column(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
             kept += len(table)
             yield table
         if not kept:
-            raise (UnreadableTimes if self.dropped["no_time"] else CovisitError)(
+            raise (UnreadableTimes if self.dropped["no_time"] or self.dropped["future"] else CovisitError)(
                 f"{self.root} has no usable event ({counted(self.dropped)}), so there are no events to count. Check "
                 "that the columns are the right ones: " + ", ".join(f"{r} {name!r}" for r, name in self.chosen.items())
             )
@@ -104,6 +150,9 @@ class EventReader(Reader):
             table["time"].cast(LOCAL if self.timezone == "UTC" else pa.timestamp("us", self.timezone)).cast(pa.date32())
         )
 
+    def _until(self, table: pa.Table, times: pa.ChunkedArray, last: date) -> pa.Table:
+        return without(table, pc.greater(times, last).fill_null(False), "future", self.dropped)
+
     def _with(self, table: pa.Table, role: str) -> pa.Table:
         return without(table, pc.is_null(table[role]), f"no_{role}", self.dropped) if table[role].null_count else table
 
@@ -113,31 +162,65 @@ def read_events(source: Source, timezone: str) -> pa.Table:
     return pa.concat_tables(conform(table, EVENTS) for table in EventReader(source, timezone).events())
 
 
+def time_of(source: Source, timezone: str) -> str:
+    """The source's `time`: as it is set, or else the column that is found, or `none`."""
+    if source.time or not source.is_local:
+        return source.time or "none"
+    column = EventReader(source, timezone, ()).chosen.get("time")
+    return f"`{column}`" if column else "none"
+
+
+def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> None:
+    """Stop if a setting needs times, and neither the `readers` nor, without them, the sources have any."""
+    if not (needing := settings_that_need_times(settings)):
+        return
+    if not readers:
+        if any(source.partition or source.names_time for source in settings.sources):
+            return
+        readers = [EventReader(source, settings.timezone) for source in settings.sources if source.is_local]
+    if not any("time" in reader.chosen for reader in readers):
+        option = next((reader.roles["time"] for reader in readers if "time" in reader.roles), TIME).option
+        raise CovisitError(
+            f"{' and '.join(needing)} can have no effect, since the events have no times. "
+            + "".join(f"{reader.hint} " for reader in readers if reader.hint)
+            + f"Name their column with {option}, or remove the setting."
+        )
+
+
+def settings_that_need_times(settings: Settings) -> list[str]:
+    given = {
+        "window_days": settings.window_days,
+        "half_life_days": settings.half_life_days,
+        "trend": settings.trend.power,
+    }
+    return [name for name, value in given.items() if value]
+
+
 def last_day(source: Source, timezone: str) -> date | None:
     """The last event's day; None without times, or where only Spark can tell. Raises what a run would raise."""
-    day = max(partition_days(source), default=None)
-    log = EventReader(source, timezone, [day] if day else None)
-    tables = filter(len, log.batches() if log.expressions or day else log.events())
-    if day or "time" not in log.chosen:
+    day = max(partition_days(source, timezone), default=None)
+    reader = EventReader(source, timezone, [day] if day else None)
+    tables = filter(len, reader.batches() if reader.expressions or day else reader.events())
+    if day or "time" not in reader.chosen:
         next(tables, None)
         return day
-    return max(filter(None, (pc.max(log.days(table)).as_py() for table in tables)), default=None)
+    return max(filter(None, (pc.max(reader.days(table)).as_py() for table in tables)), default=None)
 
 
-def partition_days(source: Source) -> set[date]:
-    """The days that have data. For partitions that are folders, no file is opened."""
+def partition_days(source: Source, timezone: str = "UTC") -> set[date]:
+    """The days that have data, but for those of the future. For partitions that are folders, no file is opened."""
     root = Path(source.path or "")
     if source.partition is None or not root.exists():  # a log's folder may not be there before its first day is
         return set()
     days = {_folder_day(source, file) for file in list_files(root)}
     if None in days:
-        log = EventReader(source, "UTC")
-        days = {day for table in log.batches() for day in log.days(table).unique().to_pylist()}
-    return set(filter(None, days))
+        reader = EventReader(source, timezone)
+        days = {day for table in reader.batches() for day in reader.days(table).unique().to_pylist()}
+    return {day for day in days if day and day <= _last_possible_day(timezone)}
 
 
-def _set(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
-    return table.select([other for other in table.column_names if other != name]).append_column(name, values)
+def _last_possible_day(timezone: str) -> date:
+    return horizon().astimezone(ZoneInfo(timezone)).date()
 
 
 def _folder_day(source: Source, file: Path) -> date | None:
@@ -152,4 +235,4 @@ def _parse_day(value: str, partition: Partition, where: object) -> date:
         day = datetime.strptime(value, partition.strftime).date()
         if day.strftime(partition.strftime) == value:
             return day
-    raise CovisitError(f"{where}: {value!r} is not a day spelled {partition.format}. Correct partition.format.")
+    raise CovisitError(f"{where}: {shown(value)} is not a day spelled {partition.format}. Correct partition.format.")

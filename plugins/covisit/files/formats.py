@@ -16,7 +16,7 @@ from covisit.files.delimited import Delimited
 from covisit.files.jsonl import JsonLines
 from covisit.files.listing import folder_values, format_of
 from covisit.files.names import Role
-from covisit.files.part import Part
+from covisit.files.part import Part, require_width
 from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
@@ -29,6 +29,7 @@ def open_parts(location: Location, files: Iterable[Path], roles: Sequence[Role])
     for file in files:
         with reading(file, location):
             part = _open(file, location, roles)
+        require_width(file, len(part.columns))
         part.folders = folder_values(Path(location.path or ""), file)
         if part.columns:
             yield part

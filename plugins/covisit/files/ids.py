@@ -1,28 +1,47 @@
 """Ids as exact text, whatever type a file gave them."""
 
 import logging
+from collections.abc import Sequence
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.files.names import PLURALS, Role, listed, squash
 from covisit.files.part import Part
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import MAX_ID_BYTES, shown
 
 log = logging.getLogger(__name__)
 NO_ID = pa.scalar(None, pa.string())
+LISTS = (list, set, frozenset, tuple, np.ndarray)
+SAMPLE_ROWS = 1000
 
 
 class IdReader:
     """Converts one column of one file, batch by batch. An empty or blank id becomes null."""
 
-    def __init__(self, part: Part, column: str, trim: bool) -> None:
-        self.where = f"{part.file}, column {column!r}"
+    def __init__(self, part: Part, column: str, role: Role, trim: bool) -> None:
+        self.where, self.role = f"{part.file}, column {column!r}", role
         self.trim = trim or part.is_padded
         self.was_float: bool | None = None if part.spells_numbers else False
-        self.warned = False
+        self.list_pattern = "[,;|]" if squash(column) in PLURALS else r"^[\[{].*,.*[\]}]$"
+        self.rows, self.warned = 0, set[str]()
 
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        ids = self._converted(values)
+        distinct = ids.chunk(0).dictionary if pa.types.is_dictionary(ids.type) else ids
+        if len(long := distinct.filter(pc.greater(pc.binary_length(distinct), MAX_ID_BYTES))):
+            row = self.rows + pc.index(pc.is_in(ids, long[:1]), True).as_py() + 1
+            raise CovisitError(
+                f"{self.where}, row {row:,}: the id {shown(long[0].as_py())} is longer than the limit of "
+                f"{MAX_ID_BYTES:,} bytes. Name another column with {self.role.option}, or shorten the ids."
+            )
+        self.rows += len(ids)
+        return ids
+
+    def _converted(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = values.type
         if pa.types.is_dictionary(kind):
             return self._from_codes(values.chunk(0) if values.num_chunks == 1 else values.combine_chunks())
@@ -33,15 +52,25 @@ class IdReader:
         if kind == pa.uuid():
             return pa.chunked_array([[v and str(UUID(str(v))) for v in values.to_pylist()]], pa.string())
         if pa.types.is_nested(kind):
-            raise CovisitError(f"{self.where} holds {kind}, not ids. Give an SQL expression that picks the id.")
-        text = values.cast(pa.string())
-        if pa.types.is_decimal(kind):
-            return pc.replace_substring_regex(text, r"\.0+$", "")
-        return self._from_text(text)
+            return self._converted(self._field(values))
+        try:
+            text = values.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise CovisitError(f"{self.where} holds bytes that are not UTF-8. Write them as text, as in hex.") from None
+        return pc.replace_substring_regex(text, r"\.0+$", "") if pa.types.is_decimal(kind) else self._from_text(text)
+
+    def _field(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The id within an object, such as each of an order's lines."""
+        names = values.type.names if pa.types.is_struct(values.type) else []
+        found = self.role.candidates(names) or [name for name in names if name == "id" or len(names) == 1]
+        if len(found) != 1:
+            held = f"objects of {listed(names)}" if names else "lists or maps"
+            raise CovisitError(f"{self.where} holds {held}, not ids. Give a column, or SQL, that has one id a row.")
+        return pc.struct_field(values, [names.index(found[0])])
 
     def _from_codes(self, values: pa.DictionaryArray) -> pa.ChunkedArray:
         """The rules cost nothing per row, since only the distinct values are read."""
-        ids, codes = self(pa.chunked_array([values.dictionary])).combine_chunks(), values.indices
+        ids, codes = self._converted(pa.chunked_array([values.dictionary])).combine_chunks(), values.indices
         if not ids.equals(values.dictionary) and not pa.types.is_integer(values.type.value_type):
             merged = ids.dictionary_encode()  # some are now blank, or alike
             ids, codes = merged.dictionary, merged.indices.take(codes)
@@ -49,7 +78,8 @@ class IdReader:
 
     def _from_floats(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         """pandas stores whole numbers as floats once one of them is missing."""
-        exact_up_to = 2.0 ** (53 if values.type == pa.float64() else 24)
+        exact_up_to = 2.0 ** {64: 53, 32: 24, 16: 11}[values.type.bit_width]
+        values = values.cast(pa.float32()) if values.type == pa.float16() else values
         values = pc.if_else(pc.is_nan(values), None, values)
         if (largest := pc.max(pc.abs(values)).as_py() or 0) > exact_up_to:
             raise CovisitError(
@@ -64,14 +94,57 @@ class IdReader:
         text = trimmed if self.trim else text
         if pc.any(blank := pc.equal(trimmed, "")).as_py():
             text = pc.if_else(blank, NO_ID, text)
-        if not self.warned and pc.any(padded := pc.not_equal(text, trimmed)).as_py():
-            self.warned = True
-            log.warning(
-                "%s has ids with spaces around them, such as %r. They are kept as they are; `trim: true` removes them.",
-                self.where,
-                text.filter(padded)[0].as_py(),
+        first = text[:SAMPLE_ROWS]
+        if (
+            not self.rows
+            and (pc.mean(is_list := pc.match_substring_regex(first, self.list_pattern)).as_py() or 0) > 0.3
+        ):
+            raise CovisitError(
+                f"{self.where} holds lists written as text, such as {shown(first.filter(is_list)[0].as_py())}. "
+                "Write one id a row, or real lists in Parquet, JSON Lines or a frame."
             )
+        self._warn(
+            "have spaces around them. They are kept; `trim: true` removes them", text, pc.not_equal(text, trimmed)
+        )
+        rounded = pc.match_substring_regex(first, r"^\d[.,]\d+E\+\d\d$")
+        self._warn("look rounded by a spreadsheet, which merges ids. Export the column as text", first, rounded)
         if self.was_float is None and text.null_count < len(text):
             # Only a column in which every id ends in .0 was a float column: 1.0 beside 1.5 or 1 is an id of its own.
             self.was_float = pc.all(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)\.0$")).as_py()
         return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1") if self.was_float else text
+
+    def _warn(self, doubt: str, text: pa.ChunkedArray, marked: pa.ChunkedArray) -> None:
+        if doubt not in self.warned and pc.any(marked).as_py():
+            self.warned.add(doubt)
+            log.warning("%s: ids such as %s %s.", self.where, shown(text.filter(marked)[0].as_py()), doubt)
+
+
+def flattened(lists: pa.ChunkedArray) -> tuple[pa.Array, pa.ChunkedArray]:
+    """Each element's row, and the elements. An empty list gives one null."""
+    lists = lists.cast(pa.large_list(lists.type.value_type))
+    lists = pc.if_else(
+        pc.greater(pc.list_value_length(lists), 0).fill_null(False), lists, pa.scalar([None], lists.type)
+    )
+    return pc.list_parent_indices(lists), pc.list_flatten(lists)
+
+
+def from_cells(cells: Sequence[object]) -> pa.Array:
+    """Python values of mixed types as text, or as lists of it if any is a list."""
+    if any(isinstance(cell, LISTS) for cell in cells):
+        return pa.array([list(map(as_id, cell if isinstance(cell, LISTS) else [cell])) for cell in cells])
+    return pa.array(map(as_id, cells))
+
+
+def as_id(cell: object) -> object:
+    match cell:
+        case None:
+            return None
+        case dict():
+            return {str(key): as_id(value) for key, value in cell.items() if not isinstance(value, (dict, *LISTS))}
+        case bool():
+            return str(cell).lower()
+        case float() if cell != cell or cell.is_integer():
+            return str(int(cell)) if cell == cell else None
+        case bytes():
+            return cell.decode()
+    return str(cell)

@@ -10,13 +10,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.listing import open_text
+from covisit.files.ids import from_cells
+from covisit.files.listing import read_blocks, split_lines
 from covisit.files.names import Kind
-from covisit.files.part import Dropped, Part
+from covisit.files.part import Dropped, Part, require_width
 from covisit.files.times import as_text, select
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import MAX_NESTING, shown
 
-BATCH_LINES = 50_000
+BLOCK_CHARACTERS = 2**23
+KEYED_BLOCKS = 4  # the keys of the roles must occur this early
+MAX_KEYS = 1000  # an object with more is a map, and is kept as text
+STRING = r'"([^"\\]|\\.)*"'
 
 
 class JsonLines(Part):
@@ -26,12 +31,18 @@ class JsonLines(Part):
 
     def __init__(self, file: Path, encoding: str) -> None:
         self.file, self.encoding = file, encoding
-        self.columns = list(_types(islice(self._lines(Dropped()), 1)))
+        self.columns = list(_types(islice(self._lines(Dropped()), KEYED_BLOCKS)))
 
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         # As text, since one file may hold an id as both 7 and "7".
         types = {name: self._types[name] if kind == "own" else "VARCHAR" for name, kind in kinds.items()}
-        return (_unpack(lines, types) for lines in self._lines(dropped))
+        for lines in self._lines(dropped):
+            table = _unpack(lines, types)
+            for position, (name, kind) in enumerate(kinds.items()):
+                if kind == "id" and pc.any(pc.match_substring_regex(table[name], r"^[\[{]")).as_py():
+                    rows = (json.loads(line, parse_int=str, parse_float=str) for line in lines.to_pylist())
+                    table = table.set_column(position, name, from_cells([row.get(name) for row in rows]))
+            yield table
 
     def schema(self) -> pa.Schema:
         return _unpack(pa.array(["{}"]), self._types).schema
@@ -42,19 +53,33 @@ class JsonLines(Part):
         return _types(self._lines(Dropped()))
 
     def _lines(self, dropped: Dropped) -> Iterator[pa.Array]:
-        with open_text(self.file, self.encoding) as text:
-            start = 1
-            while batch := list(islice(text, BATCH_LINES)):
-                lines = as_text(pa.array(batch))
-                if (at := pc.index(select(lines, "v[1] = '{' AND json_valid(v)")[0], False).as_py()) >= 0:
-                    raise CovisitError(
-                        f"{self.file}, line {start + at}, is not one JSON object: {batch[at][:80]!r}. "
-                        "Write one whole object per line, as `jq -c '.[]'` does from an array."
-                    )
-                start += len(batch)
-                dropped["empty_row"] += lines.null_count
-                if lines.null_count < len(lines):
-                    yield lines.drop_null()
+        for start, block in read_blocks(self.file, self.encoding, BLOCK_CHARACTERS):
+            lines = as_text(pa.array(split_lines(block)))
+            faults = {
+                "is not one JSON object. Write one whole object per line, as `jq -c '.[]'` does from an array": (
+                    select(lines, "NOT (v[1] = '{' AND json_valid(v))")[0]
+                ),
+                f"is nested deeper than the limit of {MAX_NESTING}. Leave out the deep values": _too_deep(lines),
+            }
+            for fault, found in faults.items():
+                if (at := pc.index(found, True).as_py()) >= 0:
+                    raise CovisitError(f"{self.file}, line {start + at}, {shown(lines[at].as_py())}, {fault}.")
+            keys = pc.count_substring(lines, '":')
+            require_width(
+                f"{self.file}, line {start + pc.index(keys, pc.max(keys)).as_py()},", pc.max(keys).as_py() or 0
+            )
+            dropped["empty_row"] += lines.null_count
+            if lines.null_count < len(lines):
+                yield lines.drop_null()
+
+
+def _too_deep(lines: pa.Array) -> pa.Array:
+    """Each pass takes out the innermost brackets of the lines that have many."""
+    has_many = pc.greater(pc.add(pc.count_substring(lines, "["), pc.count_substring(lines, "{")), MAX_NESTING)
+    brackets = pc.replace_substring_regex(pc.if_else(has_many, lines, None), STRING + r'|[^\[\]{}"]+', "")
+    for _ in range(MAX_NESTING if pc.any(has_many).as_py() else 0):
+        brackets = pc.replace_substring_regex(brackets, r"\[\]|\{\}", "")
+    return pc.not_equal(brackets, "")
 
 
 def _unpack(lines: pa.Array, types: dict[str, Any]) -> pa.Table:
@@ -67,13 +92,13 @@ def _types(batches: Iterable[pa.Array]) -> dict[str, Any]:
     shapes = (select(lines, "any_value(v), json_structure(v) GROUP BY 2 ORDER BY 2")[0] for lines in batches)
     examples = pa.chunked_array([chunk for lines in shapes for chunk in lines.chunks], pa.string())
     merged = json.loads(select(examples, "json_group_structure(v::JSON)")[0][0].as_py() or "{}")
-    return dict(_settled(merged)) if isinstance(merged, dict) and merged else {}
+    return {key: _settled(value) for key, value in merged.items() if key} if isinstance(merged, dict) else {}
 
 
 def _settled(structure: Any) -> Any:
     """Text stands in wherever the file shows no one type."""
     if isinstance(structure, list):
         return [_settled(structure[0])]
-    if isinstance(structure, dict) and structure:
+    if isinstance(structure, dict) and 0 < len(structure) <= MAX_KEYS:
         return {key: _settled(value) for key, value in structure.items() if key}
     return structure if structure in ("UBIGINT", "BIGINT", "DOUBLE", "BOOLEAN") else "VARCHAR"

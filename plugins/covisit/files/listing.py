@@ -3,11 +3,14 @@
 import gzip
 import io
 import os
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import FileFormat, Location
+from covisit_spark.settings.reading import MAX_LINE_CHARACTERS, shown
 
 EXTENSIONS: dict[str, FileFormat] = {
     ".parquet": "parquet",
@@ -69,14 +72,38 @@ def format_of(file: Path, location: Location) -> FileFormat:
     return "jsonl" if head.startswith(b'{"') else "tsv"
 
 
-def open_text(file: Path, encoding: str) -> io.TextIOWrapper:
-    """The file's text, without a byte-order mark and with every line end as \\n."""
+def read_blocks(file: Path, encoding: str, size: int, skip: int = 0) -> Iterator[tuple[int, str]]:
+    """Whole lines, about `size` characters at a time, with the first one's number. No line is read past the limit."""
+    with _open_text(file, encoding) as text:
+        line = 1 + len(list(islice(text, skip)))
+        while block := text.read(size) + text.readline(MAX_LINE_CHARACTERS + 2):
+            end = len(block.rstrip("\r\n"))
+            start = max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) + 1
+            if end - start > MAX_LINE_CHARACTERS:
+                raise CovisitError(
+                    f"{file}, line {line + count_lines(block[:start])}, is longer than the limit of "
+                    f"{MAX_LINE_CHARACTERS:,} characters: {shown(block[start:])}. Write one event or item on each line."
+                )
+            yield line, block
+            line += count_lines(block)
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def split_lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def _open_text(file: Path, encoding: str) -> io.TextIOWrapper:
+    """The file's text, without a byte-order mark. Line ends stay as they are, since a quoted id may hold one."""
     try:
         "".encode(encoding)
     except LookupError:
         raise CovisitError(f"--encoding {encoding} is unknown. Use a name such as utf-8, cp1252 or gb18030.") from None
     is_utf8 = encoding.lower().replace("_", "-") in ("utf-8", "utf8")
-    return io.TextIOWrapper(_open_bytes(file), "utf-8-sig" if is_utf8 else encoding)
+    return io.TextIOWrapper(_open_bytes(file), "utf-8-sig" if is_utf8 else encoding, newline="")
 
 
 def _open_bytes(file: Path) -> io.BufferedReader | gzip.GzipFile:

@@ -3,18 +3,26 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import snake
+from covisit_spark.settings.reading import shown
 
-#: What a column is read as. `own` leaves it in the type that its file gives it.
-Kind = Literal["id", "time", "number", "own"]
+#: What a column is read as. `own` keeps the type that its file gives it, and `text` is whatever is quickest.
+Kind = Literal["id", "time", "number", "own", "text"]
 
 
+@lru_cache(maxsize=4096)
 def squash(name: str) -> str:
-    """The form in which `User ID`, `user_id` and `userId` are one name."""
-    return snake(name).replace("_", "")
+    """The form in which `User ID`, `user_id`, `userId` and RecBole's `user_id:token` are one name."""
+    return snake(re.sub(r":(token|float)(_seq)?$", "", name[:200])).replace("_", "")
+
+
+def names_a_time(name: str) -> bool:
+    words = snake(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200]))
+    return bool(re.search(r"(^|_)(time|timestamp|date|datetime|ts|epoch)(_|$)|_at$|时间|日期", words))
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:
@@ -39,7 +47,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def listed(columns: Sequence[str]) -> str:
-    return ", ".join(repr(column[:60]) for column in columns[:30]) + (", ..." if len(columns) > 30 else "")
+    return ", ".join(map(shown, columns[:30])) + (", ..." if len(columns) > 30 else "")
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class Role:
         return next((found for tier in self.tiers if (found := [c for c in columns if squash(c) in tier])), [])
 
     def choose(self, columns: Sequence[str], file: object) -> str | None:
-        """The role's column. None if its setting is an SQL expression, or if it is absent and not required."""
+        """The role's column. None if its setting is an SQL expression, or if no column has a usual name."""
         if self.given:
             column = self.column_in(columns)
             if column is None and not self.is_expression:
@@ -95,12 +103,6 @@ class Role:
         found = self.candidates(columns)
         if len(found) > 1:
             raise CovisitError(f"{file}: the {self.name} could be any of {listed(found)}. Choose with {self.option}.")
-        if not found and self.required:
-            usual = self.name + "_id" * (self.kind == "id")
-            raise CovisitError(
-                f"{file} needs a column {usual}, or one with another usual name. "
-                f"Its columns are {listed(columns)}. Name the right one with {self.option}."
-            )
         return next(iter(found), None)
 
     @property
@@ -137,10 +139,12 @@ USER = Role(
     ),
 )
 _ITEM_IDS = (_ids("item"), _ids(_THINGS) | _ids("sku") | _bare("sku asin isbn iid"))
-ITEM = Role("item", (*_ITEM_IDS, _bare("item"), _bare(_THINGS) - {"stock"}))
+PLURALS = _bare("items itemids products productids skus")
+_OTHER_THINGS = _ids("artist album anime game app recipe course news venue hotel") | _bare("parentasin")
+ITEM = Role("item", (*_ITEM_IDS, _bare("item"), _bare(_THINGS) - {"stock"}, _OTHER_THINGS, PLURALS))
 CATALOGUE_ITEM = Role(
     "item",
-    (*_ITEM_IDS, _bare("item id 编号"), _bare(_THINGS) - {"stock"} | _bare("code")),
+    (*_ITEM_IDS, _bare("item id 编号"), _bare(_THINGS) - {"stock"} | _bare("code"), _OTHER_THINGS),
     named_with="--set catalogue.item=COLUMN",
 )
 _EVENTS = "event order invoice purchase transaction click view visit log"
@@ -154,6 +158,7 @@ TIME = Role(
         _bare("time 时间"),
         _bare("createdat created createtime"),
         _bare("day dt ds tdat"),
+        _bare("unixreviewtime unixtimestamp timestampms timestamputc utctimestamp"),
     ),
     kind="time",
     required=False,
@@ -168,12 +173,14 @@ DETAIL_ROLES = (
     Role("position", (_bare("position pos seq sequence step lineno linenumber addtocartorder"),), "number"),
     Role("quantity", (_bare("quantity qty units 数量"),), "number"),
 )
+#: Columns that are not ids, though they may stand where ids do.
+MEASURES = _bare("rating ratings score stars quantity qty count counts price amount weight plays clicks views rank")
 WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)
 TITLE = Role(
     "name",
     (
         _bare("name"),
-        _bare("title itemname productname itemtitle producttitle displayname 名称 商品名称 标题"),
+        _bare("title itemname productname itemtitle producttitle movietitle displayname 名称 商品名称 标题"),
         _bare("description label"),
     ),
 )

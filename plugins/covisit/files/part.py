@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from covisit.files.header import Sample, usual_width
 from covisit.files.names import Kind, distinct
+from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import MAX_COLUMNS
 
 BATCH_ROWS = 250_000
 Dropped = Counter[str]
@@ -37,7 +39,8 @@ class Part(ABC):
 
     def sample(self) -> pa.Table:
         """Its first rows."""
-        return next(filter(len, self.read(dict.fromkeys(self.columns, "own"), Dropped())))
+        batches = filter(len, self.read(dict.fromkeys(self.columns, "text"), Dropped()))
+        return next(batches, pa.table({name: [] for name in self.columns}))
 
 
 class Grid(Part):
@@ -95,6 +98,18 @@ def without(table: pa.Table, marked: pa.ChunkedArray, reason: str, dropped: Drop
     """Leave out the marked rows, and count them."""
     dropped[reason] += (count := pc.sum(marked).as_py() or 0)
     return table.filter(pc.invert(marked)) if count else table
+
+
+def with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
+    return table.select([other for other in table.column_names if other != name]).append_column(name, values)
+
+
+def require_width(where: object, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise CovisitError(
+            f"{where} has {columns:,} columns on a line, and the limit is {MAX_COLUMNS:,}. "
+            "Write one event or item on each line, with only the columns that are needed."
+        )
 
 
 def counted(dropped: Dropped) -> str:

@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 
 from covisit.files.choice import choose_columns
 from covisit.files.formats import common_schema, conform, open_parts, reading
-from covisit.files.ids import IdReader
+from covisit.files.ids import IdReader, flattened
 from covisit.files.listing import list_files
 from covisit.files.names import Kind, Role, find_column, listed
-from covisit.files.part import Dropped, Part, without
-from covisit.files.times import FORMAT_OPTION, INSTANT, TimeReader, UnreadableTimes, as_text, select
+from covisit.files.part import Dropped, Part, with_column, without
+from covisit.files.times import FORMAT_OPTION, INSTANT, TimeReader, UnreadableTimes, as_text, finite, select
+from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
+from covisit_spark.settings.reading import shown
 
 log = logging.getLogger(__name__)
 TYPES = {"id": pa.string(), "time": INSTANT, "number": pa.float64()}
@@ -44,6 +46,8 @@ class Reader:
         model = next(chain(self.parts, self._opened(self._unread)), None)
         if model is None:
             raise self.emptiness()
+        if not any(isinstance(part, Workbook) for part in (model, *self.parts)):
+            location.refuse_idle("sheet")
         with reading(model.file, location):
             self.model, self.chosen = model, choose_columns(model, roles)
 
@@ -72,6 +76,9 @@ class Reader:
                         self._judge_losses()
                     yield conform(table, schema) if schema else table
         self._judge_losses()
+        if "time" in self.chosen and len(units := self._times.units) > 1:
+            mixed = " and ".join(sorted(units))
+            log.warning("%s: %r mixes %s. Each time is read by its size.", self.root, self.chosen["time"], mixed)
         if not self.rows and not self.may_be_empty:
             raise self.emptiness()
 
@@ -80,20 +87,28 @@ class Reader:
 
     def _converted(self, part: Part, whole: bool) -> Iterator[pa.Table]:
         names = {role: _locate(column, part) for role, column in self.chosen.items()}
-        readers = {role: self._reader(self.roles[role].kind, part, column) for role, column in names.items()}
+        readers = {role: self._reader(self.roles[role], part, column) for role, column in names.items()}
         kinds: dict[str, Kind] = dict.fromkeys(part.schema().names if whole else (), "own")
         kinds |= {column: self.roles[role].kind for role, column in names.items() if column in part.columns}
         for table in filter(len, part.read(kinds, self.dropped)):
-            raw = dict(zip(table.column_names, table.columns, strict=True))
-            raw |= {key: pa.chunked_array([pa.repeat(value, len(table))]) for key, value in part.folders.items()}
-            columns = {role: read(raw[names[role]]) for role, read in readers.items()}
-            table = pa.table(columns | {OWN + name: values for name, values in raw.items() if whole})
-            yield self._without_bad_times(table, raw[names["time"]]) if "time" in names else table
+            for key, value in part.folders.items():
+                table = with_column(table, key, pa.repeat(value, len(table)))
+            raw = {role: table[column] for role, column in names.items()}
+            if "item" in raw and hasattr(raw["item"].type, "value_field"):  # a list is one row an item
+                rows, items = flattened(raw["item"])
+                table, raw = (
+                    table.take(rows),
+                    {role: values.take(rows) for role, values in raw.items()} | {"item": items},
+                )
+            raw |= {"time": finite(raw["time"])} if "time" in raw else {}
+            own = {OWN + name: table[name] for name in table.column_names if whole}
+            table = pa.table({role: read(raw[role]) for role, read in readers.items()} | own)
+            yield self._without_bad_times(table, raw["time"]) if "time" in raw else table
 
-    def _reader(self, kind: Kind, part: Part, column: str) -> Callable[[pa.ChunkedArray], pa.ChunkedArray]:
-        if kind == "id":
-            return IdReader(part, column, self.location.trim)
-        return self._times if kind == "time" else lambda values: select(values, "try_cast(v AS DOUBLE)")[0]
+    def _reader(self, role: Role, part: Part, column: str) -> Callable[[pa.ChunkedArray], pa.ChunkedArray]:
+        if role.kind == "id":
+            return IdReader(part, column, role, self.location.trim)
+        return self._times if role.kind == "time" else lambda values: select(values, "try_cast(v AS DOUBLE)")[0]
 
     @cached_property
     def _times(self) -> TimeReader:
@@ -121,7 +136,7 @@ class Reader:
     def _judge_losses(self) -> None:
         """Warn of a few unreadable rows, and stop at many."""
         faults = {
-            "bad_time": f"have a {self.chosen.get('time')!r} that is no time, such as {self._bad_time!r}. To read "
+            "bad_time": f"have a {self.chosen.get('time')!r} that is no time, such as {shown(self._bad_time)}. To read "
             f"them as times, give their spelling with {FORMAT_OPTION}; or name another column, or none, with --time.",
             "too_many_fields": "have more fields than the file has columns. Quote the values that hold the separator.",
         }

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from covisit.files.events import EventReader
-from covisit.files.names import EVENT_ROLES
+from covisit.files.names import DETAIL_ROLES, EVENT_ROLES
 from covisit.files.part import BATCH_ROWS
 from covisit.files.reader import OWN
 from covisit.files.write import replacing
@@ -23,7 +23,7 @@ class Staged:
     path: Path
     rows: int
     dropped: dict[str, int]  # rows that the reader could not pass on, by reason
-    source: Source  # with user, item and time as SQL over the staged file
+    source: Source  # with its columns as SQL over the staged file
 
 
 def stage_events(source: Source, timezone: str, out: Path, days: Collection[date] | None = None) -> Staged:
@@ -43,8 +43,10 @@ def stage_events(source: Source, timezone: str, out: Path, days: Collection[date
         for group in _row_groups(tables):
             writer.write_table(group.select(list(names)).rename_columns(staged.names))
             rows += len(group)
-    sql: dict[str, Any] = {role.name: log.expressions.get(role.name) for role in EVENT_ROLES}
+    sql: dict[str, Any] = {role.name: log.expressions.get(role.name) for role in (*EVENT_ROLES, *DETAIL_ROLES)}
     sql |= {role: f"`{names[role]}`" for role in sql if role in log.chosen}
+    if "time" in log.chosen:
+        sql["time_format"] = None
     return Staged(out, rows, dict(+log.dropped), replace(source, **sql))
 
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, SERIAL_1970, SERIAL_2100, shown
 
 INSTANT = pa.timestamp("us", "UTC")
 LOCAL = pa.timestamp("us")
-FORMAT_OPTION = "--time-format (the source's `time_format`)"
-EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+FORMAT_OPTION = "--time-format (the setting `time_format`)"
+DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?$"
+EPOCH = r"^([89]\d{8}|1\d{9})(\d{3}|\.\d+)?$|^(19|20)\d\d(0\d|1[0-2])[0-3]\d$"
+UNITS = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 
 # Two-digit years come first, and years in front last, since %Y also takes "24" for the year 24.
 DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
@@ -24,10 +27,6 @@ PLAIN_DATES = (
 )
 CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
 EITHER_ORDER = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d\d"
-# Numbers are told apart by size: (from, below, microseconds in the unit). Each range spans 1973 to 2200 or more.
-EPOCHS = ((1e8, 1e11, 1e6), (1e11, 1e14, 1e3), (1e14, 1e17, 1.0), (1e17, 1e20, 1e-3))
-COMPACT = ((19e6, 22e6, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, "%Y%m%d%H%M%S"))
-SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
 
 
 class UnreadableTimes(CovisitError):
@@ -42,6 +41,7 @@ class TimeReader:
         self.timezone, self.stated = timezone, stated
         self.dates = (*(() if stated else _order(batches, where)), *PLAIN_DATES)
         self.formats: list[str] = []
+        self.units: set[str] = set()  # in which numbers have come
 
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = values.type
@@ -55,7 +55,8 @@ class TimeReader:
             times = self._from_numbers(values.cast(pa.float64(), safe=False))
         else:
             times = self._from_text(as_text(values))
-        return _within(times, EARLIEST, LATEST)
+        early = pc.less(times, EARLIEST)
+        return pc.if_else(early, None, times) if pc.any(early).as_py() else times
 
     def _as_stated(self, text: pa.ChunkedArray, spelling: str) -> pa.ChunkedArray:
         if spelling == "%s":
@@ -73,18 +74,23 @@ class TimeReader:
         def whole(values: pa.ChunkedArray) -> pa.ChunkedArray:
             return pc.round(values).cast(pa.int64(), safe=False)
 
-        readings = []
+        readings = {}
         least, most = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
         for low, high, spelling in COMPACT:
             if least < high and most >= low:
-                readings.append(self._parsed(whole(_within(numbers, low, high)).cast(pa.string()), [spelling]))
-        for low, high, unit in EPOCHS:
+                readings[spelling] = self._parsed(whole(_within(numbers, low, high)).cast(pa.string()), [spelling])
+        for name, (low, high, unit) in zip(UNITS, EPOCHS, strict=True):
             if least < high and most >= low:
-                readings.append(whole(pc.multiply(_within(numbers, low, high), unit)).cast(INSTANT))
+                readings[name] = whole(pc.multiply(_within(numbers, low, high), unit)).cast(INSTANT)
         if least < SERIAL_2100:
             seconds = whole(pc.multiply(pc.subtract(_within(numbers, SERIAL_1970, SERIAL_2100), SERIAL_1970), 86_400))
-            readings.append(localised(seconds.cast(pa.timestamp("s")), self.timezone))
-        return pc.coalesce(*readings or [pa.chunked_array([pa.nulls(len(numbers), INSTANT)])])
+            readings["spreadsheet days"] = localised(seconds.cast(pa.timestamp("s")), self.timezone)
+        times = pa.chunked_array([pa.nulls(len(numbers), INSTANT)])
+        for unit_name, reading in readings.items():
+            if reading.null_count < times.null_count or pc.any(pc.and_(reading.is_valid(), times.is_null())).as_py():
+                times = pc.coalesce(times, reading) if times.null_count < len(times) else reading
+                self.units.add(unit_name)
+        return times
 
     def _from_text(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         for kind, finish in ((LOCAL, self), (INSTANT, self), (pa.float64(), self._from_numbers)):
@@ -122,6 +128,11 @@ class TimeReader:
         return sorted(formats, key=lambda spelling: spelling != likeliest)
 
 
+def finite(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """NaN and infinity are no times at all."""
+    return pc.if_else(pc.is_finite(values), values, None) if pa.types.is_floating(values.type) else values
+
+
 def _within(values: pa.ChunkedArray, low: object, high: object) -> pa.ChunkedArray:
     inside = pc.and_(pc.greater_equal(values, low), pc.less(values, high))
     return values if pc.all(inside).as_py() else pc.if_else(inside, values, None)
@@ -147,6 +158,8 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
     for values in batches:
         if values.null_count == len(values):
             continue
+        if pa.types.is_nested(values.type):
+            raise UnreadableTimes(f"{where} holds lists or objects, not times. Name another column, or none.")
         if pa.types.is_primitive(values.type):
             break
         text = as_text(values)
@@ -157,15 +170,15 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
         day_first, month_first = (dates.filter(pc.greater(numbers, 12)) for numbers in (first, second))
         if len(day_first) and len(month_first):
             raise UnreadableTimes(
-                f"{where} mixes days first ({day_first[0].as_py()!r}) with months first "
-                f"({month_first[0].as_py()!r}). Export it in one spelling, or choose one with {FORMAT_OPTION}."
+                f"{where} mixes days first ({shown(day_first[0].as_py())}) with months first "
+                f"({shown(month_first[0].as_py())}). Export it in one spelling, or choose one with {FORMAT_OPTION}."
             )
         if len(day_first) or len(month_first):
             return DAY_FIRST if len(day_first) else MONTH_FIRST
         doubtful = doubtful or next(iter(dates.filter(pc.not_equal(first, second))[:1].to_pylist()), "")
     if doubtful:
         raise UnreadableTimes(
-            f"{where}: {doubtful!r} could have its day or its month first, and no date settles it. "
+            f"{where}: {shown(doubtful)} could have its day or its month first, and no date settles it. "
             f"Say which with {FORMAT_OPTION}, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
         )
     return () if doubtful is None else DAY_FIRST

@@ -9,7 +9,7 @@ sources:
     table: logs.page_views  # or `path:`, a local file or folder, or a URI that Spark reads
     user: user_id
     item: item_id
-    # time: event_time
+    time: event_time  # window_days needs this, or a partition
     # where: page_type = 'product'
     # partition: {column: dt, format: yyyyMMdd}  # dates the events; a run waits for its day and reads only new days
     # ignore_users: [anonymous]

@@ -1,7 +1,8 @@
 """Which days a source has, whether it is a local file or something that Spark reads."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from covisit import files
 from covisit.settings import Settings
@@ -12,7 +13,6 @@ from covisit_spark.settings.inputs import Source
 
 
 def last_event_day(settings: Settings) -> date | None:
-
     found = {source: files.last_day(source, settings.timezone) for source in settings.sources if source.is_local}
     # Spark dates the rest: tables, files on a cluster, and local files whose time is an SQL expression.
     rest = [source for source in settings.sources if not found.get(source) and (source.names_time or source.partition)]
@@ -20,12 +20,14 @@ def last_event_day(settings: Settings) -> date | None:
     if rest:
         with opener(settings.timezone) as open_source:
             days += on_spark(settings, lambda spark: [last_day(*open_source(spark, s, bool)[:2]) for s in rest])
-    return max(filter(None, days), default=None)
+    # A fast clock may date a few rows tomorrow. They wait for tomorrow's run.
+    today = datetime.now(ZoneInfo(settings.timezone)).date()
+    return max((min(day, today) for day in days if day), default=None)
 
 
 def lacking(settings: Settings, sources: Sequence[Source], day: date) -> list[Source]:
     """Those of the partitioned sources that have nothing for the day."""
-    missing = [source for source in sources if source.is_local and day not in files.partition_days(source)]
+    missing = [s for s in sources if s.is_local and day not in files.partition_days(s, settings.timezone)]
     if remote := [source for source in sources if not source.is_local]:
         missing += on_spark(settings, lambda spark: [s for s in remote if not has_day(spark, s, day)])
     return missing

@@ -21,8 +21,8 @@ from covisit_spark.steps.events import Opened, Opener
 
 
 def run(spark: SparkSession, build: Build, context: Context) -> Loaded:
-
     settings = build.settings
+    files.require_times(settings)
     first = build.day - timedelta(settings.window_days - 1) if settings.window_days else date.min
     window = events.Window(first, build.day, settings.late_days)
     with opener(settings.timezone) as open_source:
@@ -36,7 +36,7 @@ def opener(timezone: str) -> Iterator[Opener]:
     def open_any(spark: SparkSession, source: Source, wanted: Callable[[date], bool]) -> Opened:
         if not source.is_local:
             return Opened(open_source(spark, source), source, {})
-        days = set(filter(wanted, files.partition_days(source))) if source.partition else None
+        days = set(filter(wanted, files.partition_days(source, timezone))) if source.partition else None
         staged = files.stage_events(source, timezone, Path(staging, f"{source.name}.staged.parquet"), days)
         return Opened(_read_staged(spark, staged.path), staged.source, staged.dropped)
 
@@ -46,7 +46,6 @@ def opener(timezone: str) -> Iterator[Opener]:
 
 def _read_staged(spark: SparkSession, path: Path) -> DataFrame:
     """The embedded warehouse shares this home. Any other Spark is sent the rows."""
-
     if spark.conf.get("spark.covisit.home", "") == str(home()):
         return spark.read.parquet(f"file://{path}")
     return spark.createDataFrame(pyarrow.parquet.read_table(path))

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import shown
 
 SAMPLE = 5
 NO_PAIRS = (
@@ -17,7 +18,7 @@ NO_PAIRS = (
 def require_match(log: str, items: int, found: int, least: float, samples: Callable[[], Sequence[list[str]]]) -> str:
     """`samples` gives some ids that only the log has, and some of the catalogue's."""
     if found < least * items:
-        logged, listed = (", ".join(repr(text[:80]) for text in ids) or "none" for ids in samples())
+        logged, listed = (", ".join(map(shown, ids)) or "none" for ids in samples())
         raise CovisitError(
             f"Only {found:,} of the {items:,} items of {log} are in the catalogue, and min_catalogue_match is {least}. "
             f"The log has ids like {logged}; the catalogue has {listed}. "

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
+from covisit_spark.errors import CovisitError
 from covisit_spark.settings.options import MOST, Section, option
 
 FileFormat = Literal["parquet", "orc", "jsonl", "csv", "tsv", "xlsx"]
@@ -46,6 +47,14 @@ class Location(Section):
     def is_local(self) -> bool:
         return self.path is not None and "://" not in self.path
 
+    def refuse_idle(self, *settings: str) -> None:
+        """Stop if any of these is set, given that the input has turned out to have no use for them."""
+        needs = {"sheet": "a local xlsx file", "trim": "a local file; in SQL, use trim()", "time_format": "a time"}
+        for name in settings:
+            if getattr(self, name, None):
+                where = self.table or self.path or "the frame"
+                raise CovisitError(f"`{name}` can have no effect on {where}, since it needs {needs[name]}. Remove it.")
+
 
 @dataclass(frozen=True)
 class Source(Location):
@@ -77,7 +86,7 @@ class Source(Location):
 
     @property
     def details(self) -> tuple[str, ...]:
-        return tuple(name for name in DETAILS if getattr(self, name))
+        return tuple(name for name in DETAILS if (getattr(self, name) or "none").lower() != "none")
 
     @property
     def carries(self) -> set[str]:

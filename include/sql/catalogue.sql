@@ -15,12 +15,7 @@ WITH listed AS (
   FROM {{ db }}.catalogue_file_by_build
   WHERE build_id = '{{ build.build_id }}'
 {% else %}
-  SELECT CAST(c.{{ catalogue.item | name }} AS STRING) AS item_id,
-  {% if catalogue.has_eligible %}
-    COALESCE(LOWER(TRIM(CAST(c.eligible AS STRING))) IN ({{ catalogue.true_words | map('text') | join(', ') }}), FALSE) AS eligible
-  {% else %}
-    TRUE AS eligible
-  {% endif %}
+  SELECT {{ catalogue.item }} AS item_id, {{ catalogue.eligible }} AS eligible
   {% for column in catalogue.attributes %}
     , CAST(c.{{ column.name | name }} AS STRING) AS a{{ loop.index }}
   {% endfor %}

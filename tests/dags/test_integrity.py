@@ -55,8 +55,7 @@ XCOM = {
     "catalogue_source": {
         "attributes": ATTRIBUTES,
         "item": "item_id",
-        "has_eligible": True,
-        "true_words": ["true"],
+        "eligible": "TRUE",
         "query": "SELECT '{{ 1 + 1 }}' AS item_id",
     },
 }

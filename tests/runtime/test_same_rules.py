@@ -1,21 +1,23 @@
 """One table of cases, read as a file, as a frame and by Spark, so that the three cannot drift apart."""
 
 from collections import Counter
-from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from math import inf, nan
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from covisit import config
+from covisit import CovisitError, config
 from covisit.files.events import EventReader
 from covisit.memory.frames import Frame
 from covisit_spark.settings.inputs import Partition, Source
+from covisit_spark.settings.reading import MAX_ID_BYTES
 
 ZONE = "Asia/Shanghai"
 EVENING, MIDNIGHT = datetime(2024, 1, 31, 10, 30, tzinfo=UTC), datetime(2024, 1, 30, 16, tzinfo=UTC)
+FUTURE = datetime(2162, 1, 31, tzinfo=UTC)
 
 
 def ids(values, kept, dropped=None, **settings):
@@ -38,6 +40,16 @@ CASES = {
     "booleans": ids([True, False], ["true", "false"]),
     "dates": ids([date(2024, 1, 31)], ["2024-01-31"]),
     "whole decimals": ids([Decimal(12)], ["12"]),
+    "decimals with a scale": ids([Decimal("1001.00"), Decimal("1.50")], ["1001", "1.50"]),
+    "carriage returns": ids(RETURNS := ["a\rb", "a\nb", "a\r\nb", "ab"], RETURNS),
+    "blanks of other kinds": ids(["u", "\t", "\r\n", "\xa0", "\u3000"], ["u"], {"no_user": 4}),
+    "the longest id": ids(["x" * MAX_ID_BYTES], ["x" * MAX_ID_BYTES]),
+    "a list is one row an item": (
+        {"user": ["u", "v", "w", "x"], "item": [[1, 2], [], None, [None, 3]]},
+        {},
+        [("u", "1", None), ("u", "2", None), ("x", "3", None)],
+        {"no_item": 3},
+    ),
     "blank": ids(["u", "", "  ", None], ["u"], {"no_user": 3}),
     "ignored": ids(["0", "00", "0"], ["00"], {"ignored_user": 2}, ignore_users=("0",)),
     "ignored numbers": ids([0, 10], ["10"], {"ignored_user": 1}, ignore_users=("0",)),
@@ -56,15 +68,55 @@ CASES = {
     "seconds and milliseconds": times([1706697000, 1706697000000], [EVENING] * 2),
     "seconds as floats": times([1706697000.0, None], [EVENING], {"no_time": 1}),
     "seconds as text": times(["1706697000", "1706697000000", " "], [EVENING] * 2, {"no_time": 1}),
+    "a day as a number": times([20240131, 202401311830, 20240131183000], [MIDNIGHT, EVENING, EVENING]),
+    "a day as a float": times([20240131.0, None], [MIDNIGHT], {"no_time": 1}),
+    "a day as digits": times(["20240131", "2024/1/31"], [MIDNIGHT] * 2),
+    "finer units": times([1706697000 * 10**6, 1706697000 * 10**9], [EVENING] * 2),
+    "spreadsheet days": times([45322, 45322 + 18.5 / 24], [MIDNIGHT, EVENING]),
+    "infinity": times([1706697000.0, inf, -inf, nan], [EVENING], {"no_time": 3}),
+    "no such day": times([20240131, 20240231], [MIDNIGHT], {"bad_time": 1}),
+    "zero": times([1706697000, 0], [EVENING], {"bad_time": 1}),
+    "a huge number": times([1706697000.0, 1e300], [EVENING], {"bad_time": 1}),
+    "a word": times(["2024-01-31", "never"], [MIDNIGHT], {"bad_time": 1}),
+    "the year 1": times(["2024-01-31", "0001-01-01"], [MIDNIGHT], {"bad_time": 1}),
+    "the future": times([EVENING, FUTURE], [EVENING], {"future": 1}),
+    "the future as text": times(["2024-01-31", "2162-01-31", "9999-12-31 23:59:59"], [MIDNIGHT], {"future": 2}),
+    "the future as numbers": times([20240131, 99991231, 9 * 10**9], [MIDNIGHT], {"future": 2}),
+    "the last day of all": times([date(2024, 1, 31), date.max], [MIDNIGHT], {"future": 1}),
+    "a partition in the future": times(
+        [20240131, 21620131], [MIDNIGHT], {"future": 1}, time="none", partition=Partition("time")
+    ),
     "a stated format": times(["31/01/2024 18:30"], [EVENING], time_format="%d/%m/%Y %H:%M"),
     "times turned off": times([EVENING, None], [None, None], time="none"),
     "a partition": times([20240131], [MIDNIGHT], time="none", partition=Partition("time")),
 }
+#: The same, for input that stops a run, with words of the message in the place of the events.
+REFUSED = {
+    "too long an id": (ids(["u", "é" * (MAX_ID_BYTES // 2 + 1)], []), "longer than the limit of 10,000 bytes"),
+    "rounded ids": (ids([1.0, 2.0**60], []), "lost their last digits"),
+    "rounded ids of 32 bits": (ids(pa.array([1.0, 2.0**25], pa.float32()), []), "lost their last digits"),
+    "a list of users": (ids([["u", "v"]], []), "not ids"),
+    "a format without times": (ids(["u"], [], time_format="%Y"), "`time_format` can have no effect"),
+    "a sheet without a workbook": (ids(["u"], [], sheet="Orders"), "`sheet` can have no effect"),
+}
 
 
-def case(name):
-    columns, settings, events, dropped = CASES[name]
-    return pa.table(columns), Source(name="log", user="user", item="item", **settings), (Counter(events), dropped)
+def as_file(columns, settings, folder):
+    pq.write_table(pa.table(columns), folder / "log.parquet")
+    return outcome(EventReader(source_of(settings, path=str(folder)), ZONE))
+
+
+def as_arrow(columns, settings, _):
+    return outcome(EventReader(source_of(settings), ZONE, frame=Frame(pa.table(columns), "The frame")))
+
+
+def as_pandas(columns, settings, _):
+    frame = pa.table(columns).to_pandas(integer_object_nulls=True)
+    return outcome(EventReader(source_of(settings), ZONE, frame=Frame(frame, "The frame")))
+
+
+def source_of(settings, **location):
+    return Source(name="log", user="user", item="item", **settings, **location)
 
 
 def outcome(log):
@@ -73,33 +125,44 @@ def outcome(log):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_as_a_file(tmp_path, name):
-    table, source, expected = case(name)
-    pq.write_table(table, tmp_path / "log.parquet")
-    assert outcome(EventReader(replace(source, path=str(tmp_path)), ZONE)) == expected
+@pytest.mark.parametrize("read", [as_file, as_arrow, as_pandas])
+def test_in_the_reader(tmp_path, name, read):
+    columns, settings, kept, dropped = CASES[name]
+    assert read(columns, settings, tmp_path) == (Counter(kept), dropped)
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("in_pandas", [False, True])
-def test_as_a_frame(name, in_pandas):
-    table, source, expected = case(name)
-    frame = table.to_pandas(integer_object_nulls=True) if in_pandas else table
-    assert outcome(EventReader(source, ZONE, frame=Frame(frame, "The frame"))) == expected
+@pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.parametrize("read", [as_file, as_arrow, as_pandas])
+def test_refused_by_the_reader(tmp_path, name, read):
+    (columns, settings, *_), words = REFUSED[name]
+    with pytest.raises(CovisitError, match=words):
+        read(columns, settings, tmp_path)
 
 
 def test_in_spark(warehouse, tmp_path):
     from covisit.warehouse.spark import on_spark
+    from covisit_spark.runtime.sources import open_source, refuse_damage
     from covisit_spark.steps import events
 
-    def read(spark, name):
-        table, source, _ = case(name)
-        pq.write_table(table, file := tmp_path / f"{name}.parquet")
-        rows = events._events(spark.read.parquet(f"file://{file}"), source, events.Window(date.min, date.max, 0), set())
+    def read(spark, name, columns, settings, *_):
+        pq.write_table(pa.table(columns), file := tmp_path / f"{name}.parquet")
+        source = source_of(settings, path=f"file://{file}")
+        rows = events._events(open_source(spark, source), source, events.Window(date.min, date.max, 0), set())
         kept, dropped = Counter(), Counter()
         for row in rows.collect():
-            time = row.last_time and datetime.fromtimestamp(row.last_time / 1000, UTC)
-            (dropped if row.dropped else kept)[row.dropped or (row.user_id, row.item_id, time)] += row.row_count
+            if row.dropped:
+                dropped[row.dropped] += row.row_count
+            else:
+                time = row.last_time and datetime.fromtimestamp(row.last_time / 1000, UTC)
+                kept[row.user_id, row.item_id, time] += row.row_count
+        refuse_damage(source.name, dropped)
         return kept, dropped
 
-    found = on_spark(config.parse({"timezone": ZONE}), lambda spark: {name: read(spark, name) for name in CASES})
-    assert {name: result for name, result in found.items() if result != case(name)[2]} == {}
+    def read_all(spark):
+        for name, (case, words) in REFUSED.items():
+            with pytest.raises(CovisitError, match=words):
+                read(spark, name, *case)
+        return {name: read(spark, name, *case) for name, case in CASES.items()}
+
+    found = on_spark(config.parse({"timezone": ZONE}), read_all)
+    assert {name: got for name, got in found.items() if got != (Counter(CASES[name][2]), CASES[name][3])} == {}

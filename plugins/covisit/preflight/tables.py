@@ -1,14 +1,19 @@
 """Checks of the sources and the catalogue that only the warehouse can read."""
 
+from collections import Counter
+
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from covisit.files.doubts import FIXES, placeholders, sampled
+from covisit.files.part import counted
 from covisit.settings import Settings
 from covisit.steps import catalogue_source
 from covisit.warehouse import hive
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.sources import as_id, event_time, partition_day, resolve
+from covisit_spark.runtime.sources import judge, refuse_damage
 from covisit_spark.settings.inputs import Source
 
 #: A log may be any size, so only this many of its rows are read.
@@ -17,23 +22,30 @@ SAMPLE_ROWS = 100_000
 
 def sample_source(frame: DataFrame, source: Source) -> tuple[str, pa.ChunkedArray]:
     """Resolves every column and expression. Returns a finding, and the sample's distinct items."""
-    user, item = (as_id(*resolve(frame, source, role, getattr(source, role))) for role in ("user", "item"))
-    day = partition_day(frame, source) if source.partition else F.to_date(event_time(frame, source))
-    columns = [user.alias("user"), item.alias("item"), day.alias("day"), event_time(frame, source).alias("time")]
-    kept = frame.where(resolve(frame, source, "where", source.where)[0]) if source.where else frame
-    rows = kept.select(*columns).limit(SAMPLE_ROWS).toArrow()
+    judged = judge(frame, source)
+    rows = judged.where(~F.col("dropped").eqNullSafe("filtered")).drop("time").limit(SAMPLE_ROWS).toArrow()
     if not rows.num_rows:
         raise CovisitError("No row meets its `where`." if source.where else "It has no rows.")
+    dropped = Counter(rows["dropped"].drop_null().to_pylist())
+    refuse_damage(source.name, dropped)
     needed = {"user": "user", "item": "item"}
-    if source.partition or source.time:
+    if source.partition or source.names_time:
         needed["day"] = "partition.format" if source.partition else "time"
     for column, setting in needed.items():
         if rows[column].null_count == rows.num_rows:
             raise CovisitError(f"None of its first {rows.num_rows:,} rows has a {column}. Correct its `{setting}`.")
-    users, items, days = (rows[column].drop_null().unique() for column in ("user", "item", "day"))
+    kept = rows.filter(pc.is_null(rows["dropped"]))
+    if not kept.num_rows:
+        raise CovisitError(f"Its first {rows.num_rows:,} rows are all dropped: {counted(dropped)}.")
+    users, items, days = (kept[column].drop_null().unique() for column in ("user", "item", "day"))
+    notes = [f"dropped: {counted(dropped)}"] if dropped else []
+    notes += [note for role in FIXES for note in placeholders(role, sampled(kept[role]), kept.num_rows, ())]
     span = f", from {min(days.to_pylist())} to {max(days.to_pylist())}" if len(days) else ""
     size = f"the first {SAMPLE_ROWS:,}" if rows.num_rows == SAMPLE_ROWS else f"its {rows.num_rows:,}"
-    return f"{size} rows hold {len(users):,} users and {len(items):,} items{span}", pa.chunked_array([items])
+    finding = (
+        f"{size} rows{' that meet its where' * bool(source.where)} hold {len(users):,} users and {len(items):,} items"
+    )
+    return "; ".join([finding + span, *notes]), pa.chunked_array([items])
 
 
 def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str, pa.ChunkedArray]:
@@ -42,8 +54,8 @@ def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str,
     assert catalogue
     if catalogue.path:
         assert spark
-        frame, found = catalogue_source.open_file(spark, catalogue)
-        ids = frame.select(F.col(hive.name(found.item)).cast("string")).toArrow()[0]
+        frame, found = catalogue_source.open_file(spark, settings)
+        ids = frame.selectExpr(found.item).toArrow()[0]
     else:
         found = catalogue_source.describe_query(settings)
         ids = _query_ids(settings, found)
@@ -56,5 +68,5 @@ def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str,
 
 def _query_ids(settings: Settings, found: catalogue_source.Columns) -> pa.ChunkedArray:
     with hive.connect(settings) as warehouse:
-        rows = warehouse.query(f"SELECT CAST(c.{hive.name(found.item)} AS STRING) AS id FROM (\n{found.query}\n) c")
+        rows = warehouse.query(f"SELECT {found.item} AS id FROM (\n{found.query}\n) c")
     return pa.chunked_array([[row["id"] for row in rows]], pa.string())

@@ -18,21 +18,20 @@ from covisit.warehouse.spark import on_spark
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Attribute
 from covisit_spark.runtime.sources import open_location
-from covisit_spark.settings.inputs import Catalogue
+from covisit_spark.settings.inputs import TRUE_WORDS, Catalogue
 
 #: Attributes are stored as text, and the `items` view casts those of these types back.
 _TYPES = ("BOOLEAN", "TINYINT", "SMALLINT", "INT", "BIGINT", "FLOAT", "DOUBLE", "DATE", "TIMESTAMP")
-_TRUE = ("true", "t", "yes", "y", "1", "1.0")
 
 
 @dataclass(frozen=True)
 class Columns:
     attributes: tuple[Attribute, ...] = ()
+    #: These two are SQL, which both Hive and Spark read.
     item: str = "item_id"
-    has_eligible: bool = False
+    eligible: str = "TRUE"
     #: For a catalogue that Hive reads.
     query: str | None = None
-    true_words: tuple[str, ...] = _TRUE
 
     @property
     def names(self) -> list[str]:
@@ -52,9 +51,9 @@ def run(build: Build, context: Context) -> Columns:
 
 
 def describe_query(settings: Settings) -> Columns:
-
     catalogue = settings.catalogue
     assert catalogue
+    catalogue.refuse_idle("sheet", "trim")
     query = _read_query(Path(catalogue.sql)) if catalogue.sql else f"SELECT * FROM {catalogue.table}"
     with hive.connect(settings) as warehouse:
         try:
@@ -65,44 +64,56 @@ def describe_query(settings: Settings) -> Columns:
     return replace(_describe(catalogue, types), query=query)
 
 
-def open_file(spark: SparkSession, catalogue: Catalogue) -> tuple[DataFrame, Columns]:
-
+def open_file(spark: SparkSession, settings: Settings) -> tuple[DataFrame, Columns]:
+    catalogue = settings.catalogue
+    assert catalogue
     if catalogue.is_local:
-        frame, catalogue = spark.createDataFrame(files.read_catalogue(catalogue)), Catalogue(path=catalogue.path)
+        table = files.read_catalogue(catalogue, settings.columns)
+        frame, catalogue = spark.createDataFrame(table), Catalogue(path=catalogue.path)
     else:
         frame = open_location(spark, catalogue)
     return frame, _describe(catalogue, {name: kind.upper() for name, kind in frame.dtypes})
 
 
 def _load_file(spark: SparkSession, build: Build) -> Columns:
-
     assert build.settings.catalogue
-    frame, found = open_file(spark, build.settings.catalogue)
+    frame, found = open_file(spark, build.settings)
     if frame.isEmpty():
         raise CovisitError(f"The catalogue {build.settings.catalogue.path} is empty. Check the export.")
-    text = {name.lower(): F.col(hive.name(name)).cast("string") for name in frame.columns}
-    eligible = F.lower(F.trim(text["eligible"])).isin(*_TRUE) if found.has_eligible else F.lit(True)
-    cells = [part for name in found.names for part in (F.lit(name), text[name])]
+    cells = [part for name in found.names for part in (F.lit(name), F.col(hive.name(name)).cast("string"))]
     attributes = F.create_map(*cells).cast("map<string, string>")
-    build.job().write(frame.select(text[found.item], F.coalesce(eligible, F.lit(False)), attributes), "catalogue_file")
+    build.job().write(frame.select(F.expr(found.item), F.expr(found.eligible), attributes), "catalogue_file")
     return found
 
 
 def _describe(catalogue: Catalogue, types: dict[str, str]) -> Columns:
-    types = {name.lower(): "DOUBLE" if kind.startswith("DECIMAL") else kind for name, kind in types.items()}
+    types = {name.lower(): kind.partition("(")[0] for name, kind in types.items()}
     item = (catalogue.item or "item_id").lower()
     if item not in types:
         raise CovisitError(f"The catalogue has no column {item}, only {', '.join(types)}. Set catalogue.item.")
     attributes = [
-        Attribute(name, kind if kind in _TYPES else "STRING")
+        Attribute(name, kind if kind in _TYPES else "DOUBLE" if kind == "DECIMAL" else "STRING")
         for name, kind in types.items()
         if name not in (item, "item_id", "eligible") and not re.match("ARRAY|MAP|STRUCT", kind)
     ]
-    return Columns(tuple(attributes), item, "eligible" in types)
+    eligible = "TRUE"
+    if "eligible" in types:
+        eligible = f"COALESCE(LOWER(TRIM({_as_text('eligible', types['eligible'])})) IN {TRUE_WORDS}, FALSE)"
+    return Columns(tuple(attributes), _as_text(item, types[item]), eligible)
+
+
+def _as_text(column: str, kind: str) -> str:
+    """Whole numbers lose their `.0`, as the logs' ids do."""
+    name = hive.name(column)
+    text = f"CAST({name} AS STRING)"
+    if kind in ("FLOAT", "DOUBLE"):
+        return (
+            f"IF(ABS({name}) < 1e18 AND {name} = FLOOR({name}), CAST(FLOOR({name}) AS STRING), NULLIF({text}, 'NaN'))"
+        )
+    return f"REGEXP_REPLACE({text}, '[.]0+$', '')" if kind == "DECIMAL" else text
 
 
 def _read_query(file: Path) -> str:
-
     try:
         statements = DbApiHook.split_sql_string(file.read_text("utf-8-sig"), strip_semicolon=True)
     except (OSError, UnicodeDecodeError) as error:

@@ -1,23 +1,42 @@
 """Opening a log or a catalogue in Spark, and finding its ids and days."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from pathlib import PurePosixPath
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, DateType, DoubleType, FloatType, NumericType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    DateType,
+    DecimalType,
+    DoubleType,
+    FloatType,
+    MapType,
+    NumericType,
+    StructType,
+    TimestampNTZType,
+    TimestampType,
+)
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location, Source
+from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, MAX_ID_BYTES, SERIAL_1970, SERIAL_2100, horizon
 
-#: Epoch times from here on are milliseconds. As seconds it would be the year 5138, and as milliseconds it is 1973.
-_MILLISECONDS_FROM = 1e11
+_SPACES = " \t\r\n\xa0\u3000"
+#: Reasons that stop a run, where the others only drop a row.
+_DAMAGE = {
+    "long_id": f"are longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
+    "rounded_id": "are floating-point numbers that have lost their last digits. Store them as text or integers",
+}
 
 
 def open_location(spark: SparkSession, location: Location, header: bool = True) -> DataFrame:
     """A table, or files that Spark's workers can read."""
+    location.refuse_idle("sheet", "trim")
     try:
         frame = spark.table(location.table) if location.table else _read_files(spark, location, header)
         _ = frame.schema  # Spark Connect analyses lazily
@@ -27,6 +46,8 @@ def open_location(spark: SparkSession, location: Location, header: bool = True) 
 
 
 def open_source(spark: SparkSession, source: Source) -> DataFrame:
+    if not source.names_time:
+        source.refuse_idle("time_format")
     # Spark calls the columns of a file without a header _c0, _c1 and so on.
     return open_location(spark, source, header=not re.fullmatch(r"_c\d+", source.user or ""))
 
@@ -46,24 +67,45 @@ def resolve(frame: DataFrame, source: Source, setting: str, text: str | None) ->
         raise CovisitError(f"Source {source.name}: {_reason(error)} {fix}") from None
 
 
-def as_id(column: Column, kind: DataType) -> Column:
-    """An id as text. Whole numbers stored as floats, as pandas leaves a column with gaps, lose their `.0`."""
-    if not isinstance(kind, FloatType | DoubleType):
-        return column.cast("string")
-    whole = column.try_cast("bigint")
-    return F.when(whole == column, whole.cast("string")).when(~F.isnan(column), column.cast("string"))
+def judge(frame: DataFrame, source: Source) -> DataFrame:
+    """Each row's `user`, `item`, `time` and `day`, and in `dropped` any reason to leave it out."""
+    ids = {role: resolve(frame, source, role, getattr(source, role)) for role in ("user", "item")}
+    if isinstance(kind := ids["item"][1], ArrayType):  # a list is one row an item
+        frame = frame.withColumn("_covisit_element", F.explode_outer(ids["item"][0]))
+        ids["item"] = F.col("_covisit_element"), kind.elementType
+    written, time = _time(frame, source)
+    rows = frame.select(
+        *(_as_id(source, role, *ids[role]).alias(role) for role in ids),
+        time.alias("time"),
+        (partition_day(frame, source) if source.partition else F.lit(None).cast("date")).alias("day"),
+        (resolve(frame, source, "where", source.where)[0] if source.where else F.lit(True)).alias("wanted"),
+        written.alias("written"),
+        (_is_rounded(*ids["user"]) | _is_rounded(*ids["item"])).alias("rounded"),
+    )
+    user, item, day = F.col("user"), F.col("item"), F.col("day")
+    time = F.when(F.col("time") >= EARLIEST, F.col("time"))
+    reasons = {
+        "filtered": ~F.coalesce("wanted", F.lit(False)),
+        "future": (time > horizon()) | is_future(day),
+        "no_user": _is_blank(user),
+        "no_item": _is_blank(item),
+        "ignored_user": user.isin(*source.ignore_users) if source.ignore_users else F.lit(False),
+        "long_id": F.greatest(F.octet_length(user), F.octet_length(item)) > MAX_ID_BYTES,
+        "rounded_id": F.col("rounded"),
+    }
+    if source.partition:
+        time = F.coalesce(time, day.cast("timestamp"))
+    elif source.names_time:
+        reasons |= {"no_time": ~F.col("written"), "bad_time": time.isNull()}
+        day = F.to_date(time)
+    dropped = F.coalesce(*(F.when(found, reason) for reason, found in reasons.items()))
+    return rows.select(user, item, time.alias("time"), day.alias("day"), dropped.alias("dropped"))
 
 
-def event_time(frame: DataFrame, source: Source) -> Column:
-    """The time as an instant, or NULL. Times without a zone are read in the session's."""
-    if not source.names_time:
-        return F.lit(None).cast("timestamp")
-    column, kind = resolve(frame, source, "time", source.time)
-    number = column.cast("string").try_cast("double")
-    epoch = F.when(number >= _MILLISECONDS_FROM, number / 1000).otherwise(number).try_cast("timestamp")
-    if source.time_format:
-        return F.try_to_timestamp(column.cast("string"), F.lit(_java_pattern(source.time_format)))
-    return epoch if isinstance(kind, NumericType) else F.coalesce(column.try_cast("timestamp"), epoch)
+def refuse_damage(source: str | None, dropped: Mapping[str, int]) -> None:
+    for reason, fault in _DAMAGE.items():
+        if count := dropped.get(reason):
+            raise CovisitError(f"Source {source}: the ids of {count:,} rows {fault}.")
 
 
 def partition_day(frame: DataFrame, source: Source) -> Column:
@@ -81,9 +123,75 @@ def has_day(spark: SparkSession, source: Source, day: date) -> bool:
 
 
 def last_day(frame: DataFrame, source: Source) -> date | None:
-    day = partition_day(frame, source) if source.partition else F.to_date(event_time(frame, source))
+    """The future has no say in it."""
+    if source.partition:
+        day = partition_day(frame, source)
+        frame = frame.where(~is_future(day))
+    else:
+        frame, day = judge(frame, source).where(F.col("time") <= horizon()), F.col("day")
     last: date | None = frame.agg(F.max(day)).collect()[0][0]
     return last
+
+
+def is_future(day: Column) -> Column:
+    return day > F.to_date(F.lit(horizon()))
+
+
+def _as_id(source: Source, role: str, column: Column, kind: DataType) -> Column:
+    """An id as text. Whole numbers stored as floats, as pandas leaves a column with gaps, lose their `.0`."""
+    if isinstance(kind, ArrayType | MapType | StructType):
+        raise CovisitError(f"Source {source.name}: its {role} holds {kind.typeName()}s, not ids. Pick the id in SQL.")
+    if isinstance(kind, DecimalType) and kind.scale:
+        return F.regexp_replace(column.cast("string"), r"\.0+$", "")
+    if not isinstance(kind, FloatType | DoubleType):
+        return column.cast("string")
+    whole = column.try_cast("bigint")
+    return F.when(whole == column, whole.cast("string")).when(~F.isnan(column), column.cast("string"))
+
+
+def _is_rounded(column: Column, kind: DataType) -> Column:
+    if not isinstance(kind, FloatType | DoubleType):
+        return F.lit(False)
+    return F.abs(F.nanvl(column, F.lit(0))) > 2.0 ** (24 if isinstance(kind, FloatType) else 53)
+
+
+def _is_blank(text: Column) -> Column:
+    return text.isNull() | (F.btrim(text, F.lit(_SPACES)) == "")
+
+
+def _time(frame: DataFrame, source: Source) -> tuple[Column, Column]:
+    """Whether a time is written, and it as an instant or NULL. Times without a zone are read in the session's."""
+    if not source.names_time:
+        return F.lit(False), F.lit(None).cast("timestamp")
+    column, kind = resolve(frame, source, "time", source.time)
+    if isinstance(kind, TimestampType | TimestampNTZType | DateType):
+        return column.isNotNull(), column.cast("timestamp")
+    text, is_number = F.trim(column.cast("string")), isinstance(kind, NumericType)
+    number = (column if is_number else text).try_cast("double")
+    if source.time_format == "%s":
+        time = number.try_cast("timestamp")
+    elif source.time_format:
+        time = F.try_to_timestamp(text, F.lit(_java_pattern(source.time_format)))
+    elif is_number:
+        time = _from_number(number)
+    else:
+        dated = F.regexp_replace(text, r"^(\d{4})/(\d+)/", "$1-$2-").try_cast("timestamp")
+        time = F.when(text.rlike(r"^[\d.]+([eE]\+?\d+)?$"), _from_number(number)).otherwise(dated)
+    # NaN is above infinity here.
+    return F.coalesce(F.abs(number) < float("inf"), F.lit(False)) if is_number else ~_is_blank(text), time
+
+
+def _from_number(number: Column) -> Column:
+    def within(low: float, high: float, time: Column) -> Column:
+        return F.when((number >= low) & (number < high), time)
+
+    digits = number.try_cast("bigint").cast("string")
+    serial = F.timestamp_seconds(F.round((number - SERIAL_1970) * 86_400))
+    return F.coalesce(
+        *(within(low, high, F.try_to_timestamp(digits, F.lit(_java_pattern(form)))) for low, high, form in COMPACT),
+        *(within(low, high, F.timestamp_micros(F.round(number * unit).cast("bigint"))) for low, high, unit in EPOCHS),
+        within(SERIAL_1970, SERIAL_2100, F.to_utc_timestamp(serial, F.current_timezone())),
+    )
 
 
 def _read_files(spark: SparkSession, location: Location, header: bool) -> DataFrame:

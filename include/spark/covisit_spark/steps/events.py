@@ -14,13 +14,13 @@ from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Loaded
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.sources import as_id, event_time, partition_day, resolve
+from covisit_spark.runtime.sources import is_future, judge, refuse_damage
 from covisit_spark.settings.inputs import Source
 
 
@@ -75,6 +75,8 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
         dropped.update(opened.dropped)
 
     counts = _load(spark, args, reduce(lambda a, b: a.unionByName(b), frames), load_id)
+    for (name, _, reason), count in counts.items():
+        refuse_damage(name, {reason or "": count})
     # A day that has lost all its rows is recorded too, or a later build would go back to its older load.
     counts = {(day.source, day.event_day, None): 0 for day in set(known) - set(reused)} | counts
     days = reused + [Day(s, definitions[s], day, why, n, load_id, args.ds) for (s, day, why), n in counts.items()]
@@ -121,33 +123,20 @@ def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set
 
 def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date]) -> DataFrame:
     """A source's rows, each with its day and any reason to drop it."""
-    user = as_id(*resolve(frame, source, "user", source.user))
-    item = as_id(*resolve(frame, source, "item", source.item))
-    time = event_time(frame, source)
-    reasons: dict[str, Column] = {}
-    if source.where:
-        reasons["filtered"] = ~F.coalesce(resolve(frame, source, "where", source.where)[0], F.lit(False))
-    reasons["no_user"] = user.isNull() | (F.trim(user) == "")
-    reasons["no_item"] = item.isNull() | (F.trim(item) == "")
-    reasons["ignored_user"] = user.isin(*source.ignore_users) if source.ignore_users else F.lit(False)
-
-    day = partition_day(frame, source) if source.partition else F.to_date(time)
+    rows, user, day, dropped = judge(frame, source), F.col("user"), F.col("day"), F.col("dropped")
     early, late = day < F.lit(window.first.isoformat()).cast("date"), day > F.lit(window.last)
     if source.partition:
-        frame = frame.where(~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True)))
-        time = F.coalesce(time, day.cast("timestamp"))
-    elif source.names_time:
-        reasons |= {"no_time": time.isNull(), "before_window": early, "after_day": late}
-        day = F.when(~early & ~late, day)
-
-    dropped = F.coalesce(*(F.when(found, reason) for reason, found in reasons.items()))
-    rows = frame.select(
+        # Partitions of the future are read too, so that their rows are reported.
+        rows = rows.where((~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True))) | is_future(day))
+    else:
+        dropped = F.coalesce(dropped, F.when(early, "before_window").when(late, "after_day"))
+    rows = rows.select(
         F.lit(source.name).alias("source"),
-        F.coalesce(day.cast("string"), F.lit("")).alias("event_day"),
+        F.when(~early & ~late, day.cast("string")).otherwise("").alias("event_day"),
         dropped.alias("dropped"),
         (F.concat(F.lit(f"{source.namespace}:"), user) if source.namespace else user).alias("user_id"),
-        item.alias("item_id"),
-        F.unix_millis(time).alias("last_time"),
+        F.col("item").alias("item_id"),
+        F.unix_millis("time").alias("last_time"),
     )
     rows = rows.withColumns({name: F.when(F.col("dropped").isNull(), F.col(name)) for name in ("user_id", "item_id")})
     # Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that later builds read again.

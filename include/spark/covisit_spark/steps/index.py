@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
@@ -10,6 +11,7 @@ from pyspark.sql import functions as F
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Bots, Indexed
 from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.match import SAMPLE, require_match
 from covisit_spark.runtime.workers import wake_workers
 
 _DAY_MILLISECONDS = 86_400_000
@@ -63,19 +65,13 @@ def _check_match(spark: SparkSession, args: Job) -> None:
     events = spark.table(f"{args.database}.events").where(F.col("load_id").isin(*args.figures.loads))
     logged = events.where(F.col("dropped").isNull()).join(days, ["load_id", "source", "event_day"], "left_semi")
     matched = logged.select("source", "item_id").distinct().join(catalogue, "item_id", "left")
-    limit = args.min_catalogue_match
     for source, items, found in matched.groupBy("source").agg(F.count("*"), F.count("listed")).collect():
-        if found < limit * items:
-            missing = matched.where((F.col("source") == source) & F.col("listed").isNull())
-            raise CovisitError(
-                f"Only {found:,} of the {items:,} items of source {source} are in the catalogue, and "
-                f"min_catalogue_match is {limit}. The log has ids like {_sample(missing)}; the catalogue has "
-                f"{_sample(catalogue)}. Make the source's `item` spell them as the catalogue does."
-            )
+        missing = matched.where((F.col("source") == source) & F.col("listed").isNull())
+        require_match(f"source {source}", items, found, args.min_catalogue_match, partial(_samples, missing, catalogue))
 
 
-def _sample(frame: DataFrame) -> str:
-    return ", ".join(repr(row.item_id) for row in frame.orderBy("item_id").limit(5).collect()) or "none"
+def _samples(*frames: DataFrame) -> list[list[str]]:
+    return [[row.item_id for row in frame.orderBy("item_id").limit(SAMPLE).collect()] for frame in frames]
 
 
 def _weight(args: Job) -> Column | None:

@@ -4,11 +4,12 @@ import pytest
 
 from covisit import CovisitError
 from covisit.settings import Settings, cost
+from covisit_spark.figures import Totals
 
 
 def test_too_much_work_is_refused_with_its_cause():
     def attempt(settings, **totals):
-        cost.require_affordable(settings, cost.estimate(settings, **totals), lambda: "'crawler' (5,000,000 items)")
+        cost.require_affordable(settings, Totals(**totals), lambda: "'crawler' (5,000,000 items)")
 
     large = {"users": 30_000_000, "items": 5_000_000, "pairs": 1_000_000_000}
     attempt(Settings(), work=500_000_000_000, **large)

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.events import EventReader, roles_of
-from covisit.files.names import WEIGHT
+from covisit.files.events import EventReader, require_times, roles_of, settings_that_need_times
+from covisit.files.names import WEIGHT, listed
+from covisit.files.part import counted
 from covisit.files.times import UnreadableTimes
 from covisit.memory.frames import Frame
+from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.items import PREFIX
 from covisit_spark.kernels.core.jit import Array
@@ -35,6 +37,8 @@ class Events:
     weights: Array | None = None
     #: Any of `event`, `session`, `order`, `position` and `quantity`, as the reader gives them.
     details: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # of a frame, by role
+    dropped: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: pa.Table) -> "Events":
@@ -77,19 +81,28 @@ class Events:
 
 
 def encode_events(
-    frame: Any, timezone: str = "UTC", source: Source | None = None, weight: str | None = None, timed: bool = True
+    frame: Any, settings: Settings | None = None, source: Source | None = None, weight: str | None = None
 ) -> Events:
-    """`source` says how the frame is read. With `timed` off, times that cannot be read are done without."""
-    source = source or Source()
+    """`source` says how the frame is read. Times that cannot be read are done without, if no setting needs them."""
+    source, timed = source or Source(), settings is None or bool(settings_that_need_times(settings))
+    settings = settings or Settings()
     roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
+    reader = EventReader(source, settings.timezone, frame=Frame(frame, "The frame"), roles=roles)
+    if reader.expressions:
+        role, text = reader.expressions.popitem()
+        raise CovisitError(f"{role}={text!r} is not a column. The columns are {listed(reader.model.columns)}.")
+    require_times(settings, [reader])
     try:
-        table = pa.concat_tables(EventReader(source, timezone, frame=Frame(frame, "The frame"), roles=roles).events())
+        table = pa.concat_tables(reader.events())
     except UnreadableTimes as error:
         if timed:
             raise
         log.warning("%s No setting needs times, so none are used.", error)
-        return encode_events(frame, timezone, replace(source, time="none"), weight)
-    return Events.of(table)
+        others: dict[str, Any] = {role: column for role, column in reader.chosen.items() if role in ("user", "item")}
+        return encode_events(frame, settings, replace(source, time="none", time_format=None, **others), weight)
+    chosen = ", ".join(f"the {role} is {column!r}" for role, column in reader.chosen.items())
+    log.info("The frame: %s. Rows dropped: %s.", chosen, counted(reader.dropped) or "none")
+    return replace(Events.of(table), columns=reader.chosen, dropped=dict(+reader.dropped))
 
 
 def places(ids: pa.Array, among: pa.Array) -> Array:

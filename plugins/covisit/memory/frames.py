@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from covisit.files.formats import plain_type
+from covisit.files.ids import as_id, from_cells
 from covisit.files.names import Kind, distinct
-from covisit.files.part import Dropped, Part
+from covisit.files.part import Dropped, Part, require_width
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.counting.basic import first_seen
 
@@ -23,12 +24,13 @@ class Frame(Part):
 
     def __init__(self, frame: Any, name: str) -> None:
         if isinstance(frame, pd.DataFrame):
-            cells = list(frame.items())
+            cells = _pandas_columns(frame, name)
         elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
             table = pa.table(frame)
             cells = list(zip(table.column_names, table.columns, strict=True))
         else:
             raise CovisitError(f"Give a pandas DataFrame, or an Arrow or polars table, not a {type(frame).__name__}.")
+        require_width(name, len(cells))
         self.file, self.columns = name, distinct(str(label) for label, _ in cells)
         self._cells = {name: column for name, (_, column) in zip(self.columns, cells, strict=True)}
 
@@ -52,22 +54,40 @@ class Frame(Part):
 
 def id_texts(ids: Iterable[object]) -> pa.Array:
     """Ids of any Python type, as text."""
-    return pa.array(map(_text, filter(pd.notna, ids)), pa.large_string())
+    return pa.array(map(as_id, filter(pd.notna, ids)), pa.large_string())
+
+
+def _pandas_columns(frame: pd.DataFrame, name: str) -> list[tuple[object, pd.Series]]:
+    """The columns, after any levels of the index that do more than number the rows."""
+    if frame.columns.name or frame.columns.nlevels > 1:
+        raise CovisitError(
+            f"{name} looks like a pivot table, since its columns have a name or levels. Give one row for each user and "
+            "item, as frame.stack().loc[lambda cells: cells > 0].reset_index() does; or clear frame.columns.name."
+        )
+    levels = (frame.index.get_level_values(n) for n in range(frame.index.nlevels))
+    return [
+        (level.name or "index", level.to_series())
+        for level in levels
+        if (level.name not in frame.columns if level.name else not pd.api.types.is_integer_dtype(level) and len(level))
+    ] + list(frame.items())
 
 
 def _arrow(cells: Any) -> pa.ChunkedArray:
-    if not isinstance(cells, pa.ChunkedArray):
+    if isinstance(cells, pd.Series):
+        if isinstance(cells.dtype, pd.PeriodDtype | pd.IntervalDtype) or _are_keys(cells):
+            cells = cells.astype(object).map(str, na_action="ignore")
         try:
             cells = pa.array(cells)
         except (pa.ArrowException, TypeError, OverflowError):  # cells of several types, or of one that Arrow lacks
-            cells = pa.array(cells.astype(object).map(_text, na_action="ignore"), pa.string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+            cells = from_cells(cells.astype(object).where(cells.notna(), None).tolist())
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    return cells.cast(pa.large_string()) if cells.type == pa.string_view() else cells
 
 
-def _text(cell: object) -> str | bytes:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return cell if isinstance(cell, bytes) else str(cell)
+def _are_keys(cells: pd.Series) -> bool:
+    """Tuples of one length are ids of several parts. Of different lengths, they are lists."""
+    first = cells.head(SAMPLE_ROWS).dropna() if cells.dtype == object else []
+    return all(isinstance(cell, tuple) for cell in first) and len(set(map(len, first))) == 1
 
 
 def _encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:

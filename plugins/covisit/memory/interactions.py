@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.memory.events import DAY, Events, places
-from covisit.settings import Settings
+from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
+from covisit_spark.figures import Totals
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.basic import number
-from covisit_spark.kernels.counting.expected import activity, derived_pi
+from covisit_spark.kernels.counting.expected import activity
 from covisit_spark.runtime.match import NO_PAIRS, match_ids, require_types
 from covisit_spark.settings.lists import Period
 
@@ -50,9 +51,16 @@ class Interactions:
         users = np.asarray(self.item_table["users"])
         return users[users > 0]
 
+    @cached_property
+    def totals(self) -> Totals:
+        lengths = self.histories.lengths.astype(np.int64)
+        return Totals(self.users, len(self.popularity), len(self.histories.items), int(lengths @ lengths))
+
     @property
-    def pi(self) -> float:
-        return derived_pi(self.users, len(self.popularity), len(self.histories.items))
+    def bots(self) -> int:
+        """How many users have events but no history."""
+        is_empty, users = self.histories.lengths == 0, self.events.users
+        return len(np.unique(users[is_empty[users]])) if is_empty.any() else 0
 
     @cached_property
     def activity(self) -> Rows:
@@ -132,9 +140,10 @@ def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> I
         number_of[codes] = np.arange(len(codes))
         by_id = number_of[id_order]
         by_id = by_id[by_id >= 0]
-    return Interactions(
-        settings, catalogue, logged, events, end, histories, table.append_column("users", pa.array(users)), by_id
-    )
+    table = table.append_column("users", pa.array(users))
+    log = Interactions(settings, catalogue, logged, events, end, histories, table, by_id)
+    cost.require_affordable(settings, log.totals)
+    return log
 
 
 def _typed(events: Events, settings: Settings) -> Events:
@@ -158,7 +167,9 @@ def _window(events: Events, settings: Settings) -> tuple[Events, float]:
     tomorrow = datetime.fromtimestamp(np.nanmax(events.times), zone).date() + timedelta(1)
     if settings.window_days:
         start = datetime.combine(tomorrow - timedelta(settings.window_days), time(), zone)
-        events = events.take(~(events.times < start.timestamp()))
+        early = events.times < start.timestamp()
+        dropped = events.dropped | ({"before_window": int(early.sum())} if early.any() else {})
+        events = replace(events.take(~early), dropped=dropped)
     return events, datetime.combine(tomorrow, time(), zone).timestamp()
 
 

@@ -1,5 +1,6 @@
 """`covisit.fit`: the DAG's lists from a frame, by the same kernels in one process."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from covisit.memory.frames import Frame, id_texts
 from covisit.memory.further import Further
 from covisit.memory.interactions import Interactions, prepare
 from covisit.memory.threads import CORES, each, factors, one_blas_thread, slices
+from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.items import describe
 from covisit_spark.kernels.core.jit import Array
@@ -32,6 +34,10 @@ from covisit_spark.settings.inputs import DETAILS, Catalogue, snake
 from covisit_spark.settings.lists import PER_ITEM, Grouping
 from covisit_spark.settings.method import Blend, Method, Svd, Trend
 
+logger = logging.getLogger(__name__)
+#: The settings that bear on lists made in memory.
+USED = {*vars(Method()), "min_catalogue_match", "window_days", "timezone", "max_work", "steps"}
+USED |= {"lists", "event_weights", "session_gap_minutes"}
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -49,26 +55,44 @@ def fit(
     order: str | None = None,
     position: str | None = None,
     quantity: str | None = None,
+    time_format: str | None = None,
+    ignore_users: Iterable[object] = (),
+    trim: bool = False,
     **settings: Any,
 ) -> "Model":
     """Recommend from a pandas, Arrow or polars frame of events.
 
     It is read as a file with the same header would be. `user`, `item`, `time` and `weight` name its columns, where
     their names are not usual ones. `event`, `session`, `order`, `position` and `quantity` are read only when named.
-    `catalogue` is a frame with item_id, optionally eligible, and any attributes. The other keywords are settings, with
-    sections as dicts: `svd={"rank": 32}`.
+    `time_format`, `ignore_users` and `trim` are as in a source. `catalogue` is a frame with item_id, optionally
+    eligible, and any attributes. The other keywords are settings, with sections as dicts: `svd={"rank": 32}`.
     """
-    labels = zip(
-        ("user", "item", "time", *DETAILS), (user, item, time, event, session, order, position, quantity), strict=True
-    )
-    source = {"name": "events", "path": "frame"} | {key: str(label) for key, label in labels if label is not None}
-    parsed = config.parse(settings | {"sources": [source]})
-    timed = bool(parsed.half_life_days or parsed.trend.power or parsed.window_days)
-    events = encode_events(frame, parsed.timezone, parsed.sources[0], None if weight is None else str(weight), timed)
+    labels = (user, item, time, event, session, order, position, quantity, time_format)
+    keys = zip(("user", "item", "time", *DETAILS, "time_format"), labels, strict=True)
+    ignored = id_texts([ignore_users] if isinstance(ignore_users, str | int) else ignore_users).to_pylist()
+    source = {"name": "events", "path": "the frame", "ignore_users": ignored, "trim": trim}
+    parsed = _parsed(settings, source | {key: str(label) for key, label in keys if label is not None})
+    events = encode_events(frame, parsed, parsed.sources[0], None if weight is None else str(weight))
     if catalogue is not None:
-        parsed = parsed.respelled(snake)
-        catalogue = merge_catalogue(read_catalogue(Catalogue(), parsed.columns, Frame(catalogue, "The catalogue")))
-    return Model(prepare(events, catalogue, parsed), parsed.method)
+        catalogue = read_catalogue(Catalogue(trim=trim), parsed.columns, Frame(catalogue, "The catalogue"))
+        catalogue = merge_catalogue(catalogue)
+        if not pc.any(catalogue["eligible"]).as_py():
+            logger.warning("No item is eligible, so every list is empty. Check the catalogue's `eligible` column.")
+    log = prepare(events, catalogue, parsed)
+    if bots := log.bots:
+        logger.warning("%s users have more than max_user_items items, and are left out as bots.", f"{bots:,}")
+    return Model(log, parsed.method)
+
+
+def _parsed(settings: dict[str, Any], source: dict[str, Any]) -> Settings:
+    """A whole config may be passed. What it says of the DAG alone is refused, or among other settings warned of."""
+    parsed = config.parse(settings | {"sources": [source]})
+    if idle := [name for name in settings if name not in USED]:
+        message = f"Only the DAG uses {' and '.join(idle)}: fit reads the frame that it is given, and stores nothing."
+        if len(idle) == len(settings):
+            raise CovisitError(f"{message} Remove it, or use `covisit run`.")
+        logger.warning("%s", message)
+    return parsed.respelled(snake)
 
 
 class Model:
@@ -84,13 +108,23 @@ class Model:
         self._parts: dict[str, tuple[object, Any]] = {}
         self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The frame's column that was read for each role, such as {"user": "CustomerID", "item": "StockCode"}."""
+        return dict(self.log.events.columns)
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many of the frame's rows were left out, by reason."""
+        return dict(self.log.logged.dropped)
+
     def similar_items(self) -> pd.DataFrame:
         """item_id, rank, similar_id, score, source and co_count, by id and rank."""
-        return self._similar_items.copy(deep=False)
+        return self._similar_items.copy()
 
     def user_recommendations(self) -> pd.DataFrame:
         """user_id, rank, item_id, score, source and because_id, by id and rank."""
-        return self._user_recommendations.copy(deep=False)
+        return self._user_recommendations.copy()
 
     def recommend(self, items: Iterable[object]) -> pd.DataFrame:
         """rank, item_id, score, source and because_id for a basket. Unknown items are ignored."""
@@ -100,7 +134,7 @@ class Model:
         basket = np.unique(numbers[numbers >= 0])
         history = Rows(np.array([0, len(basket)]), {"items": basket})
         lists = recommend(history, self.stored, self.items, self.fill_index, self.method)
-        return results.frame([results.explained(lists, self.log.item_ids, self.method)])
+        return results.frame([results.explained(lists, self.log.item_ids, self.method)]).copy()
 
     def varied(self, method: Method) -> "Model":
         """The same log under other settings of the measure, the SVD or the blend, reusing whatever still holds."""
@@ -191,7 +225,7 @@ class Model:
         if method.needs_expected:
             popularity = log.popularity.take(pairs.items)
             odds = pairs.with_columns(fi=(log.users - popularity) / popularity)
-            pi = log.pi if method.pi is None else method.pi
+            pi = log.totals.derived_pi if method.pi is None else method.pi
             pairs = pairs.with_columns(expected=expected(odds, log.activity.take(wanted), pi))
         if method.svd.mode == "merge":
             return neighbours(wanted, pairs, self.items, self.fill_index, method, log.users)
@@ -219,4 +253,4 @@ class Model:
         definition = self.log.settings.definition(name)
         if definition.recipe is None:
             return self.similar_items() if definition.shape == PER_ITEM else self.user_recommendations()
-        return self._part(f"list {name}", definition, self.further.frame).copy(deep=False)
+        return self._part(f"list {name}", definition, self.further.frame).copy()

@@ -1,11 +1,13 @@
 """Kernels on every core of this process."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -21,15 +23,30 @@ SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each
 T = TypeVar("T")
 R = TypeVar("R")
 
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+_lock, _holders, _limit = Lock(), list[None](), ExitStack()
+_libraries = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> Any:
-    """BLAS's own threads wait by spinning, which is very slow when ours or another process hold the cores."""
-    return _libraries().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads wait by spinning, which is very slow when ours or another process hold the cores.
+
+    The limit is the whole process's, so it lasts from the first to enter to the last to leave. Only the thread that
+    set it can lift it, so it gets a thread of its own.
+    """
+    with _lock:
+        if not _holders:
+            keeper = _limit.enter_context(ThreadPoolExecutor(1))
+            limit = keeper.submit(_libraries().limit, limits=1, user_api="blas").result()
+            _limit.callback(keeper.submit, limit.restore_original_limits)
+        _holders.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders.pop()
+            if not _holders:
+                _limit.close()
 
 
 def each(work: Callable[[T], R], parts: list[T]) -> list[R]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from covisit import files
 from covisit.preflight.report import Report
-from covisit.preflight.survey import Totals, tally
+from covisit.preflight.survey import Counts, tally
 from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import match_ids
@@ -16,7 +16,7 @@ from covisit_spark.runtime.match import match_ids
 
 def check(settings: Settings, report: Report) -> pa.Array | None:
     """Returns the ids of a catalogue that is a local file."""
-    counted: dict[str | None, Totals] = {}
+    counted: dict[str | None, Counts] = {}
     with tally(settings.timezone, settings.max_user_items) as events:
         for source in (source for source in settings.sources if source.is_local):
             with report.testing(f"source {source.name}") as passed:
@@ -25,6 +25,9 @@ def check(settings: Settings, report: Report) -> pa.Array | None:
                     report.say(line)
                 counted |= {source.name: survey.totals} if survey.totals else {}
                 passed("can be read")
+        if not report.faults:
+            with report.testing("times"):
+                files.require_times(settings)
         listed = _check_catalogue(settings, report)
         last = max((totals.last_day for totals in counted.values() if totals.last_day), default=None)
         first = last - timedelta(settings.window_days - 1) if last and settings.window_days else date.min
@@ -35,7 +38,10 @@ def check(settings: Settings, report: Report) -> pa.Array | None:
             report.test(f"match of {name}", match)
         if len(counted) == len(settings.sources):
             is_known = len(counted) == 1 and first == date.min
-            report.test("cost", partial(_cost, settings, counted.popitem()[1] if is_known else events.totals(first)))
+            totals = next(iter(counted.values())) if is_known else events.totals(first)
+            if early := sum(own.events for own in counted.values()) - totals.events:
+                report.say(f"Window   {first} to {last}; {early:,} more rows are dropped as before_window")
+            report.test("cost", partial(_cost, settings, totals))
         elif not report.faults:
             report.skip("cost", "a run estimates it before counting, since only Spark can read every source")
     return listed
@@ -48,7 +54,7 @@ def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:
             settings.require_attributes([])
             passed("none, so every item with events is eligible")
         elif settings.catalogue.is_local:
-            table = files.read_catalogue(settings.catalogue)
+            table = files.read_catalogue(settings.catalogue, settings.columns)
             ids, attributes = table["item_id"].unique(), table.column_names[2:]
             settings.require_attributes(attributes)
             if not (eligible := pc.count_distinct(table["item_id"].filter(table["eligible"])).as_py()):
@@ -57,9 +63,8 @@ def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:
     return ids
 
 
-def _cost(settings: Settings, totals: Totals) -> str:
+def _cost(settings: Settings, totals: Counts) -> str:
     if not totals.pairs:
         raise CovisitError(f"Every user has over {settings.max_user_items} items. Raise max_user_items.")
-    costs = cost.estimate(settings, totals.users, totals.items, totals.pairs, totals.work)
     counts = f"{totals.users:,} users, {totals.items:,} items and {totals.pairs:,} pairs"
-    return f"{counts} take {cost.require_affordable(settings, costs)}"
+    return f"{counts} take {cost.require_affordable(settings, totals)}"

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import duckdb
 import pyarrow as pa
 
 from covisit.files.events import EventReader
+from covisit_spark.figures import Totals
 from covisit_spark.settings.inputs import Source
 
 SAMPLE_ROWS = 5
@@ -26,20 +27,19 @@ SELECT
     coalesce(sum(length), 0) AS pairs,
     coalesce(sum(length * length), 0) AS work,
     (SELECT count(*) FROM histories) - count(*) AS bots,
+    (SELECT count(*) {EVENTS}) AS events,
     (SELECT min(day) {EVENTS}) AS first_day,
     (SELECT max(day) {EVENTS}) AS last_day
 FROM people
 """
 
 
-class Totals(NamedTuple):
-    """Users, items, pairs and work leave out the bots."""
+@dataclass(frozen=True, kw_only=True)
+class Counts(Totals):
+    """The totals leave out the bots."""
 
-    users: int
-    items: int
-    pairs: int
-    work: int  # the sum of L(u)², which is the steps that counting takes
     bots: int
+    events: int
     first_day: date | None
     last_day: date | None
 
@@ -49,7 +49,7 @@ class Survey:
     log: EventReader
     rows: int  # dropped ones too
     sample: list[dict[str, Any]]
-    totals: Totals | None  # unknown where SQL decides them
+    totals: Counts | None  # unknown where SQL decides them
 
     def lines(self) -> list[str]:
         """Plain text without control characters. Print it with markup off."""
@@ -60,9 +60,12 @@ class Survey:
         facts += [(role.capitalize(), text) for role, text in columns.items()]
         for n, row in enumerate(self.sample):
             time = [str(row["time"].astimezone(ZoneInfo(log.timezone)))] if row.get("time") else []
-            facts.append(("" if n else "Sample", " | ".join([row["user"], row["item"], *time])))
+            facts.append(("" if n else "Sample", " | ".join([row["user"][:80], row["item"][:80], *time])))
         facts.append(("Rows", f"{self.rows:,}"))
-        facts.append(("Dropped", ", ".join(f"{n:,} {why}" for why, n in sorted((+log.dropped).items())) or "none"))
+        dropped = [f"{count:,} {reason}" for reason, count in sorted((+log.dropped).items())]
+        if totals is None:
+            dropped.append(f"{'others ' * bool(dropped)}not known until Spark evaluates the source's SQL")
+        facts.append(("Dropped", ", ".join(dropped) or "none"))
         if totals is None:
             facts.append(("Totals", "known only in a run, since Spark evaluates the source's SQL"))
         else:
@@ -95,9 +98,10 @@ class Tally:
             rows, sample = rows + len(table), sample or table[:SAMPLE_ROWS].to_pylist()
         return Survey(log, rows + log.dropped.total(), sample, self.totals(date.min, source.name))
 
-    def totals(self, first: date, source: str | None = None) -> Totals:
+    def totals(self, first: date, source: str | None = None) -> Counts:
         values = {"first": first, "source": source, "limit": self.max_user_items or 2**62}
-        return Totals(*self.db.execute(TOTALS, values).fetchall()[0])
+        counted = self.db.execute(TOTALS, values)
+        return Counts(**dict(zip((column[0] for column in counted.description), counted.fetchall()[0], strict=True)))
 
     def items(self, first: date, source: str | None) -> pa.ChunkedArray:
         return self.db.sql(

@@ -12,5 +12,6 @@ def run(build: Build, rows: list[hive.Row]) -> Totals:
             (users,) = warehouse.run("busiest_users.sql", build=build)
         return ", ".join(f"{user['user_id']!r} ({user['user_items']:,} items)" for user in users)
 
-    cost.require_affordable(build.settings, cost.estimate(build.settings, **rows[0]), busiest)
-    return Totals(**rows[0])
+    totals = Totals(**rows[0])
+    cost.require_affordable(build.settings, totals, busiest)
+    return totals

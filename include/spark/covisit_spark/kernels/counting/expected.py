@@ -19,10 +19,6 @@ def activity(items: Array, lengths: Array, size: int, active: int) -> Rows:
     return Rows(starts_of(np.bincount(items, minlength=size)), {"fu": (active - lengths) / lengths, "users": users})
 
 
-def derived_pi(users: int, items: int, pairs: int) -> float:
-    return pairs / (users * items - pairs) if pairs < users * items else 0.0
-
-
 @jit
 def _expected(starts: Array, fi: Array, bins: Array, fu: Array, users: Array, pi: float) -> Array:
     out = np.empty(len(fi), np.float64)

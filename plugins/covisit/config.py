@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from covisit.settings import Settings, lists
 from covisit.settings.formats import Format
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.inputs import Location
+from covisit_spark.settings.inputs import Location, snake
 
 ADAPTER = TypeAdapter(Settings)
 MOST_BYTES = 16 << 20
@@ -88,7 +88,7 @@ def parse(values: Mapping[str, Any], changes: Mapping[str, Any] | None = None) -
     settings = replace(settings, sources=sources, lists=_typed_lists(settings))
     if conflicts := settings.conflicts():
         raise _refusal(conflicts)
-    return settings
+    return settings.respelled(snake if settings.catalogue and settings.catalogue.is_local else str.lower)
 
 
 def dump(settings: Settings) -> dict[str, Any]:

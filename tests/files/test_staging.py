@@ -111,3 +111,13 @@ def test_a_failure_leaves_no_file(tmp_path, out):
 def test_neither_airflow_nor_spark_is_imported():
     code = "import sys, covisit.files; sys.exit(bool({'airflow', 'pyspark'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_details_and_guests_are_staged(tmp_path):
+    (file := tmp_path / "log.csv").write_text("user,item,Order No,n,kind\nu,a,007,2,buy\n,b,8,-1.5,\n")
+    source = Source(path=str(file), order="order no", quantity="n", event="kind", position="n + 1", session="none")
+    staged = stage_events(source, "UTC", tmp_path / "staged.parquet")
+    table, named = pq.read_table(staged.path), staged.source
+    columns = [table[sql.strip("`")].to_pylist() for sql in (named.user, named.order, named.quantity, named.event)]
+    assert columns == [["u", None], ["007", "8"], [2, -1.5], ["buy", None]]
+    assert (named.position, named.session, "n" in table.column_names) == ("n + 1", None, True)

@@ -38,6 +38,13 @@ def settings_from(
     item: Annotated[str | None, typer.Option(help="INPUT's column of items.")] = None,
     time: Annotated[str | None, typer.Option(help="INPUT's column of times, or none.")] = None,
     time_format: Annotated[str | None, typer.Option(help="How INPUT spells times, such as %d/%m/%Y.")] = None,
+    event: Annotated[str | None, typer.Option(help="INPUT's column of event types, such as view and buy.")] = None,
+    session: Annotated[str | None, typer.Option(help="INPUT's column of visits. Gives viewed_next.")] = None,
+    order: Annotated[
+        str | None, typer.Option(help="INPUT's column of orders. Gives bought_together and buy_again.")
+    ] = None,
+    position: Annotated[str | None, typer.Option(help="INPUT's column that orders events of equal or no time.")] = None,
+    quantity: Annotated[str | None, typer.Option(help="INPUT's column of quantities; 0 or less is a return.")] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of text files, such as cp1252 or gbk.")] = "utf-8",
     sheet: Annotated[str | None, typer.Option(help="The sheet of an xlsx INPUT.")] = None,
     trim: Annotated[
@@ -50,13 +57,15 @@ def settings_from(
     """Its parameters are the options of every command that reads events."""
     ignored = tuple(ignore_users or ())
     columns = Source(user=user, item=item, time=time, time_format=time_format, sheet=sheet, ignore_users=ignored)
+    columns = replace(columns, event=event, session=session, order=order, position=position, quantity=quantity)
     if not inputs and (columns != Source() or (not catalogue and (trim or encoding != "utf-8"))):
         raise CovisitError("Options such as --user, --time and --sheet describe INPUT files. Set them in `sources`.")
     if inputs and any(re.match(r"\s*sources\b", override) for override in overrides or ()):
         raise CovisitError(
             "INPUT takes the place of `sources`, so --set cannot change them. Use options such as --user."
         )
-    first = list(_SCRATCH if inputs else ())
+    # The lists are judged by what INPUT carries, so it takes the place of the config's sources from the start.
+    first = [*_SCRATCH, "sources=[]"] if inputs else []
     if catalogue:
         first.append("catalogue=" + json.dumps({"path": ".", "encoding": encoding, "trim": trim}))
     settings = configs.chosen(configs.config_path(config_file), [*first, *(overrides or ())], name)

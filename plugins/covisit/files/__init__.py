@@ -1,7 +1,8 @@
 """The one reader and writer of local files. It needs neither Airflow nor Spark."""
 
 from covisit.files.catalogue import read_catalogue
-from covisit.files.events import last_day, partition_days, read_events, require_times, time_of
+from covisit.files.events import last_day, partition_days, read_events
+from covisit.files.needs import require_event_types, require_times, with_times
 from covisit.files.stage import stage_events
 from covisit.files.write import check_extension, write_table
 
@@ -11,8 +12,9 @@ __all__ = [
     "partition_days",
     "read_catalogue",
     "read_events",
+    "require_event_types",
     "require_times",
     "stage_events",
-    "time_of",
+    "with_times",
     "write_table",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.names import MEASURES, Role, listed, names_a_time, squash
+from covisit.files.names import MEASURES, VISITS, Role, listed, names_a_time, squash
 from covisit.files.part import Part
 from covisit.files.times import DATE, EPOCH, as_text
 from covisit_spark.errors import CovisitError
@@ -16,6 +16,8 @@ def choose_columns(part: Part, roles: Sequence[Role]) -> dict[str, str]:
     found = {
         role.name: role.choose([*part.columns, *(part.folders if role.given else ())], part.file) for role in roles
     }
+    if "user" in found and not roles[0].given:
+        found["user"] = next(filter(None, map(found.get, ("user", *VISITS))), None)
     missing = [role for role in roles if role.required and not role.given and not found[role.name]]
     if missing and part.by_position and sum(role.required and bool(role.tiers) for role in roles) == 2:
         free = [column for column in part.columns if column not in found.values()]

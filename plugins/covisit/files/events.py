@@ -16,11 +16,10 @@ import pyarrow.compute as pc
 from covisit.files import doubts
 from covisit.files.formats import conform, reading
 from covisit.files.listing import folder_values, list_files
-from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, TIME, Role, find_column
+from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, VISITS, Role, find_column
 from covisit.files.part import Part, counted, with_column, without
 from covisit.files.reader import Reader
 from covisit.files.times import INSTANT, LOCAL, UnreadableTimes, localised
-from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Partition, Source
 from covisit_spark.settings.reading import horizon, shown
@@ -76,7 +75,7 @@ class EventReader(Reader):
         samples = {role: Counter[str | None]() for role in doubts.FIXES if role in self.chosen}
         empty = Counter[str]()
         for table in super().batches(schema):
-            empty.update({role: table[role].null_count for role in self.chosen})
+            empty.update({role: pc.sum(self._lacks(table, role)).as_py() or 0 for role in self.chosen})
             for role, counts in samples.items():
                 counts.update(doubts.sampled(table[role]))
             if "time" in self.chosen:
@@ -107,12 +106,7 @@ class EventReader(Reader):
             )
         source, kept = self.source, 0
         for table in self.batches():
-            visits = [table[name].is_valid() for name in ("session", "order") if name in self.chosen]
-            if visits:
-                table = without(
-                    table, pc.invert(reduce(pc.or_, visits, table["user"].is_valid())), "no_user", self.dropped
-                )
-            table = self._with(table if visits else self._with(table, "user"), "item")
+            table = self._with(self._with(table, "user"), "item")
             if source.ignore_users:
                 table = without(
                     table, pc.is_in(table["user"], pa.array(source.ignore_users)), "ignored_user", self.dropped
@@ -154,46 +148,17 @@ class EventReader(Reader):
         return without(table, pc.greater(times, last).fill_null(False), "future", self.dropped)
 
     def _with(self, table: pa.Table, role: str) -> pa.Table:
-        return without(table, pc.is_null(table[role]), f"no_{role}", self.dropped) if table[role].null_count else table
+        return without(table, self._lacks(table, role), f"no_{role}", self.dropped) if table[role].null_count else table
+
+    def _lacks(self, table: pa.Table, role: str) -> pa.ChunkedArray:
+        """A guest's row needs no user, if it has a session or an order."""
+        enough = [role, *(name for name in VISITS if role == "user" and name in self.chosen)]
+        return reduce(pc.and_, (table[name].is_null() for name in enough))
 
 
 def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
     return pa.concat_tables(conform(table, EVENTS) for table in EventReader(source, timezone).events())
-
-
-def time_of(source: Source, timezone: str) -> str:
-    """The source's `time`: as it is set, or else the column that is found, or `none`."""
-    if source.time or not source.is_local:
-        return source.time or "none"
-    column = EventReader(source, timezone, ()).chosen.get("time")
-    return f"`{column}`" if column else "none"
-
-
-def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> None:
-    """Stop if a setting needs times, and neither the `readers` nor, without them, the sources have any."""
-    if not (needing := settings_that_need_times(settings)):
-        return
-    if not readers:
-        if any(source.partition or source.names_time for source in settings.sources):
-            return
-        readers = [EventReader(source, settings.timezone) for source in settings.sources if source.is_local]
-    if not any("time" in reader.chosen for reader in readers):
-        option = next((reader.roles["time"] for reader in readers if "time" in reader.roles), TIME).option
-        raise CovisitError(
-            f"{' and '.join(needing)} can have no effect, since the events have no times. "
-            + "".join(f"{reader.hint} " for reader in readers if reader.hint)
-            + f"Name their column with {option}, or remove the setting."
-        )
-
-
-def settings_that_need_times(settings: Settings) -> list[str]:
-    given = {
-        "window_days": settings.window_days,
-        "half_life_days": settings.half_life_days,
-        "trend": settings.trend.power,
-    }
-    return [name for name, value in given.items() if value]
 
 
 def last_day(source: Source, timezone: str) -> date | None:

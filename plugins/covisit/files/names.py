@@ -173,6 +173,8 @@ DETAIL_ROLES = (
     Role("position", (_bare("position pos seq sequence step lineno linenumber addtocartorder"),), "number"),
     Role("quantity", (_bare("quantity qty units 数量"),), "number"),
 )
+#: A row with one of these is kept without a user. In a log with no users at all, the first stands for them.
+VISITS = ("session", "order")
 #: Columns that are not ids, though they may stand where ids do.
 MEASURES = _bare("rating ratings score stars quantity qty count counts price amount weight plays clicks views rank")
 WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)

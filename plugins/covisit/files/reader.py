@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from pathlib import Path
 
@@ -108,7 +108,7 @@ class Reader:
     def _reader(self, role: Role, part: Part, column: str) -> Callable[[pa.ChunkedArray], pa.ChunkedArray]:
         if role.kind == "id":
             return IdReader(part, column, role, self.location.trim)
-        return self._times if role.kind == "time" else lambda values: select(values, "try_cast(v AS DOUBLE)")[0]
+        return self._times if role.kind == "time" else partial(_numbers, f"{part.file}, column {column!r}", role)
 
     @cached_property
     def _times(self) -> TimeReader:
@@ -147,6 +147,20 @@ class Reader:
                 if count > max(1, MAX_BAD_SHARE * total) or not self.rows:
                     raise (UnreadableTimes if reason == "bad_time" else CovisitError)(message)
                 log.warning("%s They are left out.", message)
+
+
+def _numbers(where: str, role: Role, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return finite(values.cast(pa.float64(), safe=False))
+    text = select(values, "nullif(trim(v::VARCHAR), '')")[0]
+    numbers = select(text, "try_cast(v AS DOUBLE)")[0]
+    if numbers.null_count > text.null_count:
+        example = text.filter(pc.and_(text.is_valid(), numbers.is_null()))[0].as_py()
+        raise CovisitError(
+            f"{where}: {shown(example)} is not a number. Write plain ones, such as 1200.5, or name another column "
+            f"with {role.option}."
+        )
+    return finite(numbers)
 
 
 def _locate(column: str, part: Part) -> str:

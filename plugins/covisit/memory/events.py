@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.events import EventReader, require_times, roles_of, settings_that_need_times
+from covisit.files.events import EventReader, roles_of
 from covisit.files.names import WEIGHT, listed
+from covisit.files.needs import needing_times, require_times
 from covisit.files.part import counted
 from covisit.files.times import UnreadableTimes
 from covisit.memory.frames import Frame
@@ -84,7 +85,7 @@ def encode_events(
     frame: Any, settings: Settings | None = None, source: Source | None = None, weight: str | None = None
 ) -> Events:
     """`source` says how the frame is read. Times that cannot be read are done without, if no setting needs them."""
-    source, timed = source or Source(), settings is None or bool(settings_that_need_times(settings))
+    source, timed = source or Source(), settings is None or bool(needing_times(settings))
     settings = settings or Settings()
     roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
     reader = EventReader(source, settings.timezone, frame=Frame(frame, "The frame"), roles=roles)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from covisit.preflight import engines, tables
+from covisit.preflight.hints import hints
 from covisit.preflight.report import Report
 from covisit.settings import Settings
 from covisit.steps.events import opener
@@ -61,8 +62,11 @@ def _check_warehouse(
             report.testing(subject + " in Spark" * source.is_local) as passed,
             opener(settings.timezone) as open_source,
         ):
-            finding, items = tables.sample_source(*open_source(spark, source, bool)[:2])
+            frame, named, _ = open_source(spark, source, bool)
+            finding, items = tables.sample_source(frame, named)
             passed(finding)
+            for hint in () if source.is_local else hints(settings, source, frame.columns, ()):
+                report.say(f"Hint     {hint}")
             if listed is not None and match not in report.subjects:
                 report.test(match, partial(match_ids, subject, items, listed, settings.min_catalogue_match))
 

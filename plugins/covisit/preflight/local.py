@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit import files
+from covisit.files.events import EventReader
+from covisit.preflight.hints import hints
 from covisit.preflight.report import Report
 from covisit.preflight.survey import Counts, tally
 from covisit.settings import Settings, cost
@@ -17,17 +19,18 @@ from covisit_spark.runtime.match import match_ids
 def check(settings: Settings, report: Report) -> pa.Array | None:
     """Returns the ids of a catalogue that is a local file."""
     counted: dict[str | None, Counts] = {}
+    readers: list[EventReader] = []
     with tally(settings.timezone, settings.max_user_items) as events:
         for source in (source for source in settings.sources if source.is_local):
             with report.testing(f"source {source.name}") as passed:
                 survey = events.survey(source)
                 for line in survey.lines():
                     report.say(line)
+                readers.append(survey.log)
                 counted |= {source.name: survey.totals} if survey.totals else {}
                 passed("can be read")
         if not report.faults:
-            with report.testing("times"):
-                files.require_times(settings)
+            report.test("lists", partial(_lists, settings, readers, report))
         listed = _check_catalogue(settings, report)
         last = max((totals.last_day for totals in counted.values() if totals.last_day), default=None)
         first = last - timedelta(settings.window_days - 1) if last and settings.window_days else date.min
@@ -45,6 +48,18 @@ def check(settings: Settings, report: Report) -> pa.Array | None:
         elif not report.faults:
             report.skip("cost", "a run estimates it before counting, since only Spark can read every source")
     return listed
+
+
+def _lists(settings: Settings, readers: list[EventReader], report: Report) -> str:
+    timed = settings.with_times(lambda source: next(r.chosen.get("time") for r in readers if r.source == source))
+    for reader in readers:
+        source = next(source for source in timed.sources if source.name == reader.source.name)
+        used = [column for role, column in reader.chosen.items() if role != "user"]
+        for hint in hints(timed, source, reader.model.columns, used):
+            report.say(f"Hint     {hint}")
+    files.require_times(settings)
+    files.require_event_types(timed)
+    return ", ".join(definition.name for definition in timed.definitions)
 
 
 def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:

@@ -18,7 +18,10 @@ from covisit_spark.settings.inputs import Source
 SAMPLE_ROWS = 5
 EVENTS = "FROM events WHERE source = coalesce($source, source) AND coalesce(day >= $first, true)"
 TOTALS = f"""
-WITH pairs AS MATERIALIZED (SELECT DISTINCT user_id, item_id {EVENTS}),
+WITH pairs AS MATERIALIZED (
+    SELECT user_id, item_id {EVENTS} AND user_id IS NOT NULL GROUP BY ALL
+    HAVING bool_or(quantity IS NULL) OR sum(try_cast(quantity AS DECIMAL(24, 6))) > 0 OR min(quantity) > 0
+),
 histories AS (SELECT user_id, count(*) AS length FROM pairs GROUP BY user_id),
 people AS (SELECT user_id, length FROM histories WHERE length <= $limit)
 SELECT
@@ -28,6 +31,8 @@ SELECT
     coalesce(sum(length * length), 0) AS work,
     (SELECT count(*) FROM histories) - count(*) AS bots,
     (SELECT count(*) {EVENTS}) AS events,
+    (SELECT count(*) {EVENTS} AND user_id IS NULL) AS guests,
+    (SELECT count(*) {EVENTS} AND quantity <= 0) AS returns,
     (SELECT min(day) {EVENTS}) AS first_day,
     (SELECT max(day) {EVENTS}) AS last_day
 FROM people
@@ -40,6 +45,8 @@ class Counts(Totals):
 
     bots: int
     events: int
+    guests: int
+    returns: int
     first_day: date | None
     last_day: date | None
 
@@ -60,7 +67,9 @@ class Survey:
         facts += [(role.capitalize(), text) for role, text in columns.items()]
         for n, row in enumerate(self.sample):
             time = [str(row["time"].astimezone(ZoneInfo(log.timezone)))] if row.get("time") else []
-            facts.append(("" if n else "Sample", " | ".join([row["user"][:80], row["item"][:80], *time])))
+            facts.append(
+                ("" if n else "Sample", " | ".join([(row["user"] or "(guest)")[:80], row["item"][:80], *time]))
+            )
         facts.append(("Rows", f"{self.rows:,}"))
         dropped = [f"{count:,} {reason}" for reason, count in sorted((+log.dropped).items())]
         if totals is None:
@@ -69,6 +78,8 @@ class Survey:
         if totals is None:
             facts.append(("Totals", "known only in a run, since Spark evaluates the source's SQL"))
         else:
+            facts += [("Guests", f"{totals.guests:,} rows without a user are kept")] * bool(totals.guests)
+            facts += [("Returns", f"{totals.returns:,} rows")] * bool(totals.returns)
             facts += [
                 ("Totals", f"{totals.users:,} users, {totals.items:,} items, {totals.pairs:,} distinct pairs"),
                 ("Days", f"{totals.first_day} to {totals.last_day}" if totals.first_day else "none: no times"),
@@ -93,7 +104,8 @@ class Tally:
         if log.expressions:
             return Survey(log, sum(map(len, log.batches())) + log.dropped.total(), [], None)
         for table in log.events():
-            self.db.register("batch", pa.table([table["user"], table["item"], log.days(table)], ["u", "i", "day"]))
+            quantities = table["quantity"] if "quantity" in log.chosen else pa.nulls(len(table))
+            self.db.register("batch", pa.table([table["user"], table["item"], log.days(table), quantities], [*"uidq"]))
             self.db.execute("INSERT INTO events SELECT ?, * FROM batch", [source.name or ""])
             rows, sample = rows + len(table), sample or table[:SAMPLE_ROWS].to_pylist()
         return Survey(log, rows + log.dropped.total(), sample, self.totals(date.min, source.name))
@@ -114,5 +126,5 @@ def tally(timezone: str, max_user_items: int | None) -> Iterator[Tally]:
     # With a folder to spill to, so that a log larger than memory can be counted.
     with TemporaryDirectory() as folder, duckdb.connect(config={"temp_directory": folder, "memory_limit": "2GB"}) as db:
         db.execute("SET enable_progress_bar = false")
-        db.execute("CREATE TABLE events (source VARCHAR, user_id VARCHAR, item_id VARCHAR, day DATE)")
+        db.execute("CREATE TABLE events (source VARCHAR, user_id VARCHAR, item_id VARCHAR, day DATE, quantity DOUBLE)")
         yield Tally(db, timezone, max_user_items)

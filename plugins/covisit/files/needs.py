@@ -1,0 +1,64 @@
+"""Whether the events have what the settings need, told before any work."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from covisit.files.events import EventReader
+from covisit.files.names import TIME
+from covisit.settings import Settings
+from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.match import require_types
+from covisit_spark.settings.inputs import Source
+
+
+def with_times(settings: Settings) -> Settings:
+    """The settings, with each local source's time column named. Stops if a setting or a list lacks times."""
+    require_times(settings)
+    return settings.with_times(partial(_time_of, settings.timezone))
+
+
+def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> None:
+    """Stop if a setting needs times, and neither the `readers` nor, without them, the sources have any."""
+    if not (needing := needing_times(settings)):
+        return
+    if not readers:
+        if any("time" in source.carries for source in settings.sources):
+            return
+        readers = [EventReader(source, settings.timezone) for source in settings.sources if source.is_local]
+    if not any("time" in reader.chosen for reader in readers):
+        option = next((reader.roles["time"] for reader in readers if "time" in reader.roles), TIME).option
+        raise CovisitError(
+            f"{' and '.join(needing)} can have no effect, since the events have no times. "
+            + "".join(f"{reader.hint} " for reader in readers if reader.hint)
+            + f"Name their column with {option}, or remove the setting."
+        )
+
+
+def needing_times(settings: Settings) -> list[str]:
+    given = {
+        "window_days": settings.window_days,
+        "half_life_days": settings.half_life_days,
+        "trend": settings.trend.power,
+        "session_gap_minutes": settings.session_gap_minutes != Settings.session_gap_minutes,
+    }
+    return [name for name, value in given.items() if value]
+
+
+def require_event_types(settings: Settings) -> None:
+    """Stop if the settings name a type that no event has. Where only Spark can read the types, the run tells."""
+    named = settings.event_types
+    found = {source.name or "" for source in settings.sources if "event" not in source.details}
+    for source in (source for source in settings.sources if named and "event" in source.details):
+        reader = EventReader(source, settings.timezone) if source.is_local else None
+        if reader is None or "event" in reader.expressions:
+            return
+        for table in reader.batches():
+            found |= {kind or source.name or "" for kind in table["event"].unique().to_pylist()}
+            if found.issuperset(named):
+                return
+    require_types(named, found)
+
+
+def _time_of(timezone: str, source: Source) -> str | None:
+    column = EventReader(source, timezone).chosen.get("time")
+    return column and f"`{column}`"

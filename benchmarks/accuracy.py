@@ -59,7 +59,7 @@ def measure(source: Path, work: Path, peers: Path | None, tune_only: bool) -> No
     figures = {}
     for name, file in lists.items():
         report = json.loads(covisit(work, "evaluate", train, "--test", test, "--lists", file, "--json"))
-        figures[name] = report["covisit"]
+        figures[name] = report["lists"]
     for name, own in (figures | {"most popular": report["popular"]}).items():
         cells = ["{value:.4f} ({low:.4f} to {high:.4f})".format(**own[metric]) for metric in ("recall", "ndcg")]
         print(f"| {source.name} | {name} | {' | '.join(cells)} | {own['coverage']['value']:.3f} |", flush=True)

@@ -1,51 +1,25 @@
 """`evaluate` and `tune`, on synthetic files."""
 
-import json
 from importlib import resources
 
 import numpy as np
 import pandas as pd
 import pytest
-import typer
 import yaml
 from typer.testing import CliRunner
 
-from covisit import CovisitError, config, fit
+from covisit import CovisitError, config
 from covisit.accuracy import tune as tuning
 from covisit.accuracy.split import hold_out
-from covisit.cli.accuracy import evaluate, tune
 from covisit.memory.events import encode_events
 from covisit.settings import Settings
 from covisit_spark.settings.method import Method
-
-app = typer.Typer()
-app.command()(evaluate)
-app.command()(tune)
-
-
-def covisit(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, env={"COVISIT_CONFIG": None})
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def report(*arguments):
-    return json.loads(covisit("evaluate", *arguments, "--json"))
-
-
-def save(file, rows, columns=("user", "item")):
-    rows = rows if isinstance(rows, pd.DataFrame) else list(map(tuple, rows))
-    pd.DataFrame(rows, columns=list(columns)).to_csv(file, index=False)
-    return file
+from support.accuracy import app, covisit, report, save, tastes
 
 
 @pytest.fixture
 def events():
-    """Users of eight tastes, who mostly stay within them."""
-    rng = np.random.default_rng(0)
-    users = rng.integers(0, 300, 3000)
-    tastes = np.where(rng.random(3000) < 0.7, users % 8, rng.integers(0, 8, 3000))
-    return pd.DataFrame({"user": users, "item": tastes * 40 + (40 * rng.random(3000) ** 3).astype(int)})
+    return tastes()
 
 
 @pytest.fixture
@@ -90,16 +64,35 @@ def test_a_random_split_holds_out_whole_pairs_and_leaves_each_user_an_item(event
     assert len(after) / len(before | after) == pytest.approx(0.2, abs=0.01)
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
-def test_exported_lists_score_as_those_built_in_place(events, tmp_path, suffix):
-    events = events.map(lambda number: f"{number:05}")
-    train, test = save(tmp_path / "train.csv", events[:2400]), save(tmp_path / "test.csv", events[2400:])
-    lists, exported = fit(events[:2400]).user_recommendations().sample(frac=1, random_state=0), tmp_path / f"l.{suffix}"
-    writers = {"csv": lists.to_csv, "parquet": lists.to_parquet}
-    writers.get(suffix, lambda path: lists.to_json(path, orient="records", lines=True))(exported)
-    built = report(train, "--test", test)["covisit"]
-    del built["next_item_hit_rate"]
-    assert report(train, "--test", test, "--lists", exported)["covisit"] == built
+@pytest.mark.parametrize(
+    ("days", "held"), [([40, 30, 30], 30), ([10, 90], 90), ([95, 5], 5), ([70, 29, 1], 30), ([50, 35, 15], 15)]
+)
+def test_whole_days_are_held_out_however_full_the_last_is(events, tmp_path, days, held):
+    events["day"] = np.repeat([f"2024-05-0{n + 1}" for n in range(len(days))], np.array(days) * 30)
+    split = report(save(tmp_path / "log.csv", events, events.columns))["split"]
+    assert split.startswith("by time") and f"({held}% of the events)" in split
+
+
+def test_a_log_of_one_moment_is_split_at_random_and_says_why(events, tmp_path, caplog):
+    file = save(tmp_path / "log.csv", events.assign(day="2024-05-01"), ("user", "item", "day"))
+    assert report(file)["split"].startswith("at random") and "same time" in caplog.text
+
+
+def test_a_window_is_full_after_the_split_and_tune_keeps_it(events, tmp_path):
+    events["day"] = np.repeat(pd.date_range("2024-05-01", periods=30), 100)
+    file, window = save(tmp_path / "log.csv", events, events.columns), ("--set", "window_days=8")
+    windowed, cut = report(file, *window), report(save(tmp_path / "last.csv", events[2000:], events.columns))
+    assert windowed["split"] == cut["split"]
+    assert windowed["covisit"]["ndcg"] == pytest.approx(cut["covisit"]["ndcg"])
+    covisit("tune", file, *window, "--minutes", 0, "--out", tmp_path / "tuned.yaml")
+    assert config.load(tmp_path / "tuned.yaml").window_days == 8
+
+
+@pytest.mark.parametrize("flag", ["--share", "--seed", "--minutes"])
+@pytest.mark.parametrize("value", ["nan", "inf", "-1", str(10**30)])
+def test_numbers_have_bounds(file, tmp_path, flag, value):
+    result = CliRunner().invoke(app, ["tune", str(file), "--out", str(tmp_path / "tuned.yaml"), flag, value])
+    assert result.exit_code == 2 and flag in result.output
 
 
 def test_tune_writes_method_settings_that_do_better_on_unseen_events(events, tmp_path):
@@ -136,15 +129,17 @@ def test_the_recommended_settings_are_valid_method_settings():
 
 
 def test_mistakes_name_their_cause(file, tmp_path):
-    strangers = save(tmp_path / "strangers.csv", [("nobody", 1, "x")], ("user_id", "rank", "item_id"))
-    halves = [save(tmp_path / f"{name}.csv", rows) for name, rows in (("a", ["ua", "vb"]), ("b", ["ub"]))]
+    strangers = save(tmp_path / "strangers.csv", [("nobody", 1)])
     mistakes = {
         "needs --test": ["evaluate", file, "--lists", file],
-        "needs the columns": ["evaluate", file, "--test", file, "--lists", file],
         "Nothing can be measured": ["evaluate", file, "--test", strangers],
-        "holds no user": ["evaluate", halves[0], "--test", halves[1], "--lists", strangers],
+        "--share can have no effect": ["evaluate", file, "--test", strangers, "--share", 0.5],
+        "is part of INPUT": ["evaluate", tmp_path, "--test", strangers],
+        "window_days can have no effect": ["evaluate", file, "--set", "window_days=3"],
+        "No catalogue is set": ["evaluate", file, "--set", "same=[city]"],
         "Cannot write": ["tune", file, "--out", tmp_path / "missing" / "tuned.yaml"],
         "would overwrite": ["tune", file, "--out", file],
+        "or join": ["tune", tmp_path, "--out", tmp_path / "tuned.yaml"],
     }
     for message, arguments in mistakes.items():
         with pytest.raises(CovisitError, match=message):

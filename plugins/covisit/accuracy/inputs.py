@@ -1,60 +1,95 @@
-"""Reading what `evaluate` and `tune` work on."""
+"""Reading what `evaluate` and `tune` work on, as the DAG would."""
 
+import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from covisit.accuracy.split import Split
-from covisit.files import read_catalogue, read_events
-from covisit.files.names import ITEM, USER, Role
-from covisit.files.reader import Reader
+from covisit.files import read_catalogue, read_events, require_times
+from covisit.files.events import EventReader
+from covisit.files.names import listed
 from covisit.memory.events import Events, merge_catalogue
+from covisit.memory.interactions import in_window
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.inputs import Location, Source
+from covisit_spark.settings.inputs import Source
 
-LIST_ROLES = (USER, Role("rank", (frozenset({"rank"}),), "number"), ITEM)
-
-
-def load_events(settings: Settings) -> Events:
-    return Events.of(_read(settings.sources, settings.timezone))
+log = logging.getLogger(__name__)
 
 
-def load_split(settings: Settings, test: Source) -> Split:
-    """The sources to learn from, and a file to test on."""
-    train = _read(settings.sources, settings.timezone)
-    both = pa.concat_tables([train, _read([test], settings.timezone)], promote_options="permissive")
-    events = Events.of(both)
-    held = np.arange(len(events)) >= len(train)
-    return Split(events.take(~held), events.take(held), f"by the test file {Path(test.path or '').name}")
+class Loaded(NamedTuple):
+    events: Events
+    #: Those of a test file, with the same codes.
+    test: Events | None
+    catalogue: pa.Table | None
 
 
-def load_catalogue(settings: Settings) -> pa.Table | None:
-    if settings.catalogue is None:
-        return None
-    if not settings.catalogue.is_local:
-        raise CovisitError("This command reads local files only. `covisit export items FILE`, then give --catalogue.")
-    return merge_catalogue(read_catalogue(settings.catalogue))
+def needs_warehouse(settings: Settings, test: Source | None) -> bool:
+    remote_catalogue = settings.catalogue is not None and not settings.catalogue.is_local
+    return remote_catalogue or _need_spark([*settings.sources, *([test] if test else [])], settings)
 
 
-def load_lists(file: Path) -> pa.Table:
-    """Exported user_recommendations, with ids kept as text."""
-    fix = "its header, since --lists needs the columns user_id, rank and item_id"
-    reader = Reader(Location(path=str(file)), [replace(role, named_with=fix) for role in LIST_ROLES])
-    return pa.concat_tables(reader.batches(reader.schema())).rename_columns(["user_id", "rank", "item_id"])
+def load(settings: Settings, share: float, test: Source | None = None) -> Loaded:
+    """With `window_days`, it takes enough days to leave a window once `share` of them is held out."""
+    require_times(settings)
+    days = settings.window_days and math.ceil(settings.window_days / (1 if test else 1 - share))
+    tables = _read(settings.sources, replace(settings, window_days=days))
+    logged = sum(map(len, tables))
+    if test:
+        tables += _read([test], replace(settings, window_days=None))
+    both = pa.concat_tables(tables, promote_options="permissive")
+    events, held = Events.of(both), np.arange(len(both)) >= logged
+    train = in_window(events.take(~held), replace(settings, window_days=days))[0]
+    if test:
+        require_overlap(f"--test {test.path}", "item", both["item"][logged:], "INPUT", both["item"][:logged])
+    return Loaded(train, events.take(held) if test else None, _catalogue(settings))
 
 
-def _read(sources: Sequence[Source], timezone: str) -> pa.Table:
-    if remote := next((source for source in sources if not source.is_local), None):
-        raise CovisitError(
-            f"This command reads local files only, and source {remote.name} is not one. "
-            "`covisit export basic FILE` writes its pairs; give that file as INPUT."
+def require_overlap(name: str, kind: str, ids: pa.Array, other: str, known: pa.Array, least: float = 0.5) -> None:
+    """Ids that are spelled in two ways would only give low figures. Stop if none match, and warn if few do."""
+    ids, known = ids.unique().drop_null(), known.unique().drop_null()
+    strange = ids.filter(pc.invert(pc.is_in(ids, known)))
+    ours, theirs = (listed(some.sort()[:5].to_pylist()) or "none" for some in (strange, known))
+    both = f"It has ids like {ours}; {other} has {theirs}."
+    if len(strange) == len(ids):
+        raise CovisitError(f"{name} holds no {kind} of {other}. {both} Spell them alike, or give the right file.")
+    if len(strange) > (1 - least) * len(ids):
+        log.warning(
+            "%s: %s of its %s %ss are not in %s. %s", name, f"{len(strange):,}", f"{len(ids):,}", kind, other, both
         )
-    tables = [read_events(source, timezone) for source in sources]
-    if any(source.weight != 1 for source in sources):
-        weights = (pa.repeat(source.weight, len(table)) for source, table in zip(sources, tables, strict=True))
-        tables = [table.append_column("weight", weight) for table, weight in zip(tables, weights, strict=True)]
-    return pa.concat_tables(tables)
+
+
+def _need_spark(sources: Sequence[Source], settings: Settings) -> bool:
+    return any(not source.is_local or EventReader(source, settings.timezone).expressions for source in sources)
+
+
+def _read(sources: Sequence[Source], settings: Settings) -> list[pa.Table]:
+    if _need_spark(sources, settings):
+        from covisit.accuracy import remote
+
+        tables = remote.read_events(replace(settings, sources=tuple(sources)))
+    else:
+        tables = [read_events(source, settings.timezone) for source in sources]
+    if all(source.weight == 1 for source in settings.sources):
+        return tables
+    weights = (pa.repeat(source.weight, len(table)) for source, table in zip(sources, tables, strict=True))
+    return [table.append_column("weight", weight) for table, weight in zip(tables, weights, strict=True)]
+
+
+def _catalogue(settings: Settings) -> pa.Table | None:
+    if settings.catalogue is None:
+        settings.require_attributes([])
+        return None
+    if settings.catalogue.is_local:
+        table = read_catalogue(settings.catalogue, settings.columns)
+    else:
+        from covisit.accuracy import remote
+
+        table = remote.read_catalogue(settings)
+    settings.require_attributes(table.column_names[2:])
+    return merge_catalogue(table)

@@ -14,10 +14,11 @@ class Scores(NamedTuple):
     recall: Array
     ndcg: Array
     hit_rate: Array
+    mrr: Array
 
 
 class Estimate(NamedTuple):
-    """A figure, with its 95% confidence interval where it is a mean over at least two users."""
+    """A figure, with its 95% confidence interval where it is a mean over at least two customers."""
 
     value: float
     low: float | None = None
@@ -32,22 +33,28 @@ def score_lists(lists: Rows, truth: Rows, length: int) -> Scores:
     cells = cells[np.isin(keys, pair_keys(truth.spread(np.arange(truth.count)), truth.items))]
     discounts = 1 / np.log2(np.arange(length) + 2)
     hits = np.bincount(rows[cells], minlength=lists.count)
-    gain = np.bincount(rows[cells], discounts[cells - lists.starts[rows[cells]]], lists.count)
+    rows, above = rows[cells], cells - lists.starts[rows[cells]]
+    gain = np.bincount(rows, discounts[above], lists.count)
     ideal = np.cumsum(discounts)[np.minimum(truth.lengths, length) - 1]
-    return Scores(hits / truth.lengths, np.minimum(gain / ideal, 1), (hits > 0).astype(np.float64))
+    mrr = np.zeros(lists.count)
+    np.maximum.at(mrr, rows, 1 / (above + 1))
+    return Scores(hits / truth.lengths, np.minimum(gain / ideal, 1), (hits > 0).astype(np.float64), mrr)
 
 
 def pair_keys(rows: Array, items: Array) -> Array:
     return np.asarray((rows.astype(np.int64) << 32) + items)
 
 
-def standard_error(values: Array) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else np.inf
+def standard_error(values: Array, customers: Array) -> float:
+    """Of the mean. One customer's cases are alike, so only the customers count as independent."""
+    _, places = np.unique(customers, return_inverse=True)
+    if (count := places.max(initial=0) + 1) < 2:
+        return np.inf
+    sums = np.bincount(places, values - values.mean())
+    return float(np.sqrt((sums**2).sum() * count / (count - 1)) / len(values))
 
 
-def estimate(values: Array, most: float = 1.0) -> Estimate:
+def estimate(values: Array, customers: Array, least: float = 0.0, most: float = 1.0) -> Estimate:
     """The mean, by the normal approximation."""
-    if len(values) < 2:
-        return Estimate(float(values.sum()))
-    mean, margin = float(values.mean()), 1.96 * standard_error(values)
-    return Estimate(mean, max(mean - margin, 0.0), min(mean + margin, most))
+    mean, margin = float(values.sum() / max(len(values), 1)), 1.96 * standard_error(values, customers)
+    return Estimate(mean) if margin == np.inf else Estimate(mean, max(mean - margin, least), min(mean + margin, most))

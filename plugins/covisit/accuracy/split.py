@@ -1,5 +1,6 @@
 """Holding events out. No split depends on the order of the rows."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyarrow.compute as pc
 
 from covisit.memory.events import Events
 from covisit_spark.kernels.core.jit import Array
+
+log = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
@@ -18,14 +21,28 @@ class Split(NamedTuple):
 
 def hold_out(events: Events, share: float, seed: int, most_users: int | None = None) -> Split:
     """The latest `share` of the events; without times, that share of the items of up to `most_users` users."""
-    if events.times is not None and not np.isnan(events.times).all():
-        edge = np.nanquantile(events.times, 1 - share, method="lower")
-        late = events.times > edge
-        if late.any():
-            moment = np.datetime64(int(edge), "s")
-            return Split(events.take(~late), events.take(late), f"by time, after {moment} UTC")
+    if split := by_time(events, share):
+        return split
     held = _at_random(events, share, seed, most_users)
     return Split(events.take(~held), events.take(held), f"at random, {share:.0%} of a user's items, seed {seed}")
+
+
+def by_time(events: Events, share: float) -> Split | None:
+    """Events of one time stay on one side, so with coarse times the share is only as near as it can be."""
+    if events.times is None or np.isnan(events.times).all():
+        return None
+    times, counts = np.unique(events.times[~np.isnan(events.times)], return_counts=True)
+    if len(times) < 2:
+        log.warning("Every event has the same time, so the split is at random.")
+        return None
+    later = 1 - np.cumsum(counts)[:-1] / counts.sum()
+    place = int(np.searchsorted(times, np.nanquantile(events.times, 1 - share, method="lower")))
+    if place == len(later) or later[place] < share / 2:
+        place = int(np.argmin(np.abs(later - share)))
+    late, moment = events.times > times[place], np.datetime64(int(times[place]), "s")
+    return Split(
+        events.take(~late), events.take(late), f"by time, after {moment} UTC ({late.mean():.0%} of the events)"
+    )
 
 
 def sample_users(events: Events, most_events: int, seed: int) -> Events:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covisit.accuracy.cases import Cases
 from covisit.accuracy.knobs import BALANCE, Point, changed
-from covisit.accuracy.metrics import score_lists, standard_error
+from covisit.accuracy.metrics import standard_error
 from covisit.memory.model import Model
 from covisit.memory.threads import one_blas_thread
 from covisit_spark.kernels.core.jit import Array
@@ -24,6 +25,7 @@ class Trial(NamedTuple):
     model: Model
     recall: Array  # per validation user; shorter if the trial was dropped
     ndcg: Array
+    customers: Array
 
     @property
     def merit(self) -> Array:
@@ -33,24 +35,22 @@ class Trial(NamedTuple):
     def lead(self, other: "Trial") -> float:
         """How far ahead of `other` it is on the same users, in standard errors."""
         gains = self.merit - other.merit[: len(self.merit)]
-        return float(gains.mean() / max(standard_error(gains), 1e-12))
+        return float(gains.mean() / max(standard_error(gains, self.customers[: len(gains)]), 1e-12))
 
 
 class Validation(NamedTuple):
     base: Method
-    users: Array  # codes, in random order
-    chosen: Rows
+    cases: Cases  # in random order
 
     def run(self, point: Point, model: Model, rival: Trial | None = None) -> Trial:
         """`model` lends its counts and factors."""
         model = model.varied(changed(self.base, point))
         if BALANCE in point:
             model = self._balanced(model, point[BALANCE])
-        trial = Trial(point, model, np.empty(0), np.empty(0))
-        for heat in np.array_split(np.arange(len(self.users)), np.clip(len(self.users) // LEAST_PER_HEAT, 1, HEATS)):
-            lists = model.user_lists(self.users[heat], explain=False)
-            recall, ndcg, _ = score_lists(lists, self.chosen.take(heat), self.base.top_n)
-            trial = Trial(point, model, np.append(trial.recall, recall), np.append(trial.ndcg, ndcg))
+        trial, count = Trial(point, model, np.empty(0), np.empty(0), self.cases.customers), len(self.cases.rows)
+        for heat in map(self.cases.take, np.array_split(np.arange(count), np.clip(count // LEAST_PER_HEAT, 1, HEATS))):
+            recall, ndcg, *_ = heat.scores(model.user_lists(heat.keys, explain=False), self.base.top_n)
+            trial = trial._replace(recall=np.append(trial.recall, recall), ndcg=np.append(trial.ndcg, ndcg))
             if rival and trial.lead(rival) < -1:
                 break
         return trial
@@ -59,7 +59,7 @@ class Validation(NamedTuple):
         """Set blend.weight so that the best projections are `balance` times the best votes."""
         model = model.varied(changed(model.method, {"blend.weight": 1.0}))
         method, stored = replace(model.method, fill=()), model.stored
-        histories = model.log.histories.take(self.users[:GAUGE_USERS])
+        histories = model.log.histories.take(self.cases.keys[self.cases.rows[:GAUGE_USERS]])
 
         def size(neighbours: Rows, weight: float) -> float:
             alone = changed(method, {"blend.weight": weight})

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed, knobs_of, rung
 from covisit.accuracy.split import hold_out, sample_users, user_draws
 from covisit.accuracy.trials import Trial, Validation
-from covisit.accuracy.truth import truth_of
+from covisit.accuracy.users import user_cases
 from covisit.memory.events import Events
 from covisit.memory.interactions import prepare
 from covisit.memory.model import Model
@@ -24,11 +24,13 @@ MOST_EVENTS = 3_000_000
 MOST_USERS = 12_000  # whose lists are scored
 SIGNIFICANT = 1.0  # standard errors by which a change must lead
 CONVERGED = 0.01  # a round of all settings that gains less than this share is the last
+#: Beside the method, what the tuned values depend on.
+SHAPING = ("window_days", "timezone")
 
 
 @dataclass(frozen=True)
 class Tuned:
-    method: Method
+    settings: Settings
     split: str
     users: int
     sampled: bool
@@ -38,12 +40,14 @@ class Tuned:
     after: tuple[float, float]
 
     def as_yaml(self) -> str:
-        """The method settings that differ from the defaults, with the measure."""
-        values = TypeAdapter(Method).dump_python(self.method, mode="json", exclude_defaults=True)
+        """The measure, and the other settings that shape the lists and differ from the defaults."""
+        settings = self.settings
+        shaping = {*vars(settings.method), *SHAPING}
+        values = TypeAdapter(Settings).dump_python(settings, mode="json", include=shaping, exclude_defaults=True)
         return (
-            f"# From covisit tune. On a validation split ({self.split}), Recall@{self.method.top_n} went from "
-            f"{self.before[0]:.4f} to {self.after[0]:.4f}.\n"
-        ) + yaml.safe_dump({"measure": self.method.measure} | values, sort_keys=False, allow_unicode=True)
+            f"# From covisit tune. On a validation split, {self.split},\n"
+            f"# Recall@{settings.top_n} went from {self.before[0]:.4f} to {self.after[0]:.4f}.\n"
+        ) + yaml.safe_dump({"measure": settings.measure} | values, sort_keys=False, allow_unicode=True)
 
 
 class _OutOfTime(Exception):
@@ -64,9 +68,9 @@ def tune(
     sample = sample_users(events, MOST_EVENTS, seed)
     split = hold_out(sample, share, seed + 1, MOST_USERS)
     log = prepare(split.train, catalogue, settings)
-    truth = truth_of(log, split.test)
-    rows = np.argsort(user_draws(events, seed + 9)[truth.users])[:MOST_USERS]
-    validation = Validation(settings.method, truth.users[rows], truth.chosen.take(rows))
+    cases = user_cases(log, split.test)
+    rows = np.argsort(user_draws(events, seed + 9)[cases.keys])[:MOST_USERS]
+    validation = Validation(settings.method, cases.take(rows))
     search = _Search(validation, Model(log, settings.method, keep_counts=True), deadline, on_trial)
     before, converged = _means(search.best), True
     try:
@@ -74,7 +78,8 @@ def tune(
     except _OutOfTime:
         converged = False
     best, trials = search.best, len(search.tried)
-    return Tuned(best.model.method, split.how, len(rows), sample is not events, trials, converged, before, _means(best))
+    tuned = replace(settings, **vars(best.model.method))
+    return Tuned(tuned, split.how, len(rows), sample is not events, trials, converged, before, _means(best))
 
 
 class _Search:
@@ -146,7 +151,7 @@ class _Search:
         self.tried.add(key)
         trial = self.validation.run(point, lender.model, rival)
         self.longest = max(self.longest, time.monotonic() - started)
-        if len(trial.recall) == len(self.validation.users) and trial.lead(self.best) > SIGNIFICANT:
+        if len(trial.recall) == len(self.validation.cases.rows) and trial.lead(self.best) > SIGNIFICANT:
             self.best = trial
         self.on_trial(trial, self.best)
         return trial

@@ -52,6 +52,7 @@ app.command(add_help_option=False, context_settings={"allow_extra_args": True, "
 
 def main() -> None:
     show_warnings("covisit.files")
+    show_warnings("covisit.accuracy")
     try:
         app()
     except Exception as error:

@@ -1,8 +1,9 @@
 """`covisit evaluate` and `covisit tune`."""
 
 import json
+import math
 import os
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated
@@ -10,18 +11,32 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from covisit.cli import console
+from covisit.cli import configs, console
 from covisit.cli.options import Config, with_inputs
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.inputs import Location, Source
+from covisit_spark.settings.lists import PER_USER
 
 if TYPE_CHECKING:
     from covisit.accuracy.evaluate import Report
+    from covisit.accuracy.inputs import Loaded
     from covisit.accuracy.metrics import Estimate
     from covisit.accuracy.trials import Trial
 
-Share = Annotated[float, typer.Option(min=0.01, max=0.9, help="The share of the events to hold out.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds the random split and the samples.")]
+MOST_MINUTES, MOST_SEED = 1_000_000, 2**64 - 1
+
+
+def _number(value: float) -> float:
+    if math.isnan(value):  # it would pass any range
+        raise typer.BadParameter("nan is not a number.")
+    return value
+
+
+Share = Annotated[float, typer.Option(min=0.01, max=0.9, callback=_number, help="The share of the events to hold out.")]
+Seed = Annotated[int, typer.Option(min=0, max=MOST_SEED, help="Seeds the random split and the samples.")]
+Minutes = Annotated[float, typer.Option(min=0, max=MOST_MINUTES, callback=_number, help="The most time to spend.")]
+SHARE = 0.2
 
 
 @with_inputs
@@ -29,50 +44,54 @@ def evaluate(
     settings: Settings,
     test: Annotated[Path | None, typer.Option(help="Test on this file, and learn from all of INPUT.")] = None,
     lists: Annotated[
-        Path | None, typer.Option(help="Score these user_recommendations, built from INPUT. Needs --test.")
+        Path | None, typer.Option(help="Score this file of lists too, made from INPUT by anything. Needs --test.")
     ] = None,
-    share: Share = 0.2,
+    share: Share = SHARE,
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
     """Measure the lists on held-out events, beside the most popular items."""
     from covisit.accuracy.evaluate import evaluate as measure
-    from covisit.accuracy.inputs import load_catalogue, load_events, load_lists, load_split
-    from covisit.accuracy.split import hold_out
+    from covisit.accuracy.given import read_given
+    from covisit.accuracy.held_file import source_of
+    from covisit.accuracy.split import Split, hold_out
 
     if lists and not test:
         raise CovisitError("--lists needs --test: the lists have seen all of INPUT, so none of it can be held out.")
+    if test and share != SHARE:
+        raise CovisitError("--share can have no effect with --test, which is all that is held out. Remove one.")
+    given = read_given(Location(path=str(lists), trim=settings.sources[0].trim), PER_USER) if lists else None
+    events, tested, catalogue = _load(settings, share, source_of(test, settings) if test else None)
     with console.progress.status("Building and scoring the lists"):
-        exported = load_lists(lists) if lists else None
-        if test:
-            split = load_split(settings, replace(settings.sources[0], name="test", path=str(test), format=None))
-        else:
-            split = hold_out(load_events(settings), share, seed)
-        report = measure(split, load_catalogue(settings), settings, seed, exported)
+        split = (
+            Split(events, tested, f"by the test file {test.name}") if test and tested else hold_out(events, share, seed)
+        )
+        report = measure(split, catalogue, settings, seed, given)
     if as_json:
         typer.echo(json.dumps(report.as_json(), indent=2))
     else:
-        _print_report(report)
+        _print_report(report, given.name if given else "")
 
 
 @with_inputs
 def tune(
     settings: Settings,
     out: Annotated[Path, typer.Option(help="The YAML file to write, for `covisit run --config`.")],
-    minutes: Annotated[float, typer.Option(min=0, help="The most time to spend.")] = 10,
-    share: Share = 0.2,
+    minutes: Minutes = 10,
+    share: Share = SHARE,
     seed: Seed = 0,
     config_file: Config = None,
 ) -> None:
     """Find the measure and settings that best predict a held-out part of INPUT, and write them."""
-    from covisit.accuracy.inputs import load_catalogue, load_events
     from covisit.accuracy.tune import tune as search
 
+    read = (Path(at.path) for at in (*settings.sources, settings.catalogue) if at and at.path)
+    _check_out(out, [configs.config_path(config_file), *read])
     deadline = monotonic() + 60 * minutes
-    _check_out(out, [config_file, *(Path(at.path) for at in (*settings.sources, settings.catalogue) if at and at.path)])
+    events, _, items = _load(settings, share)
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console.progress, transient=True) as progress:
-        task = progress.add_task("Reading the events")
+        task = progress.add_task("Trying the given settings")
 
         def show(trial: "Trial", best: "Trial") -> None:
             figure = f"Recall@{settings.top_n} {best.recall.mean():.4f}"
@@ -80,7 +99,6 @@ def tune(
             if trial is best:
                 progress.console.print(f"{figure}  {_describe(best)}")
 
-        events, items = load_events(settings), load_catalogue(settings)
         tuned = search(events, items, settings, deadline - monotonic(), share, seed, show)
     out.write_text(tuned.as_yaml(), encoding="utf-8")
     typer.echo(
@@ -92,12 +110,26 @@ def tune(
     )
 
 
+def _load(settings: Settings, share: float, test: Source | None = None) -> "Loaded":
+    from covisit.accuracy.inputs import load, needs_warehouse
+    from covisit.embedded import session
+
+    with ExitStack() as stack:
+        if needs_warehouse(settings, test):
+            console.progress.print("Connecting to the warehouse")
+            # Outside a task, Airflow looks for connections in its database only if it takes the process for a server.
+            os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+            stack.enter_context(session.connected(settings))
+        with console.progress.status("Reading the events"):
+            return load(settings, share, test)
+
+
 def _check_out(out: Path, read: list[Path | None]) -> None:
     """Before the search, so that its minutes are not lost."""
     if out.is_dir() or not out.parent.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
         raise CovisitError(f"Cannot write --out {out}. Give a file in a folder that exists and can be written.")
-    if out.resolve() in [path.resolve() for path in read if path]:
-        raise CovisitError(f"--out {out} would overwrite a file that this command reads. Give another name.")
+    if any(out.resolve().is_relative_to(path.resolve()) for path in read if path):
+        raise CovisitError(f"--out {out} would overwrite, or join, what this command reads. Give another place.")
 
 
 def _describe(trial: "Trial") -> str:
@@ -109,13 +141,19 @@ def _describe(trial: "Trial") -> str:
     return " ".join(f"{key}={value}" for key, value in shown.items()) or "the given settings"
 
 
-def _print_report(report: "Report") -> None:
-    def cell(figure: "Estimate") -> str:
+def _print_report(report: "Report", given: str) -> None:
+    def cell(figure: "Estimate | None") -> str:
+        if figure is None:
+            return ""
         return f"{figure.value:.4f}" + ("" if figure.low is None else f" ({figure.low:.4f} to {figure.high:.4f})")
 
-    rows = [(name.replace("_", " "), cell(own), cell(report.popular[name])) for name, own in report.covisit.items()]
-    console.print_table(f"Lists of {report.top_n}, split {report.split}", ("", "covisit", "most popular"), rows)
+    columns, titles = report.columns, {"lists": given, "difference": "difference", "popular": "most popular"}
+    rows = [(name.replace("_", " "), *(cell(one.get(name)) for one in columns.values())) for name in columns["covisit"]]
+    header = ("", *(titles.get(who, who) for who in columns))
+    console.print_table(f"Lists of {report.top_n}, split {report.split}", header, rows)
     console.results.print(
         f"Brackets hold 95% intervals over {report.users:,} users. "
         f"{report.skipped_users:,} more had no history or no new item."
+        + f" The difference is covisit less {console.safe(given)}, user by user."
+        * bool(given)
     )

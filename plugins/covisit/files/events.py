@@ -100,10 +100,7 @@ class EventReader(Reader):
     def events(self) -> Iterator[pa.Table]:
         """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
         if self.expressions:
-            raise CovisitError(
-                f"{self.root}: the SQL in `{'` and `'.join(self.expressions)}` needs Spark, which only `covisit run` "
-                "starts. Use plain columns here, or run it and use the file from `covisit export basic`."
-            )
+            raise CovisitError(f"{self.root}: the SQL in `{'` and `'.join(self.expressions)}` needs Spark.")
         source, kept = self.source, 0
         for table in self.batches():
             table = self._with(self._with(table, "user"), "item")

@@ -114,7 +114,7 @@ class Interactions:
 def prepare(events: Events, catalogue: pa.Table | None, settings: Settings) -> Interactions:
     """`catalogue` is as `merge_catalogue` gives it."""
     settings = settings.with_times(lambda _: None if events.times is None else "time")
-    logged, end = _window(events, settings)
+    logged, end = in_window(events, settings)
     if settings.event_types:
         logged = _typed(logged, settings)
     events = logged.paired()
@@ -160,7 +160,8 @@ def _typed(events: Events, settings: Settings) -> Events:
     return replace(events, weights=by_type if events.weights is None else by_type * events.weights)
 
 
-def _window(events: Events, settings: Settings) -> tuple[Events, float]:
+def in_window(events: Events, settings: Settings) -> tuple[Events, float]:
+    """The events of the last `window_days`, and the end of the last day."""
     if events.times is None or np.isnan(events.times).all():
         return events, 0.0
     zone = ZoneInfo(settings.timezone)

@@ -33,7 +33,8 @@ PAST = {
     "id.csv": (lambda: CSV + "u," + "x" * 10**6, "row 2: .* longer than the limit"),
     "id.jsonl": (lambda: JSON + row(item="x" * (MAX_ID_BYTES + 1)), "row 2: .* longer than the limit"),
     "quote.csv": (lambda: CSV + 'u,"b\n' + ("u," + "a" * 999 + "\n") * 11_000, "line 3: a quote opens"),
-    "columns.csv": (lambda: "user,item" + ",c" * MAX_COLUMNS + "\nu,a\n", "20,002 columns"),
+    "endless row.csv": (lambda: CSV + ('"' + "a" * 999 + '\n",') * 14_000, "line 3: a quote opens"),
+    "columns.csv": (lambda: "user,item" + ",c" * MAX_COLUMNS + "\nu,a\n", "line 1, has 20,002 columns"),
     "columns.jsonl": (lambda: JSON + row(**{str(n): 0 for n in range(MAX_COLUMNS)}), "line 2, has 20,002 columns"),
     "just too deep.jsonl": (lambda: JSON + nested(MAX_NESTING + 1), "line 2, .* nested deeper"),
     "deep.jsonl": (lambda: JSON + nested(200_000), "line 2, .* nested deeper"),
@@ -65,5 +66,10 @@ def test_a_long_line_is_not_read_to_its_end(tmp_path):
 
 def test_a_long_id_in_parquet(tmp_path):
     pq.write_table(pa.table({"user": ["u", "v" * 10**6], "item": [1, 2]}), file := tmp_path / "log.parquet")
-    with pytest.raises(CovisitError, match="column 'user', row 2"):
+    with pytest.raises(CovisitError, match="column 'user', data row 2"):
         READERS["events"](file)
+
+
+def test_a_long_list_is_not_copied_for_each_of_its_items(tmp_path):
+    (file := tmp_path / "log.jsonl").write_text(row(item=list(range(200_000))))
+    assert len(READERS["events"](file)) == 200_000

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.names import MEASURES, VISITS, Role, listed, names_a_time, squash
-from covisit.files.part import Part
+from covisit.files.part import SAMPLE_COLUMNS, Part
 from covisit.files.times import DATE, EPOCH, as_text
 from covisit_spark.errors import CovisitError
 
@@ -45,8 +45,8 @@ def holds_times(values: pa.ChunkedArray, numbers: bool = True) -> bool:
 
 def _by_position(part: Part, free: list[str], roles: Sequence[Role]) -> tuple[list[str], list[str]]:
     """Columns without a known name are the user, then the item, and at most one column of times."""
-    sample, times = part.sample(), []
-    free = [name for name in free if squash(name) not in MEASURES]
+    sample, times = part.sample(part.columns[:SAMPLE_COLUMNS]), []
+    free = [name for name in sample.column_names if name in free and squash(name) not in MEASURES]
     if len(free) > len(roles):
         free = [name for n, name in enumerate(free) if n < len(roles) or sample[name].null_count < len(sample)]
         # In the first two columns, a number of ten digits is more likely an id.

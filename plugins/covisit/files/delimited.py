@@ -51,7 +51,8 @@ class Delimited(Grid):
         reader = csv.reader(lines, **self._dialect)
         numbered = [(row, reader.line_num) for row in reader]
         sample = [row for row, _ in numbered]
-        require_width(file, max(map(len, sample), default=0))
+        for row, line in numbered:
+            require_width(f"{file}, line {self.skipped_lines + line},", len(row))
         header = find_header(sample, roles, file, tabs=self.separator in UNQUOTED)
         self.set_header(sample, header)
         if header is not None:
@@ -104,6 +105,8 @@ class Delimited(Grid):
                 record.append(lines.popleft())
                 yield record[-1]
                 if record and not lines:
+                    if sum(map(len, record)) > MAX_LINE_CHARACTERS:
+                        raise csv.Error
                     lines.extend(split_lines(next(rest, (0, ""))[1]))
 
         try:

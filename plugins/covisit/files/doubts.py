@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from covisit.files.choice import holds_times
 from covisit.files.names import Role, listed, names_a_time
-from covisit.files.part import Part
+from covisit.files.part import SAMPLE_COLUMNS, SAMPLE_ROWS, Part
 from covisit_spark.settings.reading import shown
 
 PLACEHOLDERS = frozenset(
@@ -18,15 +18,14 @@ FIXES = {
     "user": "If it stands for no one, list it in ignore_users (--ignore-users).",
     "item": "If it stands for no item, list it in block.",
 }
-SAMPLE_ROWS = 1000
 MANY = 0.3  # of the rows
 
 
 def unused_times(part: Part, chosen: Mapping[str, str]) -> str:
     """The columns that look like times, as a sentence, or nothing."""
-    others = [name for name in part.columns if name not in chosen.values()]
-    sample = part.sample() if others else None
-    found = [name for name in others if names_a_time(name) or (sample and holds_times(sample[name][:SAMPLE_ROWS]))]
+    others = [name for name in part.columns if name not in chosen.values()][:SAMPLE_COLUMNS]
+    sample = part.sample(others) if others else None
+    found = [name for name in others if names_a_time(name) or (sample and holds_times(sample[name]))]
     return f"{part.file} may have times in {listed(found)}." if found else ""
 
 

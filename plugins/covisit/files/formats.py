@@ -60,6 +60,8 @@ def reading(file: object, location: Location) -> Iterator[None]:
         ) from None
     except (PermissionError, FileNotFoundError) as error:
         raise CovisitError(f"Cannot read {file}: {error.strerror}.") from None
+    except MemoryError:
+        raise CovisitError(f"A batch of {file} does not fit in memory. Leave out its very long values.") from None
     except DAMAGE as error:
         raise CovisitError(
             f"Cannot read {file}: {str(error)[:300]!r}. Export it again if it is cut short, "

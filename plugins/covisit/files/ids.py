@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.names import PLURALS, Role, listed, squash
-from covisit.files.part import Part
+from covisit.files.part import SAMPLE_ROWS, Part
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.reading import MAX_ID_BYTES, shown
 
 log = logging.getLogger(__name__)
 NO_ID = pa.scalar(None, pa.string())
 LISTS = (list, set, frozenset, tuple, np.ndarray)
-SAMPLE_ROWS = 1000
 
 
 class IdReader:
@@ -35,7 +34,7 @@ class IdReader:
         if len(long := distinct.filter(pc.greater(pc.binary_length(distinct), MAX_ID_BYTES))):
             row = self.rows + pc.index(pc.is_in(ids, long[:1]), True).as_py() + 1
             raise CovisitError(
-                f"{self.where}, row {row:,}: the id {shown(long[0].as_py())} is longer than the limit of "
+                f"{self.where}, data row {row:,}: the id {shown(long[0].as_py())} is longer than the limit of "
                 f"{MAX_ID_BYTES:,} bytes. Name another column with {self.role.option}, or shorten the ids."
             )
         self.rows += len(ids)

@@ -14,6 +14,8 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.settings.reading import MAX_COLUMNS
 
 BATCH_ROWS = 250_000
+SAMPLE_ROWS = 1000
+SAMPLE_COLUMNS = 100
 Dropped = Counter[str]
 
 
@@ -37,10 +39,10 @@ class Part(ABC):
         """The columns' own types."""
         return pa.schema([(column, pa.string()) for column in self.columns])
 
-    def sample(self) -> pa.Table:
-        """Its first rows."""
-        batches = filter(len, self.read(dict.fromkeys(self.columns, "text"), Dropped()))
-        return next(batches, pa.table({name: [] for name in self.columns}))
+    def sample(self, columns: Sequence[str]) -> pa.Table:
+        """The first rows."""
+        batches = filter(len, self.read(dict.fromkeys(columns, "text"), Dropped()))
+        return next(batches, pa.table({name: [] for name in columns}))[:SAMPLE_ROWS]
 
 
 class Grid(Part):
@@ -107,7 +109,7 @@ def with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table
 def require_width(where: object, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise CovisitError(
-            f"{where} has {columns:,} columns on a line, and the limit is {MAX_COLUMNS:,}. "
+            f"{where} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Write one event or item on each line, with only the columns that are needed."
         )
 

@@ -96,10 +96,8 @@ class Reader:
             raw = {role: table[column] for role, column in names.items()}
             if "item" in raw and hasattr(raw["item"].type, "value_field"):  # a list is one row an item
                 rows, items = flattened(raw["item"])
-                table, raw = (
-                    table.take(rows),
-                    {role: values.take(rows) for role, values in raw.items()} | {"item": items},
-                )
+                table = table.take(rows) if whole else table
+                raw = {role: items if role == "item" else values.take(rows) for role, values in raw.items()}
             raw |= {"time": finite(raw["time"])} if "time" in raw else {}
             own = {OWN + name: table[name] for name in table.column_names if whole}
             table = pa.table({role: read(raw[role]) for role, read in readers.items()} | own)

@@ -1,6 +1,6 @@
 """A pandas, Arrow or polars frame as one more kind of input to the reader."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,11 +11,9 @@ import pyarrow as pa
 from covisit.files.formats import plain_type
 from covisit.files.ids import as_id, from_cells
 from covisit.files.names import Kind, distinct
-from covisit.files.part import Dropped, Part, require_width
+from covisit.files.part import SAMPLE_ROWS, Dropped, Part, require_width
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.counting.basic import first_seen
-
-SAMPLE_ROWS = 1000
 
 
 class Frame(Part):
@@ -46,10 +44,9 @@ class Frame(Part):
     def schema(self) -> pa.Schema:
         return pa.schema((name, _arrow(cells).type) for name, cells in self._cells.items())
 
-    def sample(self) -> pa.Table:
-        return pa.table(
-            {name: _arrow(cells.take(np.arange(min(SAMPLE_ROWS, len(cells))))) for name, cells in self._cells.items()}
-        )
+    def sample(self, columns: Sequence[str]) -> pa.Table:
+        first = {name: self._cells[name].take(np.arange(min(SAMPLE_ROWS, len(self._cells[name])))) for name in columns}
+        return pa.table({name: _arrow(cells) for name, cells in first.items()})
 
 
 def id_texts(ids: Iterable[object]) -> pa.Array:

@@ -264,7 +264,7 @@ def test_a_doubt_names_the_option_that_settles_it(saved, content, message, setti
         (CLEAN, "e.csv", {"user": "column1", "item": "column2"}, "no column 'column1'"),
         (CLEAN, "e.csv", {"encoding": "klingon"}, "is unknown"),
         (CLEAN, "e.csv", {"time_format": "%Q"}, "is no format"),
-        (CLEAN, "e.csv", {"where": "1 = 1"}, "covisit run"),
+        (CLEAN, "e.csv", {"where": "1 = 1"}, "needs Spark"),
         (CLEAN, "e.parquet", {}, "Cannot read"),
         (CLEAN, "e.xlsx", {}, "Cannot read"),
         (CLEAN, "e.xls", {}, "save it as"),

@@ -107,6 +107,10 @@ WARNED = {
     "empty times": (crowd("user,item,time", lambda n: f"{n},a,{'' if n else DAY}"), "'time' is empty in 99%"),
     "times by their name": ("user,item,last_seen_at\nu,a,x\n", "may have times in 'last_seen_at'"),
     "times by their values": (f"user,item,wann\nu,a,{DAY}\n", "may have times in 'wann'.*--time"),
+    "joined items": ("user,item\nu,1|2|3\nv,2\n", r"'1\|2\|3' look like lists"),
+    "a history in a cell": ("u\t1 2 3\nv\t4 5 6 7\n", "look like lists"),
+    "days in 1970": ("user,item,time\nu,a,1970-01-01 00:00:00.020240\n", "January 1970"),
+    "a stray last day": (crowd("user,item,time", lambda n: f"{n},a,{'2011-12-09' if n else DAY}"), f"last day, {DAY}"),
     "mixed units": (f"user,item,time\nu,a,{SECONDS}\nu,b,{SECONDS}000\n", "mixes milliseconds and seconds"),
     "the future": (f"user,item,time\nu,a,{DAY}\nu,b,2162-01-01\n", "1 of 2 rows are dated in the future"),
 }
@@ -118,6 +122,11 @@ def test_warned_of(read, caplog, name):
     read(text)
     (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert re.search(words, warning)
+
+
+def test_a_placeholder_order(read, caplog):
+    read(crowd("user,item,bon", lambda n: f"{n},a,{'NULL' if n < 50 else n}"), order="bon")
+    assert "the order 'NULL' is on about 50%" in caplog.text
 
 
 def test_a_settled_doubt_is_not_raised_again(read, caplog):

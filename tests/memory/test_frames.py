@@ -77,6 +77,9 @@ REFUSED = {
     "bytes that are no text": (frame(user=[1], item=[b"\xff"]), {}, "UTF-8|utf-8"),
     "a window without times": (PLAIN, {"window_days": 2}, "window_days can have no effect.*time="),
     "decay without times": (PLAIN.assign(wann=DAYS), {"half_life_days": 2}, "no effect.*'wann'"),
+    "durations": (PLAIN.assign(time=pd.to_timedelta(USERS, "D")), {"window_days": 2}, "durations, not times"),
+    "the item as the order": (PLAIN, {"order": "item"}, "both the order and the item"),
+    "a quantity in words": (PLAIN.assign(n="two"), {"quantity": "n"}, "'two' is not a number"),
     "a trend without times": (PLAIN, {"trend": {"power": 1}}, "trend can have no effect"),
     "a format without times": (PLAIN, {"time_format": "%Y"}, "can have no effect"),
     "sources": (PLAIN, {"sources": [{"path": "log.csv"}]}, "Only the DAG uses sources"),
@@ -119,6 +122,23 @@ def test_says_what_it_chose_and_doubts(caplog):
     assert (model.columns, model.dropped) == ({"user": "CustomerID", "item": "StockCode"}, {"no_user": 1})
     assert "the user is 'CustomerID', the item is 'StockCode'" in caplog.text and "ignore_users" in caplog.text
     assert fit(events, ignore_users="NA").dropped == {"no_user": 1, "ignored_user": 60}
+
+
+@pytest.mark.parametrize(
+    ("events", "settings", "warning"),
+    [
+        (SAME["unnamed"], {"measure": "cosine", "asymmetry": 0.2, "steps": {"sim": False}}, None),
+        (SAME["unknown names"], {}, "the user is 'wer', the item is 'was'"),
+        (PLAIN, {"asymmetry": 0.2}, "`asymmetry` has no effect without measure: cosine"),
+        (PLAIN, {"trend": {"days": 3}}, "`trend` has no effect without trend.power"),
+        (PLAIN, {"fill": ["attributes"]}, "without a catalogue"),
+        (PLAIN, {"top_n": 3, "database": "shop"}, "Only the DAG uses database"),
+        (PLAIN, {"max_user_items": 1}, "2 users have more than max_user_items"),
+    ],
+)
+def test_warnings(caplog, events, settings, warning):
+    fit(events, **settings)
+    assert warning in caplog.text if warning else "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(

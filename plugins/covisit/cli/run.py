@@ -101,6 +101,7 @@ def _check_files(settings: Settings) -> str:
     elif settings.catalogue.is_local:
         settings.require_attributes(files.read_catalogue(settings.catalogue, settings.columns).column_names[2:])
     days: list[date | None] = [files.last_day(s, settings.timezone) for s in settings.sources if s.is_local]
+    files.warn_of_idle(settings, bool(settings.catalogue))
     files.require_event_types(files.with_times(settings))
     if not settings.scratch or any(
         source.names_time and not day for source, day in zip(settings.sources, days, strict=False)

@@ -30,8 +30,9 @@ def choose_columns(part: Part, roles: Sequence[Role]) -> dict[str, str]:
             f"{part.file} needs {usual}, or another usual name. Its columns are {listed(part.columns)}. "
             f"Name the right one with {_options(missing)}."
         )
-    if found.get("user") and found["user"] == found.get("item"):
-        raise CovisitError(f"{part.file}: {found['user']!r} is both the user and the item. Name two columns.")
+    for role in ("user", "event", *VISITS):
+        if (column := found.get(role)) and column == found.get("item"):
+            raise CovisitError(f"{part.file}: {column!r} is both the {role} and the item. Name two columns.")
     return {role: column for role, column in found.items() if column}
 
 

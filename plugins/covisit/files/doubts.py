@@ -1,13 +1,14 @@
 """Signs that a log is read as told, but not as meant. Each gives the words of a warning."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
 
 from covisit.files.choice import holds_times
-from covisit.files.names import Role, listed, names_a_time
+from covisit.files.names import VISITS, Role, listed, names_a_time
 from covisit.files.part import SAMPLE_COLUMNS, SAMPLE_ROWS, Part
 from covisit_spark.settings.reading import shown
 
@@ -17,6 +18,7 @@ PLACEHOLDERS = frozenset(
 FIXES = {
     "user": "If it stands for no one, list it in ignore_users (--ignore-users).",
     "item": "If it stands for no item, list it in block.",
+    **dict.fromkeys(VISITS, "If it stands for none, leave those cells empty, or name the column within nullif()."),
 }
 MANY = 0.3  # of the rows
 
@@ -36,17 +38,31 @@ def mostly_empty(part: Part, role: Role, column: str, share: float) -> Iterator[
         yield f"{column!r} is empty in {share:.0%} of the rows, which are dropped. {other}: name it with {role.option}."
 
 
+def odd_times(samples: Sequence[pa.ChunkedArray], last: datetime) -> Iterator[str]:
+    """Numbers that were taken for too small a unit, and a stray time from which the window would be counted."""
+    times = np.concatenate([np.asarray(sample.drop_null().cast(pa.int64())) for sample in samples]) / 86_400e6
+    if np.count_nonzero((times >= 0) & (times < 31)) > MANY * len(times):
+        yield "many times are in January 1970. If they were made from numbers, give those numbers instead."
+    elif len(times) >= 10:
+        first, usual = np.quantile(times, [0.01, 0.99], method="lower")
+        if (gap := last.timestamp() / 86_400 - usual) > max(365, usual - first):
+            yield f"its last day, {last.date()}, is {gap:,.0f} days after nearly all the rest. Windows end there."
+
+
+def some(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return values.take(np.random.default_rng(0).choice(len(values), min(len(values), SAMPLE_ROWS), replace=False))
+
+
 def sampled(ids: pa.ChunkedArray) -> Counter[str | None]:
     """About how many rows each of the commonest ids has."""
-    rows = np.random.default_rng(0).choice(len(ids), min(len(ids), SAMPLE_ROWS), replace=False)
-    counts = Counter(ids.take(rows).cast(pa.string()).to_pylist())
-    return Counter({text: count * len(ids) // len(rows) for text, count in counts.most_common(50)})
+    counts = Counter(some(ids).cast(pa.string()).to_pylist())
+    return Counter({text: count * len(ids) // counts.total() for text, count in counts.most_common(50)})
 
 
 def placeholders(role: str, counts: Counter[str | None], rows: int, ignored: tuple[str, ...]) -> Iterator[str]:
-    """An id that is a word for nothing, or one user who is most of a large crowd."""
+    """An id that is a word for nothing, or one user, session or order that is most of a large crowd."""
     for text, count in counts.most_common(5):
-        is_giant = role == "user" and count > MANY * rows and len(counts) > 10
+        is_giant = role != "item" and count > MANY * rows and len(counts) > 10
         if (
             text
             and text not in ignored

@@ -19,7 +19,7 @@ from covisit.files.listing import folder_values, list_files
 from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, VISITS, Role, find_column
 from covisit.files.part import Part, counted, with_column, without
 from covisit.files.reader import Reader
-from covisit.files.times import INSTANT, LOCAL, UnreadableTimes, localised
+from covisit.files.times import FORMAT_OPTION, INSTANT, LOCAL, UnreadableTimes, localised
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Partition, Source
 from covisit_spark.settings.reading import horizon, shown
@@ -73,24 +73,28 @@ class EventReader(Reader):
     def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
         """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
         samples = {role: Counter[str | None]() for role in doubts.FIXES if role in self.chosen}
-        empty = Counter[str]()
+        empty, times, lasts = Counter[str](), list[pa.ChunkedArray](), list[datetime | None]()
         for table in super().batches(schema):
             empty.update({role: pc.sum(self._lacks(table, role)).as_py() or 0 for role in self.chosen})
             for role, counts in samples.items():
                 counts.update(doubts.sampled(table[role]))
             if "time" in self.chosen:
                 table = self._until(table, table["time"], horizon())
+                times.append(doubts.some(table["time"]))
+                lasts.append(pc.max(table["time"]).as_py())
             if self.source.partition:
                 table = self._until(table, self.days(table), _last_possible_day(self.timezone))
             yield table
-        for doubt in self._doubts(samples, empty) if self.rows else ():
+        odd = doubts.odd_times(times, max(filter(None, lasts))) if any(lasts) else ()
+        for doubt in (*self._doubts(samples, empty), *odd) if self.rows else ():
             log.warning("%s: %s", self.root, doubt)
         if self.hint:
             log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
 
     def _doubts(self, samples: dict[str, Counter[str | None]], empty: Counter[str]) -> Iterator[str]:
         if count := self.dropped["future"]:
-            yield f"{count:,} of {self.rows:,} rows are dated in the future, and are left out."
+            advice = f" If they are misread, give their spelling with {FORMAT_OPTION}." * (count > self.rows / 2)
+            yield f"{count:,} of {self.rows:,} rows are dated in the future, and are left out.{advice}"
         for role, column in self.chosen.items():
             if self.roles[role].required or (role == "time" and not self.source.partition):
                 yield from doubts.mostly_empty(self.model, self.roles[role], column, empty[role] / self.rows)

@@ -16,6 +16,7 @@ from covisit_spark.settings.reading import MAX_ID_BYTES, shown
 log = logging.getLogger(__name__)
 NO_ID = pa.scalar(None, pa.string())
 LISTS = (list, set, frozenset, tuple, np.ndarray)
+JOINED = r"^[^,;| ]+([,;|][^,;| ]+){2,}$|^\d+( \d+){2,}$"
 
 
 class IdReader:
@@ -94,10 +95,7 @@ class IdReader:
         if pc.any(blank := pc.equal(trimmed, "")).as_py():
             text = pc.if_else(blank, NO_ID, text)
         first = text[:SAMPLE_ROWS]
-        if (
-            not self.rows
-            and (pc.mean(is_list := pc.match_substring_regex(first, self.list_pattern)).as_py() or 0) > 0.3
-        ):
+        if not self.rows and _are_many(is_list := pc.match_substring_regex(first, self.list_pattern)):
             raise CovisitError(
                 f"{self.where} holds lists written as text, such as {shown(first.filter(is_list)[0].as_py())}. "
                 "Write one id a row, or real lists in Parquet, JSON Lines or a frame."
@@ -105,6 +103,8 @@ class IdReader:
         self._warn(
             "have spaces around them. They are kept; `trim: true` removes them", text, pc.not_equal(text, trimmed)
         )
+        if _are_many(joined := pc.match_substring_regex(first, JOINED)):
+            self._warn("look like lists, but each is read as one id. If they are, write one id a row", first, joined)
         rounded = pc.match_substring_regex(first, r"^\d[.,]\d+E\+\d\d$")
         self._warn("look rounded by a spreadsheet, which merges ids. Export the column as text", first, rounded)
         if self.was_float is None and text.null_count < len(text):
@@ -116,6 +116,10 @@ class IdReader:
         if doubt not in self.warned and pc.any(marked).as_py():
             self.warned.add(doubt)
             log.warning("%s: ids such as %s %s.", self.where, shown(text.filter(marked)[0].as_py()), doubt)
+
+
+def _are_many(marked: pa.ChunkedArray) -> bool:
+    return (pc.mean(marked).as_py() or 0) > 0.3
 
 
 def flattened(lists: pa.ChunkedArray) -> tuple[pa.Array, pa.ChunkedArray]:

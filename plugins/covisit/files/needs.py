@@ -1,5 +1,6 @@
 """Whether the events have what the settings need, told before any work."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,6 +10,8 @@ from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import require_types
 from covisit_spark.settings.inputs import Source
+
+log = logging.getLogger(__name__)
 
 
 def with_times(settings: Settings) -> Settings:
@@ -42,6 +45,25 @@ def needing_times(settings: Settings) -> list[str]:
         "session_gap_minutes": settings.session_gap_minutes != Settings.session_gap_minutes,
     }
     return [name for name, value in given.items() if value]
+
+
+def warn_of_idle(settings: Settings, has_catalogue: bool) -> None:
+    """Name the settings that wait for another. They are not refused, since one run's params may switch that on."""
+    methods = [definition.method for definition in settings.possible_definitions]
+    measures = {method.measure for method in methods}
+    needs = {
+        "asymmetry": ("measure: cosine", "cosine" in measures),
+        "walk": ("measure: walk", "walk" in measures),
+        "swing": ("measure: swing", "swing" in measures),
+        "blend": ("blend.weight", settings.blend.weight),
+        "trend": ("trend.power", settings.trend.power),
+        "attributes": ("attributes in fill", any("attributes" in method.fill for method in methods)),
+        "min_catalogue_match": ("a catalogue", has_catalogue),
+        "fill": ("a catalogue, where it has attributes", has_catalogue or "attributes" not in settings.fill),
+    }
+    for name, (need, is_met) in needs.items():
+        if not is_met and getattr(settings, name) != getattr(Settings, name):
+            log.warning("The setting `%s` has no effect without %s.", name, need)
 
 
 def require_event_types(settings: Settings) -> None:

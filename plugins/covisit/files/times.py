@@ -158,8 +158,10 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
     for values in batches:
         if values.null_count == len(values):
             continue
-        if pa.types.is_nested(values.type):
-            raise UnreadableTimes(f"{where} holds lists or objects, not times. Name another column, or none.")
+        if pa.types.is_nested(values.type) or pa.types.is_duration(values.type):
+            raise UnreadableTimes(
+                f"{where} holds lists, objects or durations, not times. Name another column, or none."
+            )
         if pa.types.is_primitive(values.type):
             break
         text = as_text(values)

@@ -102,7 +102,15 @@ def encode_events(
         others: dict[str, Any] = {role: column for role, column in reader.chosen.items() if role in ("user", "item")}
         return encode_events(frame, settings, replace(source, time="none", time_format=None, **others), weight)
     chosen = ", ".join(f"the {role} is {column!r}" for role, column in reader.chosen.items())
-    log.info("The frame: %s. Rows dropped: %s.", chosen, counted(reader.dropped) or "none")
+    # A name that was passed over deserves more notice than a column that has none.
+    required = [(role, reader.chosen[role.name]) for role in roles if role.required]
+    is_guess = any(not role.candidates([name]) and not role.given and not name.isdigit() for role, name in required)
+    log.log(
+        logging.WARNING if is_guess else logging.INFO,
+        "The frame: %s. Rows dropped: %s.",
+        chosen,
+        counted(reader.dropped) or "none",
+    )
     return replace(Events.of(table), columns=reader.chosen, dropped=dict(+reader.dropped))
 
 

@@ -35,6 +35,8 @@ class Frame(Part):
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         def column(name: str) -> pa.ChunkedArray:
             values = _arrow(self._cells[name])
+            if kinds[name] == "time" and pa.types.is_duration(values.type):  # as numbers, they would pass for times
+                return values
             return _encoded(values) if kinds[name] == "id" else values.cast(plain_type(values.type), safe=False)
 
         with ThreadPoolExecutor() as pool:

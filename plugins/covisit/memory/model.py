@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from covisit import config
-from covisit.files import read_catalogue
+from covisit.files import read_catalogue, warn_of_idle
 from covisit.memory import results
 from covisit.memory.events import encode_events, merge_catalogue, places
 from covisit.memory.frames import Frame, id_texts
@@ -73,6 +73,7 @@ def fit(
     source = {"name": "events", "path": "the frame", "ignore_users": ignored, "trim": trim}
     parsed = _parsed(settings, source | {key: str(label) for key, label in keys if label is not None})
     events = encode_events(frame, parsed, parsed.sources[0], None if weight is None else str(weight))
+    warn_of_idle(parsed, catalogue is not None)
     if catalogue is not None:
         catalogue = read_catalogue(Catalogue(trim=trim), parsed.columns, Frame(catalogue, "The catalogue"))
         catalogue = merge_catalogue(catalogue)
@@ -107,6 +108,9 @@ class Model:
         self.further = Further(log)
         self._parts: dict[str, tuple[object, Any]] = {}
         self._factors: dict[Svd, tuple[Array, Array, Array]] = {}
+
+    def __repr__(self) -> str:
+        return f"<covisit model of {self.log.users:,} users; columns {self.columns}; dropped {self.dropped}>"
 
     @property
     def columns(self) -> dict[str, str]:

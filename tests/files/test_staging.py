@@ -114,10 +114,10 @@ def test_neither_airflow_nor_spark_is_imported():
 
 
 def test_details_and_guests_are_staged(tmp_path):
-    (file := tmp_path / "log.csv").write_text("user,item,Order No,n,kind\nu,a,007,2,buy\n,b,8,-1.5,\n")
+    (file := tmp_path / "log.csv").write_text("user,item,Order No,n,kind\nu,a,007,2,buy\n,b,8,-1.5,\nv,c,,\\N,view\n")
     source = Source(path=str(file), order="order no", quantity="n", event="kind", position="n + 1", session="none")
     staged = stage_events(source, "UTC", tmp_path / "staged.parquet")
     table, named = pq.read_table(staged.path), staged.source
     columns = [table[sql.strip("`")].to_pylist() for sql in (named.user, named.order, named.quantity, named.event)]
-    assert columns == [["u", None], ["007", "8"], [2, -1.5], ["buy", None]]
+    assert columns == [["u", None, "v"], ["007", "8", None], [2, -1.5, None], ["buy", None, "view"]]
     assert (named.position, named.session, "n" in table.column_names) == ("n + 1", None, True)

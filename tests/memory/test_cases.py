@@ -185,7 +185,7 @@ def test_the_half_life_counts_from_the_end_of_the_last_local_day():
     [
         ({"top": 3}, "did you mean top_n"),
         ({"user": "who"}, "is not a column"),
-        ({"weight": "item", "item": "item"}, "must hold a weight"),
+        ({"weight": "item", "item": "item"}, "not a number"),
         ({"time": "item", "half_life_days": 1}, "as times"),
         ({"same": ["city"]}, "no column 'city'"),
         ({"catalogue": catalogue("ab", price=["1", "dear"]), "band": {"column": "price", "within": 1}}, "dear"),

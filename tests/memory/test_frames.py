@@ -79,6 +79,7 @@ REFUSED = {
     "decay without times": (PLAIN.assign(wann=DAYS), {"half_life_days": 2}, "no effect.*'wann'"),
     "durations": (PLAIN.assign(time=pd.to_timedelta(USERS, "D")), {"window_days": 2}, "durations, not times"),
     "the item as the order": (PLAIN, {"order": "item"}, "both the order and the item"),
+    "a weight of nothing": (PLAIN.assign(weight=0), {}, "must hold a weight above 0"),
     "a quantity in words": (PLAIN.assign(n="two"), {"quantity": "n"}, "'two' is not a number"),
     "a trend without times": (PLAIN, {"trend": {"power": 1}}, "trend can have no effect"),
     "a format without times": (PLAIN, {"time_format": "%Y"}, "can have no effect"),

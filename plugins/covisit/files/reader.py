@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.choice import choose_columns
+from covisit.files.doubts import PLACEHOLDERS
 from covisit.files.formats import common_schema, conform, open_parts, reading
 from covisit.files.ids import IdReader, flattened
 from covisit.files.listing import list_files
@@ -150,7 +151,7 @@ class Reader:
 def _numbers(where: str, role: Role, values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return finite(values.cast(pa.float64(), safe=False))
-    text = select(values, "nullif(trim(v::VARCHAR), '')")[0]
+    text = select(values, "if(lower(trim(v::VARCHAR)) IN ?, NULL, v::VARCHAR)", ["", *PLACEHOLDERS])[0]
     numbers = select(text, "try_cast(v AS DOUBLE)")[0]
     if numbers.null_count > text.null_count:
         example = text.filter(pc.and_(text.is_valid(), numbers.is_null()))[0].as_py()

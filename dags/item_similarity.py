@@ -1,17 +1,18 @@
 """The Airflow DAG: wiring only. Each step is in the file of its name, under include/ or covisit/steps/."""
 
 import os
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, chain
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, TaskGroup, chain
 from airflow.sdk.definitions.param import ParamsDict
 
 from covisit import alerts, config
 from covisit.scheduling import address, on_call
-from covisit.scheduling.conditions import always, counting, expecting, listing, serving
+from covisit.scheduling.conditions import always, counting, expecting, listing, making, packing, serving
 from covisit.scheduling.operators import HiveStep, Plan, PythonStep, SparkStep, Wait
 from covisit.scheduling.params import params
 from covisit.settings import Settings
@@ -61,7 +62,14 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         iteminfo, userinfo = spark(task_id="iteminfo", when=expecting), sql(task_id="userinfo", when=expecting)
         sim = spark(task_id="sim", when=expecting)
         top_n = spark(task_id="top_n", when=listing)
-        user_top_n = spark(task_id="user_top_n", when=listing, last=True)
+        user_top_n = spark(task_id="user_top_n", when=listing)
+        further = [each for each in settings.possible_definitions if each.recipe]
+        with (
+            TaskGroup("lists", tooltip="The lists beyond similar items and 'guess you like'")
+            if further
+            else nullcontext()
+        ):
+            made = [spark(task_id=each.name, through="lists", when=making(each.name)) for each in further]
         gate = PythonStep(task_id="check")
 
         chain(plan, wait, loaded, basic, catalogue, index, totals, [pi, fu, fi, co_count, svd])
@@ -72,6 +80,10 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         chain(pi, sim)
         chain(co_count, jaccard)
         chain([sim, jaccard, svd], top_n, user_top_n, gate)
+        for step in made:
+            chain(totals, step, gate)
+        if from_log := [task for task, each in zip(made, further, strict=True) if each.needs_log]:
+            chain(loaded, spark(task_id="log", when=packing), [catalogue, *from_log])
         chain(
             gate,
             alone(task_id="publish", outlets=[lists]),
@@ -79,7 +91,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
             alone(task_id="clean", when=listing),
         )
     for task in dag.tasks:
-        task.doc_md = on_call.TASKS[task.task_id]  # type: ignore[misc]
+        task.doc_md = on_call.TASKS[task.task_id.partition(".")[0]]  # type: ignore[misc]
         task.params = ParamsDict()  # a task sees the DAG's anyway, and a copy in each triples the time to serialise
     return dag
 

@@ -1,7 +1,11 @@
--- The window's distinct (user, item) pairs. Bots are marked, so that they can be reported and left out.
+-- The window's distinct (user, item) pairs, without returns. Bots are marked, so that they can be reported and left out.
 -- From XCom: the loads that hold the window's days (events).
 {% from 'macros.sql' import clear, overwrite, window_events with context %}
 {% set sources = settings.sources | sort(attribute='weight,name') %}
+{% set job = build.job() %}
+{% macro weight_by(column, weights) -%}
+CAST(CASE {{ column }} {% for name, weight in weights %}WHEN {{ name | text }} THEN '{{ weight }}' {% endfor %}ELSE '1' END AS DOUBLE)
+{%- endmacro %}
 {{ clear('basic_by_build') }};
 
 WITH window_events AS (
@@ -10,14 +14,37 @@ WITH window_events AS (
   -- Without the sort, which Spark optimises away, Hive merges the two shuffles and groups wrongly.
   DISTRIBUTE BY e.user_id SORT BY e.user_id, e.item_id
 ),
+{% if 'quantity' in job.details %}
+-- Quantities are summed as whole millionths, so that the sum does not depend on the order of the rows.
+unreturned AS (
+  SELECT user_id, item_id, source, event_type, last_time
+  FROM (
+    SELECT w.*, SUM(BROUND(quantity * 1000000)) OVER (PARTITION BY user_id, item_id) AS net FROM window_events w
+  ) netted
+  WHERE quantity IS NULL OR (quantity > 0 AND net > 0)
+),
+{% endif %}
 pairs AS (
   SELECT user_id, item_id, MAX(last_time) AS last_time,
-    MAX(CASE source {% for s in sources %}WHEN {{ s.name | text }} THEN {{ loop.index0 }} {% endfor %}END) AS heaviest
-  FROM window_events
+    MAX(CASE source {% for s in sources %}WHEN {{ s.name | text }} THEN {{ loop.index0 }} {% endfor %}END) AS heaviest,
+{% if job.is_weighted %}
+    MAX({{ weight_by('source', settings.source_weights.items()) }}
+      {{- ' * ' ~ weight_by('event_type', settings.event_weights.items()) if settings.event_weights }}) AS weight,
+{% else %}
+    CAST(NULL AS DOUBLE) AS weight,
+{% endif %}
+{% for period in job.periods %}
+    MAX(IF(COALESCE(
+      last_time >= {{ job.end - period.since * 86400000 }} AND last_time < {{ job.end - period.until * 86400000 }},
+      {{ period.untimed | upper }}
+    ){% if period.types %} AND event_type IN ({{ period.types | map('text') | join(', ') }}){% endif %}, {{ 2 ** loop.index0 }}, 0)) +
+{% endfor %}
+    0 AS periods
+  FROM {{ 'unreturned' if 'quantity' in job.details else 'window_events' }}
   GROUP BY user_id, item_id
 ),
 counted AS (
-  SELECT user_id, item_id, last_time, heaviest, COUNT(*) OVER (PARTITION BY user_id) AS user_items
+  SELECT user_id, item_id, last_time, heaviest, weight, periods, COUNT(*) OVER (PARTITION BY user_id) AS user_items
   FROM pairs
 )
 {{ overwrite('basic_by_build') }}
@@ -25,5 +52,6 @@ SELECT user_id, item_id, last_time,
   CASE heaviest {% for s in sources %}WHEN {{ loop.index0 }} THEN {{ s.name | text }} {% endfor %}END AS source,
   user_items,
   {{ 'user_items > %d' % settings.max_user_items if settings.max_user_items else 'FALSE' }} AS bot,
+  weight, periods,
   '{{ build.ds }}' AS ds
 FROM counted;

@@ -5,7 +5,11 @@
 {{ clear('items_by_build') }};
 
 WITH listed AS (
-{% if not settings.catalogue %}
+{% if not settings.catalogue and build.job().needs_log %}
+  SELECT item_id, TRUE AS eligible
+  FROM {{ db }}.log_items_by_build
+  WHERE build_id = '{{ build.model_id }}'
+{% elif not settings.catalogue %}
   SELECT DISTINCT item_id, TRUE AS eligible
   FROM {{ db }}.basic_by_build
   WHERE build_id = '{{ build.model_id }}' AND NOT bot

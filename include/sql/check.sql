@@ -3,7 +3,8 @@
 {% set items %}(SELECT item_id, eligible, attributes FROM {{ db }}.items_by_build WHERE build_id = '{{ build.build_id }}'){% endset %}
 {% for list in settings.definitions %}
 {% set item, method, per_item = list.shape.listed, list.method, list.shape.key == 'item_id' %}
-{% set compared = per_item and baseline and list.name in baseline.figures.rows %}
+{% set compared = loop.first and baseline %}
+{% set paired = per_item and (method.same or method.differ) %}
 WITH lists AS (
   SELECT t.entries, sort_array(t.entries.{{ item }}) AS ids
     {{- ', t.item_id, t.item_users' if per_item }}
@@ -33,8 +34,14 @@ listed AS (
 )
 -- Without the hint, every entry would cross a shuffle with its user's whole history.
 SELECT {{ '/*+ MAPJOIN(b) */' if list.hides_seen }} COUNT(*) AS row_count,
-{% if per_item %}
+  SUM(IF(l.pos = 0, 1, 0)) AS key_count,
+{% if loop.first %}
   COUNT(DISTINCT l.entry.similar_id) AS covered,
+{% endif %}
+{% if per_item %}
+  SUM(IF(l.entry.co_count > 0, 1, 0)) AS counted,
+  SUM(IF(l.entry.co_count = 1, 1, 0)) AS single,
+  SUM(l.entry.co_count) AS co,
   SUM(IF(l.item_users > 0, 1, 0)) AS warm,
   SUM(IF(l.item_users > 0 AND l.entry.source <> '{{ method.measure }}'
     {{- " AND l.entry.source <> 'svd'" if method.svd.mode == 'merge' }}, 1, 0)) AS filled,
@@ -48,6 +55,10 @@ SELECT {{ '/*+ MAPJOIN(b) */' if list.hides_seen }} COUNT(*) AS row_count,
   SUM(IF({% for column in method.same %}a.attributes[{{ column | text }}] = b.attributes[{{ column | text }}]
     {{- ' AND ' if not loop.last }}{% endfor %}, 0, 1)) AS other_group,
 {% endif %}
+{% if per_item and method.differ %}
+  SUM(IF({% for column in method.differ %}a.attributes[{{ column | text }}] = b.attributes[{{ column | text }}]
+    {{- ' OR ' if not loop.last }}{% endfor %}, 1, 0)) AS alike,
+{% endif %}
 {% if list.hides_seen %}
   SUM(IF(array_contains(l.history, b.item_no), 1, 0)) AS already_seen,
 {% endif %}
@@ -56,7 +67,7 @@ SELECT {{ '/*+ MAPJOIN(b) */' if list.hides_seen }} COUNT(*) AS row_count,
   SUM(IF(l.entry.`rank` <> l.pos + 1 OR l.pos >= {{ method.top_n }}, 1, 0)) AS misranked,
   SUM(IF(COALESCE(b.eligible, FALSE), 0, 1)) AS ineligible
 FROM listed l
-{% if per_item and method.same %}LEFT JOIN {{ items }} a ON a.item_id = l.item_id{% endif %}
+{% if paired %}LEFT JOIN {{ items }} a ON a.item_id = l.item_id{% endif %}
 {% if list.hides_seen %}
 LEFT JOIN (
   SELECT c.item_id, c.eligible, i.item_no

@@ -5,6 +5,7 @@
 WITH today AS (
   SELECT w.user_id, w.item_id, MAX(w.last_time) AS last_time
   FROM ({{ window_events(loads) }} AND e.event_day = '{{ build.ds }}') w
+  WHERE COALESCE(w.quantity, 1) > 0
   GROUP BY w.user_id, w.item_id
 ),
 -- Only users who had a list, which leaves bots out, and only items that were new to them.

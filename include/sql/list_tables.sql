@@ -3,7 +3,10 @@
 {% set key %}{{ list.shape.key }} STRING COMMENT 'Whose list it is'{% endset %}
 {% set entries %}entries ARRAY<{{ list.shape.struct }}> COMMENT 'The list'{% endset %}
 {{ create(list.step ~ '_by_build') }} (
-{% if list.shape.key == 'item_id' %}
+{% if list.shape.key == 'item_id' and list.recipe %}
+  {{ key }},
+  item_users BIGINT COMMENT 'L(a)',
+{% elif list.shape.key == 'item_id' %}
   item_no INT COMMENT 'The item number, continued past the index for items without events',
   {{ key }},
   item_users BIGINT COMMENT 'L(a)',

@@ -39,14 +39,15 @@ ALTER TABLE {{ db }}.{{ table }} DROP IF EXISTS PARTITION (build_id = '{{ build.
 INSERT OVERWRITE TABLE {{ db }}.{{ table }} PARTITION (build_id = '{{ build.build_id }}', ds)
 {%- endmacro %}
 
-{# The kept events of this build's window, some of which earlier builds loaded. #}
+{# Users' kept events in this build's window, some of which earlier builds loaded. #}
 {% macro window_events(loads) -%}
-SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time
+SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time, e.quantity,
+    COALESCE(e.event_type, e.source) AS event_type
   FROM {{ db }}.events e
   JOIN {{ db }}.event_days_by_build d
     ON d.load_id = e.load_id AND d.source = e.source AND d.event_day = e.event_day
   WHERE d.build_id = '{{ build.build_id }}' AND d.dropped IS NULL
-    AND e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL
+    AND e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL AND e.user_id IS NOT NULL
 {%- endmacro %}
 
 {# A row, n.pos, for each number in the packed column t.items, or one for none. The next two read a column there.

@@ -1,4 +1,4 @@
--- Creates the database and its tables, in the latest format. Each list's own are in list_tables.sql.
+-- Creates the database and its tables, in the latest format. Lists add theirs with list_tables.sql and log_tables.sql.
 -- A packed column holds big-endian numbers end to end, which macros.sql reads.
 {% from 'macros.sql' import create, released, stored with context %}
 CREATE DATABASE IF NOT EXISTS {{ db }};
@@ -18,10 +18,15 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   source STRING COMMENT 'The name of the source',
   event_day STRING COMMENT 'YYYY-MM-DD, or empty for a source without dates',
   dropped STRING COMMENT 'Why these rows were dropped, or NULL if they were kept',
-  user_id STRING COMMENT 'NULL for dropped rows',
+  user_id STRING COMMENT 'NULL for dropped rows and for guests',
   item_id STRING COMMENT 'NULL for dropped rows',
   last_time BIGINT COMMENT 'The last of the raw rows, in epoch milliseconds',
-  row_count BIGINT COMMENT 'Raw rows. A source with partitions has one row per pair and day'
+  row_count BIGINT COMMENT 'Raw rows. Where only pairs matter, a source with partitions has one row per pair and day',
+  event_type STRING COMMENT 'NULL where it is the name of the source',
+  session_id STRING COMMENT 'The visit',
+  order_id STRING COMMENT 'The order or basket',
+  event_position DOUBLE COMMENT 'Orders events of one time',
+  quantity DOUBLE COMMENT '0 or less for a return'
 ) {{ stored('events', 'build_id STRING, load_id STRING') }};
 
 {{ create('event_days_by_build') }} (
@@ -40,7 +45,9 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   last_time BIGINT COMMENT 'The last event of the pair, in epoch milliseconds',
   source STRING COMMENT 'The heaviest source that saw the pair',
   user_items BIGINT COMMENT 'L(u)',
-  bot BOOLEAN COMMENT 'Past max_user_items, and so left out of every later step'
+  bot BOOLEAN COMMENT 'Past max_user_items, and so left out of every later step',
+  weight DOUBLE COMMENT 'The most that any of its events counts in a history, or NULL when all count 1',
+  periods INT COMMENT 'A bit for each period of a chart in which it has an event'
 ) {{ stored('basic_by_build') }};
 
 {% for table, suffix, partitions in [
@@ -59,7 +66,8 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   item_no INT COMMENT 'From 0, in order of users and then id',
   item_id STRING COMMENT 'The item',
   users BIGINT COMMENT 'L(b)',
-  recent_users BIGINT COMMENT 'Those of the last trend.days days'
+  recent_users BIGINT COMMENT 'Those of the last trend.days days',
+  period_users ARRAY<BIGINT> COMMENT 'Those of each period of a chart'
 ) {{ stored('item_index_by_build') }};
 
 {{ create('histories_by_build') }} (
@@ -84,7 +92,7 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   item_no INT COMMENT 'The item in hand',
   items BINARY COMMENT 'Packed INTs. Co-visited items that could reach its list, ascending',
   co BINARY COMMENT 'Packed INTs. Users shared with each',
-  walk BINARY COMMENT 'Packed DOUBLEs. The same with busy users damped, for the walk measure only'
+  walk BINARY COMMENT 'Packed DOUBLEs. The sum that the walk or swing measure takes in place of co'
 ) {{ stored('co_count_by_build') }};
 
 {{ create('iteminfo_by_build') }} (

@@ -43,7 +43,8 @@ UPSTREAM = {
     "jaccard": "co_count",
     "top_n": "sim jaccard svd",
     "user_top_n": "top_n",
-    "check": "user_top_n hit_rate",
+    **dict.fromkeys(["lists.best_sellers", "lists.trending"], "totals"),
+    "check": "user_top_n hit_rate lists.best_sellers lists.trending",
     "publish": "check",
     "serve": "publish",
     "clean": "serve",
@@ -97,13 +98,30 @@ def test_tasks_and_edges(dag):
     assert {t.task_id: t.upstream_task_ids for t in dag.tasks} == {t: set(up.split()) for t, up in UPSTREAM.items()}
 
 
+def test_further_lists_are_a_group_of_tasks_that_share_one_packed_log():
+    values = {"sources": [{"path": "a.csv", "time": "none", "order": "o"}], "lists": {"best_sellers": False}}
+    dag = create_dag("shop", config.parse(values))
+    assert {*dag.task_group_dict["lists"].children} == {"lists.bought_together", "lists.buy_again"}
+    assert dag.get_task("log").downstream_task_ids == {"catalogue", "lists.bought_together", "lists.buy_again"}
+
+
 def test_each_step_is_a_file_of_its_name_run_by_its_provider(dag):
     sql = {task.task_id for task in dag.tasks if isinstance(task, SQLExecuteQueryOperator)}
     spark = {task.task_id for task in dag.tasks if isinstance(task, PySparkOperator)}
     assert sql == {"basic", "catalogue", "totals", "fu", "fi", "userinfo"}
-    assert spark == {"events", "index", "co_count", "iteminfo", "sim", "jaccard", "svd", "top_n", "user_top_n"}
+    assert spark - {"lists.best_sellers", "lists.trending"} == {
+        "events",
+        "index",
+        "co_count",
+        "iteminfo",
+        "sim",
+        "jaccard",
+        "svd",
+        "top_n",
+        "user_top_n",
+    }
     assert all((files("covisit.sql") / f"{name}.sql").is_file() for name in (*sql, "check", "publish", "hit_rate"))
-    assert all((files("covisit_spark.steps") / f"{name}.py").is_file() for name in spark)
+    assert all((files("covisit_spark.steps") / f"{name}.py").is_file() for name in spark if "." not in name)
     assert all((files("covisit.steps") / f"{name}.py").is_file() for name in set(dag.task_ids) - sql - spark)
 
 

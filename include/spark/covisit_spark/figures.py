@@ -66,6 +66,18 @@ class Attribute:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """From `check`: what one list rests on."""
+
+    #: The items, users or groups that have entries.
+    keys: int = 0
+    #: The rest are of item lists alone: rows that are fill, rows with a `co_count` of 1, and its mean without the fill.
+    filled: int = 0
+    single: int = 0
+    mean_co: float | None = None
+
+
+@dataclass(frozen=True)
 class Counted(Totals, Indexed, Loaded):
     """All that a refresh takes over from the build that counted."""
 
@@ -78,6 +90,7 @@ class Figures(HitRates, Counted):
     attributes: tuple[Attribute, ...] = ()
     #: These are from `check`. The rows are those of each list, and of `items`.
     rows: dict[str, int] = field(default_factory=dict)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
     coverage: float | None = None
     fill_share: float | None = None
     churn: float | None = None

@@ -1,6 +1,5 @@
 """The lists beyond the first two, from events in memory."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +19,6 @@ from covisit_spark.kernels.lists.chart import chart_lists
 from covisit_spark.kernels.lists.item_list import Lister, number_items, totals_of
 from covisit_spark.kernels.lists.reorder import reorder_lists
 from covisit_spark.kernels.lists.roster import items_of, roster_of
-from covisit_spark.kernels.ranking.similar import similar_lists
 from covisit_spark.kernels.vectors.fill_index import build_fill_index
 from covisit_spark.settings.lists import HISTORY, Chart, Definition, Grouping, Reorder
 from covisit_spark.settings.method import Method
@@ -89,9 +87,7 @@ class ItemList:
         groups = Groups.concat(parts)
         self.numbering = number_items(further.roster, totals_of(log, groups, size), method)
         self.groups, items = groups.renumbered(self.numbering.numbers), self.numbering.items
-        # More neighbours than are listed would be counted only to be cut.
-        self._method = method if method.svd.mode == "merge" else replace(method, neighbours=method.top_n)
-        self._lister = Lister(self.groups, self.numbering, self._method, grouping)
+        self._method, self._lister = method, Lister(self.groups, self.numbering, method, grouping)
         with one_blas_thread():
             values, vectors, pieces = (
                 factors(self.groups.histories, items.users, method) if method.needs_svd else [None] * 3
@@ -109,5 +105,4 @@ class ItemList:
         return results.frame(each(columns, slices(self.numbering.listed, self._method)))
 
     def _some(self, wanted: Array) -> Rows:
-        best = self._lister.neighbours(wanted, self._index)
-        return similar_lists(wanted, best, self.numbering.items, self._index, self._method)
+        return self._lister.lists(wanted, self._index)

@@ -23,6 +23,14 @@ def listing(build: Build) -> bool:
     return build.mode != "rollback"
 
 
+def packing(build: Build) -> bool:
+    return counting(build) and build.job().needs_log
+
+
+def making(name: str) -> When:
+    return lambda build: listing(build) and any(each.name == name for each in build.settings.definitions)
+
+
 def waiting(build: Build) -> bool:
     return counting(build) and bool(build.settings.awaited)
 

@@ -42,6 +42,9 @@ TASKS = {
     "svd": "Item vectors, for fill and the blend. Its XCom has the singular values.",
     "top_n": "Similar items: ranks by the measure, applies the rules and fills short lists.",
     "user_top_n": "Guess you like. Its memory grows with items × `neighbours`.",
+    "log": "Packs each customer's events for the lists of sessions, orders and event types. If it runs out of memory, "
+    "lower `spark.shard_pairs`.",
+    "lists": "One further list, as `lists` in the config or its preset defines it. It is released with all the others.",
     "check": "The quality gate. Its error names the figure and the limit. Look at the logs and the catalogue first; "
     "if the change is real, trigger the day again with `check.enforce` off.",
     "publish": "Copies the lists, verifies the copy and switches the views. An older day is kept without going live.",

@@ -79,7 +79,7 @@ class SparkStep(PySparkOperator):
     """Runs the Spark script of the task's name, in a session from the Spark provider. `through` hands it its inputs.
 
     On Spark Connect, the first tries of a build's steps share a session, because a new one must start its own Python
-    workers, which takes longer than most steps. The `last` step closes it.
+    workers, which takes longer than most steps. `check` closes it.
     """
 
     ui_color = "#fbd5bd"
@@ -91,11 +91,10 @@ class SparkStep(PySparkOperator):
         settings: Settings,
         through: str = "scripts",
         when: When = counting,
-        last: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(task_id=task_id, python_callable=lambda spark: None, conn_id=settings.spark.conn_id, **kwargs)
-        self.through, self.when, self.last = through, when, last
+        self.through, self.when = through, when
 
     def execute(self, context: Context) -> Any:
         from pyspark.errors import PySparkException
@@ -104,7 +103,7 @@ class SparkStep(PySparkOperator):
         def attempt(shared: bool) -> Any:
             self.config_kwargs = sessions.conf(build.settings, build.build_id if shared else None)
             run = _file(self.through).run
-            self.python_callable = sessions.script(lambda spark: run(spark, build, context), shared and not self.last)
+            self.python_callable = sessions.script(lambda spark: run(spark, build, context), shared)
             self.op_kwargs = {}
             return records.dump(super(SparkStep, self).execute(context))
 

@@ -133,6 +133,10 @@ class Settings(Method):
         return {name: keys if isinstance(keys, dict) else {} for name, keys in lists if keys is not False}
 
     @property
+    def source_weights(self) -> dict[str | None, float]:
+        return {source.name: source.weight for source in self.sources}
+
+    @property
     def event_types(self) -> tuple[str, ...]:
         """The event types that the settings name, in order."""
         named = (kind for definition in self.definitions if definition.recipe for kind in definition.recipe.types)
@@ -154,6 +158,9 @@ class Settings(Method):
         if faults := list(settings._list_conflicts()):
             raise CovisitError(f"{faults[0]}.")
         return settings
+
+    def without(self, name: str) -> Self:
+        return replace(self, lists=(self.lists or {}) | {name: False})
 
     def _carried(self, assume_times: bool) -> set[str]:
         unknown = assume_times and any(source.may_have_time for source in self.sources)

@@ -2,17 +2,19 @@
 
 import logging
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from airflow.sdk import Context
 
 from covisit.settings import Limits
 from covisit.steps import upstream
-from covisit.warehouse import hive
+from covisit.warehouse import hive, spark
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.errors import CovisitError
-from covisit_spark.figures import Figures
+from covisit_spark.figures import Evidence, Figures
+from covisit_spark.settings.lists import PER_GROUP
 
 log = logging.getLogger(__name__)
 _UNFIT = "No setting waives this. Check the logs, the catalogue and the rules."
@@ -23,6 +25,7 @@ _RULES = {
     "repeated": "repeat an item",
     "ineligible": "hold an ineligible item",
     "other_group": "break the `same` rule",
+    "alike": "break the `differ` rule",
     "not_finite": "have no finite score",
     "misranked": "have a wrong rank",
 }
@@ -30,6 +33,7 @@ _RULES = {
 
 def run(build: Build, context: Context) -> Figures:
     settings = build.settings
+    spark.close_shared(settings, build.build_id)  # every Spark script is upstream
     with hive.connect(settings) as warehouse:
         ledger = Ledger.read(warehouse)
         baseline = None if settings.scratch else ledger.baseline(build)
@@ -37,7 +41,8 @@ def run(build: Build, context: Context) -> Figures:
         names = [*(each.name for each in settings.definitions), "items"]
         counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
         figures = _measured(upstream.figures(build, context), counts)
-        broken, empty = _broken_rules(counts), emptied(figures, baseline)
+        charts = [each.name for each in settings.definitions if each.shape == PER_GROUP]
+        broken, empty = _broken_rules(counts), emptied(figures, baseline, charts)
         drift = [] if empty else past_limits(figures, baseline, settings.check)
         figures = replace(figures, faults=(*broken, *empty, *drift))
         # A trial on a file, in a database of its own, shows whatever the file gives.
@@ -57,10 +62,17 @@ def _measured(figures: Figures, counts: dict[str, Counter[str]]) -> Figures:
     return replace(
         figures,
         rows={name: found["row_count"] for name, found in counts.items()},
+        evidence={name: _evidence(found) for name, found in counts.items() if found is not items},
         coverage=first["covered"] / max(items["eligible"], 1),
         fill_share=first["filled"] / max(first["warm"], 1),
         churn=first["changed"] / first["compared"] if first["compared"] else None,
     )
+
+
+def _evidence(found: Counter[str]) -> Evidence:
+    filled = found["row_count"] - found["counted"] if "counted" in found else 0
+    mean = found["co"] / found["counted"] if found["counted"] else None
+    return Evidence(found["key_count"], filled, found["single"], mean)
 
 
 def _broken_rules(counts: dict[str, Counter[str]]) -> list[str]:
@@ -72,14 +84,15 @@ def _broken_rules(counts: dict[str, Counter[str]]) -> list[str]:
     ]
 
 
-def emptied(figures: Figures, baseline: Entry | None) -> list[str]:
+def emptied(figures: Figures, baseline: Entry | None, charts: Collection[str] = ()) -> list[str]:
+    """A chart may empty, since on a quiet week nothing rises."""
     if not next(iter(figures.rows.values())):
         return ["the build is empty: no item has a list"]
     before = baseline.figures.rows if baseline else {}
     return [
         f"{name} is empty, and had {before[name]:,} rows"
         for name, rows in figures.rows.items()
-        if not rows and before.get(name)
+        if not rows and before.get(name) and name not in charts
     ]
 
 

@@ -1,6 +1,7 @@
 """Resolves a run's day, settings and build id, once, and creates or migrates the tables."""
 
 import hashlib
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -9,16 +10,18 @@ from zoneinfo import ZoneInfo
 
 from airflow.sdk import Context
 
+from covisit import files
 from covisit.settings import Settings
 from covisit.steps.days import last_event_day
 from covisit.stores import StoreUnavailable, open_store
-from covisit.warehouse import hive, records
+from covisit.warehouse import hive, records, views
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry, Ledger, stamp
 from covisit.warehouse.migrations import migrate
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Counted, Figures
 
+log = logging.getLogger(__name__)
 _FIRST_DAY = date(1900, 1, 1)
 
 
@@ -33,13 +36,14 @@ def run(settings: Settings, context: Context) -> Build:
         if params["mode"] == "build":
             day = _day(settings, params["day"], dag_run)
             build_id = f"{day:%Y%m%d}_{run_hash}"
-            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), settings)
+            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), _settled(settings, warehouse))
         else:
             live = Ledger.open(warehouse).require_live(settings.database)
+            if params["mode"] == "rollback":
+                migrate(warehouse, ())
+                return replace(live.build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
             build = _refresh(live, settings, f"{live.build.day:%Y%m%d}_{run_hash}")
         migrate(warehouse, build.settings.definitions)
-        if params["mode"] == "rollback":
-            return replace(build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
         Ledger.read(warehouse).append(warehouse, Entry.of(build, "started", Figures()))
     return build
 
@@ -51,12 +55,31 @@ def _refuse_a_newer_store(settings: Settings) -> None:
             open_store(settings).release()
 
 
+def _settled(settings: Settings, warehouse: hive.Hive) -> Settings:
+    """The settings, with no doubt left about which lists they give."""
+    if not any("time" in source.carries for source in settings.sources):
+        settings = files.with_times(settings)
+    tables = warehouse.tables()
+    for name in (each.name for each in settings.definitions if each.recipe):
+        if tables & {name, name + views.HISTORY} and f"{name}_by_release" not in tables:
+            clash = f"{settings.database} has a table {name} or {name}{views.HISTORY} that is not covisit's"
+            if name in settings.asked:
+                raise CovisitError(f"lists.{name}: {clash}. Rename the list or the table.")
+            log.warning("The list %s is not built, since %s. Rename the table to get it.", name, clash)
+            settings = settings.without(name)
+    return settings
+
+
 def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:
     """The stored counts are ranked as they were, with only what decides eligibility taken from today's config."""
     counted = live.build.settings
-    kept = {name: getattr(counted, name) for name in (*vars(counted.method), "steps", "sources") if name != "block"}
+    names = (*vars(counted.method), "steps", "sources", "lists", "event_weights", "session_gap_minutes")
+    kept = replace(settings, **{name: getattr(counted, name) for name in names if name != "block"})
+    configured = {each.name for each in settings.possible_definitions}
+    if gone := [each.name for each in kept.definitions if each.name not in configured]:
+        raise CovisitError(f"The live release has {', '.join(gone)}, which the config now lacks. Run a build instead.")
     inherited = records.parse(Counted, records.dump(live.figures))
-    return Build(build_id, live.model_id, live.ds, "refresh", live.started_at, replace(settings, **kept), inherited)
+    return Build(build_id, live.model_id, live.ds, "refresh", live.started_at, kept, inherited)
 
 
 def _day(settings: Settings, wanted: str | None, dag_run: Any) -> date:

@@ -41,9 +41,22 @@ class Build:
     def job(self, figures: Figures | None = None) -> Job:
         """The arguments of a Spark script."""
         settings = self.settings
-        build = (settings.database, self.build_id, self.model_id, self.ds)
-        how = (settings.method, settings.timezone, settings.spark.shard_pairs, settings.sources)
-        return Job(*build, *how, settings.min_catalogue_match if settings.catalogue else 0, figures or Figures())
+        return Job(
+            database=settings.database,
+            build_id=self.build_id,
+            model_id=self.model_id,
+            ds=self.ds,
+            method=settings.method,
+            timezone=settings.timezone,
+            shard_pairs=settings.spark.shard_pairs,
+            sources=settings.sources,
+            min_catalogue_match=settings.min_catalogue_match if settings.catalogue else None,
+            definitions=settings.definitions,
+            event_types=settings.event_types,
+            session_gap_minutes=settings.session_gap_minutes,
+            is_weighted=bool(settings.event_weights) or any(source.weight != 1 for source in settings.sources),
+            figures=figures or Figures(),
+        )
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,31 @@
 """The format of a database's tables, which its view `format_version` records."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from covisit.settings.formats import Format
 from covisit.settings.home import locked
 from covisit.warehouse.hive import Hive
 from covisit_spark.settings.lists import Definition
 
+
+def _add_columns(hive: Hive, table: str, *columns: str) -> None:
+    """Rows that are already there have NULL in them."""
+    present = {row["col_name"].strip() for row in hive.query(f"DESCRIBE {hive.db}.{table}")}
+    if missing := [column for column in columns if column.split()[0] not in present]:
+        hive.query(f"ALTER TABLE {hive.db}.{table} ADD COLUMNS ({', '.join(missing)})")
+
+
+def _event_details(hive: Hive) -> None:
+    ids = ("event_type STRING", "session_id STRING", "order_id STRING")
+    _add_columns(hive, "events", *ids, "event_position DOUBLE", "quantity DOUBLE")
+    _add_columns(hive, "basic_by_build", "weight DOUBLE", "periods INT")
+    _add_columns(hive, "item_index_by_build", "period_users ARRAY<BIGINT>")
+
+
 #: A step's number is recorded after it has run, so it must be safe to run again from any point.
 #: It may only add: the page, `explain` and `export` read a database that no run has migrated yet.
 #: tables.sql makes new databases, and changes with each step.
-FORMAT = Format[Callable[[Hive], object]]({})
+FORMAT = Format[Callable[[Hive], object]]({2: _event_details})
 
 
 def version_of(hive: Hive, tables: set[str] | None = None) -> int | None:
@@ -22,17 +37,21 @@ def version_of(hive: Hive, tables: set[str] | None = None) -> int | None:
     return version
 
 
-def migrate(hive: Hive, lists: Iterable[Definition]) -> None:
+def migrate(hive: Hive, lists: Sequence[Definition]) -> None:
     """Create the tables or bring them up to date, and give each list its own."""
     with locked(f"{hive.db}.tables"):
         tables = hive.tables()
         version = version_of(hive, tables)
         if version is None:
             hive.run("tables.sql")
-            hive.run("format_version.sql", version=FORMAT.version, is_new=True)
-        for number, step in FORMAT.pending(version or FORMAT.version, hive.db).items():
+            # Tables without a version are from a first run that was cut short, maybe under an earlier release.
+            version = 1 if "events" in tables else FORMAT.version
+            hive.run("format_version.sql", version=version, is_new=True)
+        for number, step in FORMAT.pending(version, hive.db).items():
             step(hive)
             hive.run("format_version.sql", version=number, is_new=False)
+        if any(definition.needs_log for definition in lists) and "log_by_build" not in tables:
+            hive.run("log_tables.sql")
         for definition in lists:
             if f"{definition.name}_by_release" not in tables:
                 hive.run("list_tables.sql", list=definition)

@@ -3,6 +3,7 @@
 import socket
 import uuid
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlparse
 
@@ -57,6 +58,17 @@ def _connection_conf(settings: Settings, shared_by: str | None) -> dict[str, str
         # It goes by plan ids, which each task's process counts from 0.
         "spark.connect.session.planCache.enabled": "false",
     }
+
+
+def close_shared(settings: Settings, shared_by: str) -> None:
+    """End a shared session and its Python workers, which Spark Connect would keep for an hour."""
+    from pyspark.errors import PySparkException
+    from pyspark.sql.connect.client import SparkConnectClient
+
+    with suppress(ConnectionError, PySparkException):
+        if remote := _connection_conf(settings, shared_by).get("spark.remote"):
+            with closing(SparkConnectClient(remote, retry_policy={"max_retries": 1})) as client:
+                client.release_session()
 
 
 def script(function: Callable[["SparkSession"], T], leave_open: bool = False) -> Callable[["SparkSession"], T]:

@@ -32,8 +32,10 @@ def switch(session: hive.Hive, ledger: Ledger, ending: str = "") -> None:
     existing, wanted = session.tables(), queries(session.settings, ledger.live, ledger)
     for view, query in wanted.items():
         if view.endswith(ending) and view != "builds":  # which names no build
-            session.query(f"{'ALTER' if view in existing else 'CREATE'} VIEW {session.db}.{view} AS\n{query}")
+            session.query(
+                f"{'ALTER' if view in existing else 'CREATE'} VIEW {session.db}.{hive.name(view)} AS\n{query}"
+            )
     # A list that only other releases have.
     others = {name + suffix for entry in ledger.entries for name in entry.figures.rows for suffix in ("", HISTORY)}
     for view in sorted(others & existing - set(wanted)):
-        session.query(f"DROP VIEW IF EXISTS {session.db}.{view}")
+        session.query(f"DROP VIEW IF EXISTS {session.db}.{hive.name(view)}")

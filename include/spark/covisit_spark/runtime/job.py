@@ -2,14 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from covisit_spark.figures import Figures
 from covisit_spark.settings.inputs import Source
+from covisit_spark.settings.lists import Chart, Definition, Period
 from covisit_spark.settings.method import Method
 
 if TYPE_CHECKING:  # Airflow imports this module as it parses the DAG
     from pyspark.sql import DataFrame, SparkSession
+
+#: The column of the events table that holds each detail, and its type.
+EVENT_COLUMNS = {
+    "event": ("event_type", "string"),
+    "session": ("session_id", "string"),
+    "order": ("order_id", "string"),
+    "position": ("event_position", "double"),
+    "quantity": ("quantity", "double"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,8 +35,14 @@ class Job:
     timezone: str
     shard_pairs: int
     sources: tuple[Source, ...]
-    #: 0 without a catalogue.
-    min_catalogue_match: float
+    #: None without a catalogue.
+    min_catalogue_match: float | None
+    definitions: tuple[Definition, ...]
+    #: The event types that the settings name.
+    event_types: tuple[str, ...]
+    session_gap_minutes: float
+    #: Whether sources or event types differ in weight.
+    is_weighted: bool
     #: What the tasks upstream put in XCom.
     figures: Figures
 
@@ -41,8 +59,37 @@ class Job:
             frame=frame,
         )
 
+    def events(self, spark: "SparkSession", loads: tuple[str, ...] = ()) -> "DataFrame":
+        """The kept events of the window, some of which earlier builds loaded."""
+        events = spark.table(f"{self.database}.events")
+        events = events.where(events.load_id.isin(*loads or self.figures.loads)).where("dropped IS NULL")
+        days = self.read(spark, "event_days").where("dropped IS NULL").hint("broadcast")
+        return events.join(days, ["load_id", "source", "event_day"], "left_semi")
+
+    @property
+    def needs_log(self) -> bool:
+        return any(definition.needs_log for definition in self.definitions)
+
+    @property
+    def periods(self) -> list[Period]:
+        """Those in which some chart counts users. `basic` marks a pair with a bit for each."""
+        charts = (each.recipe for each in self.definitions if isinstance(each.recipe, Chart))
+        return list(dict.fromkeys(period for chart in charts for period in chart.periods))
+
+    @property
+    def details(self) -> set[str]:
+        return {name for source in self.sources for name in source.details}
+
+    @property
+    def end(self) -> int:
+        """The end of the run's day, in milliseconds since 1970."""
+        end = datetime.combine(date.fromisoformat(self.ds) + timedelta(1), time(), ZoneInfo(self.timezone))
+        return int(end.timestamp() * 1000)
+
     @property
     def shards(self) -> int:
+        return self.shards_for(self.figures.pairs, self.figures.cores)
+
+    def shards_for(self, pairs: int, cores: int) -> int:
         """Enough shards to keep each within `shard_pairs`, and a whole number of them for each core."""
-        cores = self.figures.cores
-        return cores * math.ceil(self.figures.pairs / self.shard_pairs / cores)
+        return cores * max(1, math.ceil(pairs / self.shard_pairs / cores))

@@ -12,6 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from covisit_spark.kernels.core.rows import DTYPES, Rows, starts_of, to_numpy
+from covisit_spark.kernels.counting.log import COLUMNS, Log
+from covisit_spark.kernels.ranking.fill import source_names
+from covisit_spark.settings.method import Method
 
 #: Owners per call of a kernel, which bounds the memory that its output takes.
 _SLICE = 2048
@@ -38,6 +41,13 @@ def from_bytes(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
 
 def _stored_type(name: str) -> np.dtype[Any]:
     return np.dtype(DTYPES[name]).newbyteorder(">")
+
+
+def log_of(batch: pa.RecordBatch, types: tuple[str, ...], numbers: NDArray[np.int32]) -> Log:
+    """Some rows and columns of the packed log's table, with the items numbered anew."""
+    events = from_bytes(batch, [name for name in COLUMNS if name in batch.column_names])
+    events = events.with_columns(items=numbers[events.items])
+    return Log(events, batch["user_id"], to_numpy(batch["lot"], np.int64), types)
 
 
 def item_numbers(batch: pa.RecordBatch) -> NDArray[np.int32]:
@@ -79,3 +89,14 @@ def entries(lists: Rows, **fields: Any) -> pa.ListArray:
     """Lists as arrays of structs: the rank, then `fields`, each aligned with the lists' flat columns."""
     structs = pa.StructArray.from_arrays([lists.ranks, *fields.values()], ["rank", *fields])
     return pa.ListArray.from_arrays(lists.starts.astype(np.int32), structs)
+
+
+def item_entries(lists: Rows, ids: pa.Array, method: Method) -> pa.ListArray:
+    """The entries of an item list."""
+    return entries(
+        lists,
+        similar_id=ids.take(lists.items),
+        score=lists.columns["score"],
+        source=pa.array(source_names(method)).take(lists.columns["source"]),
+        co_count=lists.columns["co"].astype(np.int64),
+    )

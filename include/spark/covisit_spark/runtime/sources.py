@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 from datetime import date
+from functools import reduce
+from operator import or_
 from pathlib import PurePosixPath
 
 from pyspark.errors import AnalysisException
@@ -29,8 +31,9 @@ from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, MAX_ID_BYT
 _SPACES = " \t\r\n\xa0\u3000"
 #: Reasons that stop a run, where the others only drop a row.
 _DAMAGE = {
-    "long_id": f"are longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
-    "rounded_id": "are floating-point numbers that have lost their last digits. Store them as text or integers",
+    "long_id": f"have ids longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
+    "rounded_id": "have floating-point ids that have lost their last digits. Store them as text or integers",
+    "bad_number": "have a position or a quantity that is no number. Name another column, or convert it in SQL",
 }
 
 
@@ -68,30 +71,35 @@ def resolve(frame: DataFrame, source: Source, setting: str, text: str | None) ->
 
 
 def judge(frame: DataFrame, source: Source) -> DataFrame:
-    """Each row's `user`, `item`, `time` and `day`, and in `dropped` any reason to leave it out."""
-    ids = {role: resolve(frame, source, role, getattr(source, role)) for role in ("user", "item")}
+    """Each row's `user`, `item`, `time`, `day` and details, and in `dropped` any reason to leave it out."""
+    ids = {role: resolve(frame, source, role, getattr(source, role)) for role in ("user", "item", *source.details)}
+    numbers = {role: ids.pop(role)[0] for role in ("position", "quantity") if role in ids}
     if isinstance(kind := ids["item"][1], ArrayType):  # a list is one row an item
         frame = frame.withColumn("_covisit_element", F.explode_outer(ids["item"][0]))
         ids["item"] = F.col("_covisit_element"), kind.elementType
     written, time = _time(frame, source)
     rows = frame.select(
         *(_as_id(source, role, *ids[role]).alias(role) for role in ids),
+        *(column.cast("string").alias(role) for role, column in numbers.items()),
         time.alias("time"),
         (partition_day(frame, source) if source.partition else F.lit(None).cast("date")).alias("day"),
         (resolve(frame, source, "where", source.where)[0] if source.where else F.lit(True)).alias("wanted"),
         written.alias("written"),
-        (_is_rounded(*ids["user"]) | _is_rounded(*ids["item"])).alias("rounded"),
+        reduce(or_, (_is_rounded(*each) for each in ids.values())).alias("rounded"),
     )
-    user, item, day = F.col("user"), F.col("item"), F.col("day")
+    values = {role: F.when(~_is_blank(F.col(role)), F.col(role)) for role in (*ids, *numbers)}
+    unread = (values[role].isNotNull() & ~_is_number(F.col(role)) for role in numbers)
+    user, day = F.col("user"), F.col("day")
     time = F.when(F.col("time") >= EARLIEST, F.col("time"))
     reasons = {
         "filtered": ~F.coalesce("wanted", F.lit(False)),
         "future": (time > horizon()) | is_future(day),
-        "no_user": _is_blank(user),
-        "no_item": _is_blank(item),
+        "no_user": F.coalesce(*(values[role] for role in ("user", "session", "order") if role in values)).isNull(),
+        "no_item": values["item"].isNull(),
         "ignored_user": user.isin(*source.ignore_users) if source.ignore_users else F.lit(False),
-        "long_id": F.greatest(F.octet_length(user), F.octet_length(item)) > MAX_ID_BYTES,
+        "long_id": F.greatest(*map(F.octet_length, ids)) > MAX_ID_BYTES,
         "rounded_id": F.col("rounded"),
+        "bad_number": reduce(or_, unread, F.lit(False)),
     }
     if source.partition:
         time = F.coalesce(time, day.cast("timestamp"))
@@ -99,13 +107,15 @@ def judge(frame: DataFrame, source: Source) -> DataFrame:
         reasons |= {"no_time": ~F.col("written"), "bad_time": time.isNull()}
         day = F.to_date(time)
     dropped = F.coalesce(*(F.when(found, reason) for reason, found in reasons.items()))
-    return rows.select(user, item, time.alias("time"), day.alias("day"), dropped.alias("dropped"))
+    values |= {role: F.nanvl(values[role].try_cast("double"), F.lit(None)) for role in numbers}
+    values |= {"time": time, "day": day, "dropped": dropped}
+    return rows.select(*(column.alias(name) for name, column in values.items()))
 
 
 def refuse_damage(source: str | None, dropped: Mapping[str, int]) -> None:
     for reason, fault in _DAMAGE.items():
         if count := dropped.get(reason):
-            raise CovisitError(f"Source {source}: the ids of {count:,} rows {fault}.")
+            raise CovisitError(f"Source {source}: {count:,} rows {fault}.")
 
 
 def partition_day(frame: DataFrame, source: Source) -> Column:
@@ -153,6 +163,10 @@ def _is_rounded(column: Column, kind: DataType) -> Column:
     if not isinstance(kind, FloatType | DoubleType):
         return F.lit(False)
     return F.abs(F.nanvl(column, F.lit(0))) > 2.0 ** (24 if isinstance(kind, FloatType) else 53)
+
+
+def _is_number(text: Column) -> Column:
+    return F.coalesce(F.abs(text.try_cast("double")) != float("inf"), F.lit(False))
 
 
 def _is_blank(text: Column) -> Column:

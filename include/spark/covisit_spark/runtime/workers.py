@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 T = TypeVar("T")
 _ALIGNMENT = 64
@@ -69,6 +70,12 @@ def wake_workers(spark: SparkSession) -> None:
     if is_connect(spark):  # no other session outlives its step
         row = spark.range(0, 1, 1, 1)
         map_batches(row, lambda batches: ({"id": batch["id"]} for batch in batches), "id long").collect()
+
+
+def count_cores(spark: SparkSession) -> int:
+    """Spark's default parallelism, which Spark Connect has no call for."""
+    last: int = spark.range(100_000).select(F.spark_partition_id().alias("n")).agg(F.max("n")).collect()[0][0]
+    return last + 1
 
 
 def is_connect(spark: SparkSession) -> bool:

@@ -1,4 +1,4 @@
-"""Each day's user, item, source and last time, from all sources, with dropped rows counted by reason.
+"""Each day's events, from all sources, with dropped rows counted by reason.
 
 A load is written once and never changed, so overlapping builds can share it. Each build lists, in
 `event_days_by_build`, the load that holds each day of its window.
@@ -14,12 +14,13 @@ from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Loaded
-from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.job import EVENT_COLUMNS, Job
+from covisit_spark.runtime.match import require_types
 from covisit_spark.runtime.sources import is_future, judge, refuse_damage
 from covisit_spark.settings.inputs import Source
 
@@ -63,7 +64,7 @@ Opener = Callable[[SparkSession, Source, Callable[[date], bool]], Opened]
 def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: bool) -> Loaded:
     sources = args.sources
     load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{args.build_id}"
-    definitions = {source.name: _definition(source, args.timezone) for source in sources}
+    definitions = {source.name: _definition(source, args) for source in sources}
 
     known = _known_days(spark, args, window, {definitions[s.name] for s in sources if s.partition})
     reused = [day for day in known if window.is_settled(day) and not reload]
@@ -71,7 +72,7 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
     for source in sources:
         skipped = {date.fromisoformat(day.event_day) for day in reused if day.source == source.name}
         opened = opener(spark, source, lambda day: window.first <= day <= window.last and day not in skipped)  # noqa: B023
-        frames.append(_events(opened.frame, opened.source, window, skipped))
+        frames.append(_events(opened.frame, opened.source, window, skipped, _merges(source, args)))
         dropped.update(opened.dropped)
 
     counts = _load(spark, args, reduce(lambda a, b: a.unionByName(b), frames), load_id)
@@ -91,8 +92,12 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
     schema = pa.schema([(name, pa.int64() if name == "row_count" else pa.string()) for name in Day._fields])
     table = pa.Table.from_pylist([day._asdict() for day in days], schema)
     args.write(spark.createDataFrame(table).coalesce(1), "event_days")
+    loads = tuple(sorted({day.load_id for day in kept}))
+    if args.event_types:
+        types = args.events(spark, loads).select(F.coalesce("event_type", "source")).distinct()
+        require_types(args.event_types, [row[0] for row in types.collect()])
     return Loaded(
-        loads=tuple(sorted({day.load_id for day in kept})),
+        loads=loads,
         events=sum(day.row_count for day in kept),
         days=len({day.event_day for day in kept}),
         days_read=len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
@@ -100,10 +105,16 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
     )
 
 
-def _definition(source: Source, timezone: str) -> str:
+def _merges(source: Source, args: Job) -> bool:
+    """Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that are read again."""
+    return bool(source.partition) and not source.details and not args.needs_log
+
+
+def _definition(source: Source, args: Job) -> str:
     """A hash of everything that decides a source's rows."""
     deciding = {name: value for name, value in asdict(source).items() if value and name not in ("wait", "weight")}
-    return hashlib.sha256(json.dumps([deciding, timezone], sort_keys=True).encode()).hexdigest()[:16]
+    parts = [deciding, args.timezone, *([] if _merges(source, args) else ["unmerged"])]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set[str]) -> list[Day]:
@@ -121,29 +132,34 @@ def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set
     return [day for day in days if day.load_id == newest[day.source, day.event_day]]
 
 
-def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date]) -> DataFrame:
+def _events(frame: DataFrame, source: Source, window: Window, skipped: set[date], merge: bool) -> DataFrame:
     """A source's rows, each with its day and any reason to drop it."""
-    rows, user, day, dropped = judge(frame, source), F.col("user"), F.col("day"), F.col("dropped")
+    rows, day, dropped = judge(frame, source), F.col("day"), F.col("dropped")
     early, late = day < F.lit(window.first.isoformat()).cast("date"), day > F.lit(window.last)
     if source.partition:
         # Partitions of the future are read too, so that their rows are reported.
         rows = rows.where((~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True))) | is_future(day))
     else:
         dropped = F.coalesce(dropped, F.when(early, "before_window").when(late, "after_day"))
-    rows = rows.select(
+
+    def kept(role: str, kind: str = "string") -> Column:
+        value = F.col(role) if role in rows.columns else F.lit(None).cast(kind)
+        if source.namespace and role in ("user", "session", "order"):
+            value = F.concat(F.lit(f"{source.namespace}:"), value)
+        return F.when(dropped.isNull(), value)
+
+    keys = [
         F.lit(source.name).alias("source"),
         F.when(~early & ~late, day.cast("string")).otherwise("").alias("event_day"),
         dropped.alias("dropped"),
-        (F.concat(F.lit(f"{source.namespace}:"), user) if source.namespace else user).alias("user_id"),
-        F.col("item").alias("item_id"),
-        F.unix_millis("time").alias("last_time"),
-    )
-    rows = rows.withColumns({name: F.when(F.col("dropped").isNull(), F.col(name)) for name in ("user_id", "item_id")})
-    # Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that later builds read again.
-    if not source.partition:
-        return rows.withColumn("row_count", F.lit(1).cast("long"))
-    merged = rows.groupBy("source", "event_day", "dropped", "user_id", "item_id")
-    return merged.agg(F.max("last_time").alias("last_time"), F.count("*").alias("row_count"))
+        *(kept(role).alias(f"{role}_id") for role in ("user", "item")),
+    ]
+    details = {name: kept(role, kind) for role, (name, kind) in EVENT_COLUMNS.items()}
+    if not merge:
+        counted = [F.unix_millis("time").alias("last_time"), F.lit(1).cast("long").alias("row_count")]
+        return rows.select(*keys, *counted, *(column.alias(name) for name, column in details.items()))
+    merged = rows.groupBy(keys).agg(F.max(F.unix_millis("time")).alias("last_time"), F.count("*").alias("row_count"))
+    return merged.withColumns({name: F.lit(None).cast(kind) for name, kind in EVENT_COLUMNS.values()})
 
 
 def _load(spark: SparkSession, args: Job, rows: DataFrame, load_id: str) -> dict[tuple[str, str, str | None], int]:

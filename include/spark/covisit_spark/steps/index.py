@@ -1,9 +1,7 @@
 """Numbers the items in (L, id) order, which is the tie order, and packs each user's history."""
 
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, time, timedelta
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
@@ -11,8 +9,8 @@ from pyspark.sql import functions as F
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Bots, Indexed
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.match import SAMPLE, require_match
-from covisit_spark.runtime.workers import wake_workers
+from covisit_spark.runtime.match import NO_PAIRS, SAMPLE, require_match
+from covisit_spark.runtime.workers import count_cores, wake_workers
 
 _DAY_MILLISECONDS = 86_400_000
 _BOTS_NAMED = 20
@@ -22,22 +20,26 @@ def run(spark: SparkSession, args: Job) -> Indexed:
     marked = args.read(spark, "basic")
     basic = marked.where(~F.col("bot"))
     with ThreadPoolExecutor() as pool:
-        cores, waking = pool.submit(_cores, spark), pool.submit(wake_workers, spark)
+        cores, waking = pool.submit(count_cores, spark), pool.submit(wake_workers, spark)
         bots = _bots(marked)
+        if args.details and marked.isEmpty():
+            raise CovisitError(NO_PAIRS)
         if bots.count and basic.isEmpty():
             raise CovisitError(f"Every user has over {args.method.max_user_items} items. Raise max_user_items.")
         if args.min_catalogue_match:
-            _check_match(spark, args)
+            _check_match(spark, args, args.min_catalogue_match)
         _number(spark, args, basic)
         waking.result()
     return Indexed(bots, cores.result())
 
 
 def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
-    recent = F.coalesce(F.col("last_time") >= _end(args) - args.method.trend.days * _DAY_MILLISECONDS, F.lit(True))
-    popularity = basic.groupBy("item_id").agg(F.count("*").alias("users"), F.count_if(recent).alias("recent_users"))
+    recent = F.coalesce(F.col("last_time") >= args.end - args.method.trend.days * _DAY_MILLISECONDS, F.lit(True))
+    in_periods = [F.count_if(F.col("periods").bitwiseAND(1 << n) > 0) for n in range(len(args.periods))]
+    counts = {"users": F.count("*"), "recent_users": F.count_if(recent), "period_users": F.array(*in_periods)}
+    popularity = basic.groupBy("item_id").agg(*(column.alias(name) for name, column in counts.items()))
     number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
-    args.write(popularity.select(number, "item_id", "users", "recent_users"), "item_index")
+    args.write(popularity.select(number, "item_id", *counts), "item_index")
 
     # Shuffled first, since gathering lists before the shuffle as well takes longer than it saves.
     numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").repartition("user_id").groupBy("user_id")
@@ -57,17 +59,14 @@ def _bots(marked: DataFrame) -> Bots:
     return Bots(count, pairs or 0, tuple((user, items) for items, user in named))
 
 
-def _check_match(spark: SparkSession, args: Job) -> None:
+def _check_match(spark: SparkSession, args: Job, least: float) -> None:
     """Stop if a source's ids are spelled unlike the catalogue's, which would leave nothing but fill."""
     catalogue = args.read(spark, "items").select("item_id", F.lit(1).alias("listed"))
     # Not from basic, which remembers only one source for a pair.
-    days = args.read(spark, "event_days").where(F.col("dropped").isNull())
-    events = spark.table(f"{args.database}.events").where(F.col("load_id").isin(*args.figures.loads))
-    logged = events.where(F.col("dropped").isNull()).join(days, ["load_id", "source", "event_day"], "left_semi")
-    matched = logged.select("source", "item_id").distinct().join(catalogue, "item_id", "left")
+    matched = args.events(spark).select("source", "item_id").distinct().join(catalogue, "item_id", "left")
     for source, items, found in matched.groupBy("source").agg(F.count("*"), F.count("listed")).collect():
         missing = matched.where((F.col("source") == source) & F.col("listed").isNull())
-        require_match(f"source {source}", items, found, args.min_catalogue_match, partial(_samples, missing, catalogue))
+        require_match(f"source {source}", items, found, least, partial(_samples, missing, catalogue))
 
 
 def _samples(*frames: DataFrame) -> list[list[str]]:
@@ -76,23 +75,8 @@ def _samples(*frames: DataFrame) -> list[list[str]]:
 
 def _weight(args: Job) -> Column | None:
     """What a pair counts for in its user's history, or None if all count 1."""
-    sources, half_life = args.sources, args.method.half_life_days
-    if not half_life and all(source.weight == 1 for source in sources):
-        return None
-    weight = F.coalesce(*(F.when(F.col("source") == F.lit(source.name), float(source.weight)) for source in sources))
+    half_life, weight = args.method.half_life_days, F.coalesce("weight", F.lit(1.0))
     if not half_life:
-        return weight
-    age = F.greatest(F.lit(0), _end(args) - F.col("last_time")) / _DAY_MILLISECONDS
+        return weight if args.is_weighted else None
+    age = F.greatest(F.lit(0), args.end - F.col("last_time")) / _DAY_MILLISECONDS
     return weight * F.pow(0.5, age / half_life)
-
-
-def _end(args: Job) -> int:
-    """The end of the run's day, in milliseconds since 1970."""
-    end = datetime.combine(date.fromisoformat(args.ds) + timedelta(1), time(), ZoneInfo(args.timezone))
-    return int(end.timestamp() * 1000)
-
-
-def _cores(spark: SparkSession) -> int:
-    """Spark's default parallelism, which Spark Connect has no call for."""
-    last: int = spark.range(100_000).select(F.spark_partition_id().alias("n")).agg(F.max("n")).collect()[0][0]
-    return last + 1

@@ -23,25 +23,28 @@ _SCHEMA = "item_no int, piece int, vector array<double>"
 
 def run(spark: SparkSession, args: Job) -> list[float]:
     users = np.array(args.read(spark, "item_index").select("item_no", "users").toArrow().sort_by("item_no")["users"])
-    histories = args.read(spark, "histories").select("items")
-    if args.figures.pairs <= args.shard_pairs:
-        table = _in_one_task(histories.coalesce(1), share(spark, users), args.method)
-    else:
-        table = _across_shards(histories.repartition(args.shards), users, args.method)
-    args.write(table, "svd")
+    args.write(solve(args.read(spark, "histories").select("items"), users, args.method, args), "svd")
     return list(args.read(spark, "svd").where(F.col("item_no") == -1).collect()[0].vector)
+
+
+def solve(histories: DataFrame, users: NDArray[np.int64], method: Method, args: Job) -> DataFrame:
+    """The table's rows, given each user's `items` and each item's L."""
+    pairs = int(users.sum())
+    if pairs <= args.shard_pairs:
+        return _in_one_task(histories.coalesce(1), share(histories.sparkSession, users), method)
+    return _across_shards(histories.repartition(args.shards_for(pairs, args.figures.cores)), users, method)
 
 
 def _in_one_task(histories: DataFrame, shared: Shared[NDArray[np.int64]], method: Method) -> DataFrame:
     """With one shard, its task can run every pass without handing the basis back and forth."""
 
-    def solve(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    def passes(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         rows, users = gather_histories(batches), shared.load()
         assert rows is not None
         values, vectors = decompose(Multiplier(rows, users, method), users, method)
         yield from _table(values, vectors, pieces(rows, len(users)))
 
-    return map_batches(histories, solve, _SCHEMA)
+    return map_batches(histories, passes, _SCHEMA)
 
 
 def _across_shards(histories: DataFrame, users: NDArray[np.int64], method: Method) -> DataFrame:

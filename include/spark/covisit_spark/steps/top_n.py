@@ -8,9 +8,9 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from covisit_spark.kernels.ranking.similar import neighbours, similar_lists, source_names
+from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.packing import entries, from_bytes, item_numbers, slices, to_bytes
+from covisit_spark.runtime.packing import from_bytes, item_entries, item_numbers, slices, to_bytes
 from covisit_spark.runtime.stored import read_fill_index, read_listing
 from covisit_spark.runtime.workers import map_batches, share
 from covisit_spark.settings.lists import PER_ITEM
@@ -40,16 +40,12 @@ def run(spark: SparkSession, args: Job) -> None:
                     "item_id": ids.take(wanted),
                     "item_users": items.users[wanted].astype(np.int64),
                     **to_bytes(stored),
-                    "entries": entries(
-                        lists,
-                        similar_id=ids.take(lists.columns["items"]),
-                        score=lists.columns["score"],
-                        source=pa.array(source_names(method)).take(lists.columns["source"]),
-                        co_count=lists.columns["co"].astype(np.int64),
-                    ),
+                    "entries": item_entries(lists, ids, method),
                 }
 
     pairs = args.read(spark, MEASURES[method.measure].step)
+    if "swing" in method.evidence:
+        pairs = pairs.withColumnRenamed("walk", "swing")
     pairs = pairs.select(
         [name for name in pairs.columns if name in ("item_no", "items", "co", "score", *method.evidence)]
     )

@@ -17,7 +17,7 @@ from covisit_spark.kernels.counting.groups import FIRST_FROM, FIRST_TO, Groups
 from covisit_spark.kernels.counting.log import Log
 from covisit_spark.kernels.lists.roster import under
 from covisit_spark.kernels.ranking.rank import score
-from covisit_spark.kernels.ranking.similar import neighbours
+from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import Method
@@ -50,19 +50,22 @@ def number_items(roster: pa.Table, totals: Array, method: Method) -> Numbering:
 
 
 class Lister:
-    """Finds the neighbours of any items whose groups are all given, in the list's numbers. Threads may share one."""
+    """Makes the lists of any items whose groups are all given, in the list's numbers. Threads may share one."""
 
     def __init__(
         self, groups: Groups, numbering: Numbering, method: Method, grouping: Grouping, owned: Array | None = None
     ) -> None:
-        self._sizes, self._numbering, self._method = groups.sizes, numbering, method
-        self._counter = counter_of(groups, numbering.items, method, grouping, owned)
+        # More neighbours than are listed would be counted only to be cut.
+        self._method = method if method.svd.mode == "merge" else replace(method, neighbours=method.top_n)
+        self._sizes, self._numbering = groups.sizes, numbering
+        self._counter = counter_of(groups, numbering.items, self._method, grouping, owned)
 
-    def neighbours(self, wanted: Array, index: FillIndex) -> Rows:
-        """Rows of `items`, `co` and `score`, best first."""
+    def lists(self, wanted: Array, index: FillIndex) -> Rows:
+        """Rows of `items`, `co`, `score` and `source`."""
         method, numbering = self._method, self._numbering
         pairs = _pairs(self._counter, wanted, self._sizes, numbering, method)
-        return neighbours(wanted, pairs, numbering.items, index, method, numbering.groups)
+        best = neighbours(wanted, pairs, numbering.items, index, method, numbering.groups)
+        return similar_lists(wanted, best, numbering.items, index, method)
 
 
 def all_pairs(groups: Groups, wanted: Array, numbering: Numbering, method: Method, grouping: Grouping) -> Rows:

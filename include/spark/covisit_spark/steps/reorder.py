@@ -1,0 +1,34 @@
+"""Buy again: each user's row of the packed log holds all that their list needs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from covisit_spark.kernels.lists.reorder import reorder_lists
+from covisit_spark.kernels.lists.roster import items_of
+from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.packing import entries, log_of
+from covisit_spark.runtime.stored import read_log_roster
+from covisit_spark.runtime.workers import map_batches, share
+from covisit_spark.settings.lists import HISTORY, PER_USER, Definition, Reorder
+
+
+def run(spark: SparkSession, args: Job, definition: Definition) -> None:
+    method, reorder, types, end = definition.method, definition.recipe, args.event_types, args.end
+    assert isinstance(reorder, Reorder)
+    roster, places = read_log_roster(spark, args)
+    shared = share(spark, (roster["item_id"].combine_chunks(), items_of(roster, method), places))
+
+    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        ids, items, numbers = shared.load()
+        for batch in batches:
+            lists = reorder_lists(log_of(batch, types, numbers), items, method, reorder, end)
+            own = ids.take(lists.items)
+            source = pa.repeat(HISTORY, len(own))
+            listed = entries(lists, item_id=own, score=lists.columns["score"], source=source, because_id=own)
+            yield {"user_id": batch["user_id"], "entries": listed}
+
+    users = args.read(spark, "log").where("user_id IS NOT NULL").drop("session")
+    args.write(map_batches(users, choose, f"user_id string, entries array<{PER_USER.struct}>"), definition.step)

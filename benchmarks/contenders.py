@@ -90,6 +90,16 @@ def self_join(log):
         log.sparkSession.sql(query, log=log).write.parquet(f"{folder}/jaccard")
 
 
+def fp_growth(log):
+    """Rules from one item to another. It needs a far higher support than covisit, or it would list every subset."""
+    from pyspark.ml.fpm import FPGrowth
+
+    baskets = log.groupBy("user").agg({"item": "collect_set"}).toDF("user", "items")
+    support = max(0.0001, 20 / baskets.count())
+    model = FPGrowth(minSupport=support, minConfidence=0, numPartitions=CORES * 8).fit(baskets)
+    model.associationRules.where("size(antecedent) = 1").write.format("noop").mode("overwrite").save()
+
+
 def timed(job, *arguments):
     start = time.perf_counter()
     job(*arguments)

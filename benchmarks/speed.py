@@ -21,6 +21,8 @@ HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / ".bench"
 COVISIT = [sys.executable, "-m", "covisit"]
 REAL = {"gowalla": "gowalla/train.parquet", "ml-1m": "ml-1m-bars/train.parquet"}
+PARTS = ["fit", "demo", "dag", "lists"]
+TWO_LISTS = ["--set", "lists={best_sellers: false, trending: false}"]
 BARE_START = """
 from covisit import config
 from covisit.embedded import session
@@ -36,7 +38,9 @@ def data_file(name, data):
     if name in REAL:
         return data / REAL[name]
     path = WORK / f"{name}.parquet"
-    if not path.exists():
+    if not path.exists() and name in synthetic.SHOPS:
+        synthetic.write_shop(name, data_file(synthetic.SHOPS[name][0], data), path)
+    elif not path.exists():
         synthetic.write(name, path)
     return path
 
@@ -51,7 +55,7 @@ def peers_python():
 
 
 def contender(name, *arguments, limit=None):
-    python = sys.executable if name in ("covisit", "self_join") else peers_python()
+    python = sys.executable if name in ("covisit", "self_join", "fp_growth") else peers_python()
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:  # a stopped Spark leaves its shuffles behind
         env = os.environ | {"SPARK_LOCAL_DIRS": scratch}
         return measure([python, HERE / "contenders.py", name, *arguments], env, limit=limit, self_timed=True)
@@ -78,23 +82,39 @@ def new_home():
             subprocess.run([*COVISIT, "down"], env=env, capture_output=True)
 
 
-def dags(sets, data, replayed):
-    """The whole DAG on a running warehouse, which one earlier run has warmed, as the peers' sessions are."""
+@contextmanager
+def warm_warehouse(data):
+    """Times whole DAG runs on a warehouse which one earlier run has warmed, as the peers' sessions are."""
     with new_home() as (home, env):
         subprocess.run([*COVISIT, "up", "--warehouse-only"], env=env, check=True, capture_output=True)
         warehouse = json.loads((home / "run" / "warehouse.json").read_text())["pid"]
         pq.write_table(pq.read_table(data_file("dense-1m", data))[:100_000], home / "warm.parquet")
         measure([*COVISIT, "run", home / "warm.parquet"], env)
-        results = {}
-        for name in sets:
-            whole = measure(
-                [*COVISIT, "run", data_file(name, data), "--set", f"database={name.replace('-', '_')}"],
-                env,
-                [warehouse],
-            )
+
+        def run(database, file, *flags):
+            whole = measure([*COVISIT, "run", file, "--set", f"database={database}", *flags], env, [warehouse])
             seconds = json.loads((home / "logs" / "seconds.json").read_text())
-            print(f"{name}: {whole} {seconds}", file=sys.stderr)
-            results[name] = whole, seconds
+            print(f"{database}: {whole} {seconds}", file=sys.stderr)
+            return whole, seconds
+
+        yield run
+
+
+def further_lists(data):
+    file, orders = data_file("shop-10m", data), WORK / "orders.parquet"
+    with warm_warehouse(data) as run:
+        two, _ = run("two", file, *TWO_LISTS)
+        six, seconds = run("six", file, "--order", "visit")
+    row("The DAG with four more lists, shop-10m", six, "with two lists", two)
+    pq.write_table(pq.read_table(file, columns=["visit", "item"]).rename_columns(["user", "item"]), orders)
+    ours = Measured(seconds["lists.bought_together"], 0)
+    for name, peer in (("SQL self-join", "self_join"), ("FP-Growth", "fp_growth")):
+        row("`bought_together`, shop-10m", ours, name, contender(peer, orders, limit=25 * ours.seconds))
+
+
+def dags(sets, data, replayed):
+    with warm_warehouse(data) as run:
+        results = {name: run(name.replace("-", "_"), data_file(name, data), *TWO_LISTS) for name in sets}
     for name, (ours, seconds) in results.items():
         file = data_file(name, data)
         beside = ("RePlay", contender("replay", file, limit=10 * ours.seconds)) if name in replayed else ()
@@ -134,7 +154,7 @@ def demo():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
-    parser.add_argument("--only", nargs="+", choices=["fit", "demo", "dag"], default=["fit", "demo", "dag"])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but dense-100m")
     parser.add_argument("--replay", nargs="*", default=["gowalla", "dense-10m"], help="the sets that RePlay runs on")
     arguments = parser.parse_args()
@@ -151,6 +171,8 @@ def main():
         demo()
     if "dag" in arguments.only:
         dags(sets, arguments.data, arguments.replay)
+    if "lists" in arguments.only:
+        further_lists(arguments.data)
     spent = {name: seconds - getattr(before, name) for name, seconds in psutil.cpu_times()._asdict().items()}
     print(f"\nOther virtual machines took {spent.get('steal', 0) / sum(spent.values()):.1%} of the processors' time.")
 

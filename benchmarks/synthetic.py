@@ -14,7 +14,10 @@ SETS = {
     "dense-10m": (10_000_000, 10_000, 90),
     "dense-100m": (100_000_000, 30_000, 120),
 }
+#: A set with visits, each of which is an order too: its pairs' set, and a typical visit's items.
+SHOPS = {"shop-10m": ("dense-10m", 8)}
 _USERS_AT_ONCE = 20_000
+_START, _DAYS = 1_700_006_400, 60
 
 
 def write(name: str, path: Path) -> None:
@@ -36,3 +39,17 @@ def write(name: str, path: Path) -> None:
             file.write_table(pa.table({"user": keys // items + first_user, "item": keys % items}))
             written, first_user = written + len(keys), first_user + _USERS_AT_ONCE
     path.with_suffix(".part").rename(path)
+
+
+def write_shop(name: str, pairs: Path, path: Path) -> None:
+    """Deal each user's items, shuffled, into visits at random times of 60 days."""
+    rng, table = np.random.default_rng(1), pq.read_table(pairs)
+    users = table["user"].to_numpy()
+    items = table["item"].to_numpy()[np.argsort(users + rng.random(len(users)))]
+    begins = np.diff(users, prepend=-1) > 0
+    cuts = np.cumsum(np.ceil(rng.lognormal(np.log(SHOPS[name][1]), 0.9, len(users))).astype(np.int64))
+    begins[cuts[cuts < len(users)]] = True
+    visits = np.cumsum(begins) - 1
+    places = np.arange(len(users)) - np.flatnonzero(begins)[visits]
+    times = _START + rng.integers((_DAYS - 1) * 86_400, size=visits[-1] + 1)[visits] + 20 * places
+    pq.write_table(pa.table({"user": users, "item": items, "time": times, "visit": visits}), path)

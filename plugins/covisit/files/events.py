@@ -18,7 +18,7 @@ from covisit.files.formats import conform, reading
 from covisit.files.listing import folder_values, list_files
 from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, VISITS, Role, find_column
 from covisit.files.part import Part, counted, with_column, without
-from covisit.files.reader import Reader
+from covisit.files.reader import TYPES, Reader
 from covisit.files.times import FORMAT_OPTION, INSTANT, LOCAL, UnreadableTimes, localised
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Partition, Source
@@ -119,9 +119,9 @@ class EventReader(Reader):
                 )
             elif "time" in self.chosen:
                 table = self._with(table, "time")
-            if source.namespace:
-                users = pc.binary_join_element_wise(source.namespace, table["user"].cast(pa.string()), ":")
-                table = with_column(table, "user", users)
+            for role in self.chosen.keys() & {"user", *VISITS} if source.namespace else ():
+                ids = pc.binary_join_element_wise(source.namespace, table[role].cast(pa.string()), ":")
+                table = with_column(table, role, ids)
             if "event" in self.chosen and table["event"].null_count:
                 table = with_column(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
             kept += len(table)
@@ -159,7 +159,17 @@ class EventReader(Reader):
 
 def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
-    return pa.concat_tables(conform(table, EVENTS) for table in EventReader(source, timezone).events())
+    reader = EventReader(source, timezone)
+    events = pa.concat_tables(conform(table, schema_of(source)) for table in reader.events())
+    few = {why: n for why, n in reader.dropped.items() if why.startswith("no_") and n <= doubts.MANY * reader.rows}
+    if lacking := counted(Counter(few)):  # of more, the reader has warned
+        log.warning("%s: rows left out: %s.", reader.root, lacking)
+    return events
+
+
+def schema_of(source: Source) -> pa.Schema:
+    details = ((role.name, TYPES[role.kind]) for role in DETAIL_ROLES if role.name in source.details)
+    return pa.schema([*EVENTS, *details])
 
 
 def last_day(source: Source, timezone: str) -> date | None:

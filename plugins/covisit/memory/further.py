@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.memory import results
-from covisit.memory.events import places
+from covisit.memory.events import Events, places
 from covisit.memory.interactions import Interactions
 from covisit.memory.threads import each, factors, one_blas_thread, slices, spans
+from covisit.settings import Settings
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.groups import Groups, groups_of
@@ -24,6 +25,18 @@ from covisit_spark.settings.lists import HISTORY, Chart, Definition, Grouping, R
 from covisit_spark.settings.method import Method
 
 
+def packed(events: Events, item_ids: pa.Array, settings: Settings) -> Log:
+    """Its items are places in `item_ids`."""
+    users = pa.array(events.users, mask=events.users < 0)
+    table = {
+        "user": pa.DictionaryArray.from_arrays(users, events.user_ids, safe=False),
+        "item": places(events.item_ids, item_ids)[events.items],
+        **({} if events.times is None else {"time": pa.array(np.rint(events.times * 1000), from_pandas=True)}),
+        **events.details,
+    }
+    return pack(pa.table(table), settings.event_types, settings.session_gap_minutes, settings.max_user_items)
+
+
 class Further:
     """The log is packed once, for any number of definitions."""
 
@@ -32,7 +45,9 @@ class Further:
 
     @cached_property
     def roster(self) -> pa.Table:
-        return roster_of(self._log.logged.item_ids, self._log.catalogue)
+        events = self._log.logged  # its codes also cover items from before the window, or held out
+        met = np.bincount(events.items, minlength=len(events.item_ids)) > 0
+        return roster_of(events.item_ids.filter(met), self._log.catalogue)
 
     @cached_property
     def item_ids(self) -> pa.Array:
@@ -41,15 +56,7 @@ class Further:
 
     @cached_property
     def packed(self) -> Log:
-        events, settings = self._log.logged, self._log.settings
-        users = pa.array(events.users, mask=events.users < 0)
-        table = {
-            "user": pa.DictionaryArray.from_arrays(users, events.user_ids, safe=False),
-            "item": places(events.item_ids, self.item_ids)[events.items],
-            **({} if events.times is None else {"time": pa.array(np.rint(events.times * 1000), from_pandas=True)}),
-            **events.details,
-        }
-        return pack(pa.table(table), settings.event_types, settings.session_gap_minutes, settings.max_user_items)
+        return packed(self._log.logged, self.item_ids, self._log.settings)
 
     def frame(self, definition: Definition) -> pd.DataFrame:
         """The whole list, by key and rank."""

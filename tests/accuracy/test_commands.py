@@ -113,7 +113,14 @@ def test_tune_out_of_time_keeps_the_given_settings(file, tmp_path):
 def test_tune_samples_a_large_log_and_reuse_changes_no_list(events, monkeypatch):
     monkeypatch.setattr(tuning, "MOST_EVENTS", 1500)
     trials = []
-    tuned = tuning.tune(encode_events(events), None, Settings(), 600, on_trial=lambda trial, best: trials.append(trial))
+    tuned = tuning.tune(
+        encode_events(events),
+        None,
+        Settings(),
+        Settings().definitions[1],
+        600,
+        on_trial=lambda trial, best: trials.append(trial),
+    )
     assert tuned.sampled and 100 < tuned.users < 200
     for model in (trial.model for trial in trials[::2]):
         fresh = type(model)(model.log, model.method)

@@ -95,7 +95,8 @@ def test_what_lowers_a_figure_is_said(files, lists, tmp_path, caplog, change, wa
     [
         (lambda lists: lists.drop(columns="rank"), "needs the columns"),
         (lambda lists: lists.rename(columns={"user_id": "similar_id"}), "needs the columns"),
-        (lambda lists: lists.assign(rank="first"), "no usable rank"),
+        (lambda lists: lists.assign(rank="first"), "is not a number"),
+        (lambda lists: lists.assign(rank=lists["rank"].where(lists.index > 2)), "3 rows have no usable rank"),
         (lambda lists: lists.assign(rank=1 / lists["rank"]), "call a column of scores score"),
         (lambda lists: lists.assign(user_id="u" + lists["user_id"].astype(str)), "holds no user.*'u0'.* has '0'"),
         (lambda lists: lists.assign(item_id="i" + lists["item_id"].astype(str)), "holds no item.*'i0'.* has '0'"),
@@ -131,6 +132,11 @@ def test_a_test_file_need_not_be_laid_out_like_input(clean, tmp_path, caplog, na
     assert figures["covisit"]["recall"] == pytest.approx(clean["covisit"]["recall"])
     assert "no column for the source's user, who, so 'user' is its user" in caplog.text
     assert "Out of time" in covisit("tune", book, *reading, "--minutes", 0, "--out", tmp_path / "tuned.yaml")
+
+
+def test_rows_that_a_test_file_loses_are_counted(files, tmp_path, caplog):
+    report(files[0], "--test", save(tmp_path / "test.csv", TEST.assign(user=TEST["user"].mask(TEST.index < 2409))))
+    assert "test.csv: rows left out: no_user 9" in caplog.text
 
 
 def test_a_test_file_whose_items_are_spelled_otherwise_is_refused(files, tmp_path):

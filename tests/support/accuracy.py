@@ -36,3 +36,14 @@ def tastes():
     users = rng.integers(0, 300, 3000)
     tastes = np.where(rng.random(3000) < 0.7, users % 8, rng.integers(0, 8, 3000))
     return pd.DataFrame({"user": users, "item": tastes * 40 + (40 * rng.random(3000) ** 3).astype(int)})
+
+
+def clicks():
+    """Visits of six clicks, which mostly step along a ring of items. A tenth are guests'; a user has three."""
+    rng, visits = np.random.default_rng(0), np.arange(510).repeat(6)
+    steps = np.where(rng.random((510, 6)) < 0.6, 1, rng.integers(0, 60, (510, 6)))
+    steps[:, 0] = 3 * (np.arange(510) % 170 % 20) + rng.integers(0, 6, 510)
+    items = [f"i{item}" for item in (steps.cumsum(axis=1) % 60).ravel()]
+    users = np.where(visits % 10 > 0, [f"u{visit % 170}" for visit in visits], None)
+    kinds = rng.choice(["view", "buy"], len(visits))
+    return pd.DataFrame({"user": users, "visit": visits, "step": np.arange(3060) % 6, "item": items, "kind": kinds})

@@ -19,7 +19,7 @@ class Cases(NamedTuple):
     rows: Array
     chosen: Rows
     customers: Array
-    #: How many more had nothing to ask.
+    #: How many more customers have held-out events, but no case.
     skipped: int
     #: By item number. Items that the list cannot know come last, and count as misses.
     item_ids: pa.Array

@@ -1,6 +1,7 @@
 """`covisit evaluate`: the lists' figures beside those of the most popular items, and of any given lists."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,24 +9,32 @@ import pyarrow as pa
 
 from covisit.accuracy.cases import Cases
 from covisit.accuracy.given import Given, aligned
+from covisit.accuracy.groups import grouping_of, item_cases, item_list
 from covisit.accuracy.metrics import Estimate, estimate, score_lists
 from covisit.accuracy.split import Split
 from covisit.accuracy.users import next_items, user_cases
+from covisit.memory.events import places
 from covisit.memory.interactions import prepare
 from covisit.memory.model import Model
 from covisit.settings import Settings
-from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.core.items import Items
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows, starts_of
 from covisit_spark.kernels.core.rules import alone
 from covisit_spark.kernels.ranking.fill import fill
-from covisit_spark.settings.method import Blend, Svd
+from covisit_spark.kernels.vectors.fill_index import build_fill_index
+from covisit_spark.settings.lists import ALL, PER_USER, Definition
+from covisit_spark.settings.method import Blend, Method, Svd
 
 
 @dataclass(frozen=True)
 class Report:
+    list: str
     split: str
     top_n: int
-    users: int  # whose lists were scored
-    skipped_users: int  # with held-out events, but no history or no new item
+    cases: int
+    users: int  # whose cases those are
+    skipped_users: int  # with held-out events, but no case
     #: `covisit` and `popular`; with given lists also `lists`, and `difference`, which is covisit's less theirs.
     columns: dict[str, dict[str, Estimate]]
 
@@ -35,18 +44,42 @@ class Report:
 
 
 def evaluate(
-    split: Split, catalogue: pa.Table | None, settings: Settings, seed: int = 0, given: Given | None = None
+    split: Split, catalogue: pa.Table | None, settings: Settings, definition: Definition, seed: int, given: Given | None
 ) -> Report:
-    log, top_n = prepare(split.train, catalogue, settings), settings.top_n
-    model, cases = Model(log, settings.method), user_cases(log, split.test)
-    theirs = given and aligned(given, cases, top_n)
-    columns = _columns(cases, model.user_lists(cases.keys, explain=False), theirs, _popular(model, cases.barred), top_n)
-    last, following = next_items(log, split.test, seed)
-    wanted, rows = np.unique(last, return_inverse=True)
-    for who, similar in (("covisit", model.item_lists(wanted)), ("popular", _popular(model, alone(wanted)))):
-        hits = score_lists(similar.take(rows), alone(following), top_n).hit_rate
-        columns[who]["next_item_hit_rate"] = estimate(hits, cases.customers)
-    return Report(split.how, top_n, len(cases.keys), cases.skipped, columns)
+    log, method, top_n = prepare(split.train, catalogue, settings), definition.method, definition.method.top_n
+    model = Model(log, method)
+    if grouping := grouping_of(definition):
+        made = item_list(model.further, method, grouping)
+        cases = item_cases(made.numbering, split.test, log.settings, grouping, seed, top_n)
+        items, build = made.numbering.items, made.lists
+    else:
+        cases, items = user_cases(log, split.test, definition), model.items
+        build = partial(_framed, model, definition) if definition.recipe else partial(model.user_lists, explain=False)
+    theirs = given and aligned(given, cases, top_n)  # first, since it may be refused
+    columns = _columns(cases, build(cases.keys), theirs, _popular(items, method, cases.barred), top_n)
+    if definition.hides_seen:
+        last, following = next_items(log, split.test, seed)
+        wanted, rows = np.unique(last, return_inverse=True)
+        for who, similar in (
+            ("covisit", model.item_lists(wanted)),
+            ("popular", _popular(items, method, alone(wanted))),
+        ):
+            hits = score_lists(similar.take(rows), alone(following), top_n).hit_rate
+            columns[who]["next_item_hit_rate"] = estimate(hits, cases.customers)
+    users = len(np.unique(cases.customers))
+    return Report(definition.name, split.how, top_n, len(cases.rows), users, cases.skipped, columns)
+
+
+def _framed(model: Model, definition: Definition, users: Array) -> Rows:
+    """Some users' rows of a further list. Of a chart, each gets the one of all items."""
+    frame, log, shape = model.further.frame(definition), model.log, definition.shape
+    owners, items = (pa.array(frame[column], pa.large_string()) for column in (shape.key, shape.listed))
+    keys = log.events.user_ids.take(users) if shape == PER_USER else pa.array([ALL], pa.large_string())
+    rows = places(owners, keys)
+    cells = np.argsort(rows, kind="stable")[np.count_nonzero(rows < 0) :]
+    numbers = places(items, pa.concat_arrays([log.item_ids, log.events.item_ids]))
+    lists = Rows(starts_of(np.bincount(rows[cells], minlength=len(keys))), {"items": numbers[cells]})
+    return lists.take(np.arange(len(users)) % len(keys))
 
 
 def _columns(cases: Cases, own: Rows, theirs: Rows | None, popular: Rows, top_n: int) -> dict[str, dict[str, Estimate]]:
@@ -58,9 +91,8 @@ def _columns(cases: Cases, own: Rows, theirs: Rows | None, popular: Rows, top_n:
     return columns | {"popular": cases.figures(popular, top_n)}
 
 
-def _popular(model: Model, histories: Rows) -> Rows:
+def _popular(items: Items, method: Method, barred: Rows) -> Rows:
     """The most popular items, under the same rules."""
-    plain = model.varied(replace(model.method, fill=("popular",), blend=Blend(), svd=Svd()))
-    return fill(
-        Rows.empty(histories.count, "items"), histories, plain.items, plain.fill_index, plain.method, for_users=True
-    )
+    plain = replace(method, fill=("popular",), blend=Blend(), svd=Svd())
+    index = build_fill_index(None, None, None, items, plain)
+    return fill(Rows.empty(barred.count, "items"), barred, items, index, plain, for_users=True)

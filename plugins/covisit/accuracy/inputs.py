@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files import read_catalogue, read_events, require_times
+from covisit.files import read_catalogue, read_events
 from covisit.files.events import EventReader
 from covisit.files.names import listed
+from covisit.files.part import with_column
 from covisit.memory.events import Events, merge_catalogue
 from covisit.memory.interactions import in_window
 from covisit.settings import Settings
@@ -36,7 +37,6 @@ def needs_warehouse(settings: Settings, test: Source | None) -> bool:
 
 def load(settings: Settings, share: float, test: Source | None = None) -> Loaded:
     """With `window_days`, it takes enough days to leave a window once `share` of them is held out."""
-    require_times(settings)
     days = settings.window_days and math.ceil(settings.window_days / (1 if test else 1 - share))
     tables = _read(settings.sources, replace(settings, window_days=days))
     logged = sum(map(len, tables))
@@ -75,10 +75,15 @@ def _read(sources: Sequence[Source], settings: Settings) -> list[pa.Table]:
         tables = remote.read_events(replace(settings, sources=tuple(sources)))
     else:
         tables = [read_events(source, settings.timezone) for source in sources]
-    if all(source.weight == 1 for source in settings.sources):
-        return tables
-    weights = (pa.repeat(source.weight, len(table)) for source, table in zip(sources, tables, strict=True))
-    return [table.append_column("weight", weight) for table, weight in zip(tables, weights, strict=True)]
+    weighs = any(source.weight != 1 for source in settings.sources)
+
+    def whole(source: Source, table: pa.Table) -> pa.Table:
+        if settings.event_types:  # an event without a type has its source's name
+            kinds = table["event"] if "event" in source.details else pa.nulls(len(table), pa.string())
+            table = with_column(table, "event", kinds.fill_null(source.name))
+        return table.append_column("weight", pa.repeat(source.weight, len(table))) if weighs else table
+
+    return list(map(whole, sources, tables))
 
 
 def _catalogue(settings: Settings) -> pa.Table | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import MEASURES, Method
 
 T = TypeVar("T")
@@ -29,12 +30,16 @@ LADDERS: dict[str, tuple[Any, ...]] = {
     "asymmetry": (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1),
     "shrink": (0, 1, 3, 10, 30, 100),
     "neighbours": (10, 30, 100, 300, 1000, 3000),
+    "reach": (1, 2, 3, 5, 10, 20, 50, None),
+    "decay": (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1),
 }
 
 
-def knobs_of(method: Method, timed: bool, blends: bool) -> list[str]:
-    """Those that make a difference under these settings."""
+def knobs_of(method: Method, grouping: Grouping | None, timed: bool, blends: bool) -> list[str]:
+    """Those that make a difference to an item list with this `grouping`, or else to users' lists."""
     applies = {
+        **dict.fromkeys(("reach", "decay"), grouping is not None and grouping.is_ordered),
+        "neighbours": grouping is None,
         "half_life_days": timed,
         "trend": timed and method.trend.power > 0,
         **dict.fromkeys((BALANCE, "svd", "blend"), blends),
@@ -60,9 +65,10 @@ def rung(knob: str, value: Any) -> int:
 
 
 def changed(section: T, point: Point) -> T:
+    """With those of the changes that are its own."""
     current: Any = section
     for key, value in point.items():
         name, _, rest = key.partition(".")
-        if key != BALANCE:
+        if hasattr(current, name):
             current = replace(current, **{name: changed(getattr(current, name), {rest: value}) if rest else value})
     return current  # type: ignore[no-any-return]

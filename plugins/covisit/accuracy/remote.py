@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from covisit.files.events import EVENTS
+from covisit.files.events import schema_of
 from covisit.files.formats import conform
+from covisit.files.names import VISITS
 from covisit.files.part import Dropped, counted
 from covisit.settings import Settings
 from covisit.steps import catalogue_source
@@ -50,17 +51,26 @@ def read_events(settings: Settings) -> list[pa.Table]:
             log.warning("Rows left out: %s.", lost)
         if (share := MOST_EVENTS / kept) < 1:
             log.warning("Of %s events, only those of %.2g%% of the users are read.", f"{kept:,}", 100 * share)
-            frames = [rows.where(F.pmod(F.xxhash64("user"), F.lit(_BUCKETS)) < share * _BUCKETS) for rows in frames]
+            frames = [_sample(rows, share) for rows in frames]
         return list(map(_table, frames, settings.sources))
 
     with opener(settings.timezone) as open_source:
         return on_spark(settings, read)
 
 
+def _owners(rows: DataFrame) -> list[str]:
+    """The columns that say whose an event is. A guest's has only a session or an order."""
+    return [role for role in ("user", *VISITS) if role in rows.columns]
+
+
+def _sample(rows: DataFrame, share: float) -> DataFrame:
+    return rows.where(F.pmod(F.xxhash64(F.coalesce(*_owners(rows))), F.lit(_BUCKETS)) < share * _BUCKETS)
+
+
 def _table(rows: DataFrame, source: Source) -> pa.Table:
     if source.namespace:
-        rows = rows.withColumn("user", F.concat(F.lit(f"{source.namespace}:"), "user"))
-    return conform(rows.toArrow(), EVENTS)
+        rows = rows.withColumns({role: F.concat(F.lit(f"{source.namespace}:"), role) for role in _owners(rows)})
+    return conform(rows.toArrow(), schema_of(source))
 
 
 def read_catalogue(settings: Settings) -> pa.Table:

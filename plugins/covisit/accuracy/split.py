@@ -7,8 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.files.names import VISITS
 from covisit.memory.events import Events
+from covisit_spark.kernels.core.fingerprints import fingerprints
 from covisit_spark.kernels.core.jit import Array
+from covisit_spark.settings.lists import Grouping
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +22,20 @@ class Split(NamedTuple):
     how: str
 
 
-def hold_out(events: Events, share: float, seed: int, most_users: int | None = None) -> Split:
-    """The latest `share` of the events; without times, that share of the items of up to `most_users` users."""
+def hold_out(
+    events: Events, share: float, seed: int, grouping: Grouping | None = None, most_users: int | None = None
+) -> Split:
+    """The latest `share` of the events. Without times, that share of the groups of an item list, or
+    else of the items of up to `most_users` users."""
     if split := by_time(events, share):
         return split
-    held = _at_random(events, share, seed, most_users)
-    return Split(events.take(~held), events.take(held), f"at random, {share:.0%} of a user's items, seed {seed}")
+    if grouping:
+        held = _group_draws(events, grouping.within, seed) < share
+    else:
+        held, is_user = np.zeros(len(events), bool), events.users >= 0
+        held[is_user] = _at_random(events.take(is_user), share, seed, most_users)
+    what = f"the {grouping.within}s" if grouping else "a user's items"
+    return Split(events.take(~held), events.take(held), f"at random, {share:.0%} of {what}, seed {seed}")
 
 
 def by_time(events: Events, share: float) -> Split | None:
@@ -49,7 +60,7 @@ def sample_users(events: Events, most_events: int, seed: int) -> Events:
     """Whole users, with about `most_events` between them."""
     if len(events) <= most_events:
         return events
-    return events.take(user_draws(events, seed)[events.users] < most_events / len(events))
+    return events.take(_group_draws(events, "user", seed) < most_events / len(events))
 
 
 def user_draws(events: Events, seed: int) -> Array:
@@ -62,6 +73,17 @@ def pair_draws(events: Events, seed: int) -> tuple[Array, Array, Array]:
     keys = _id_ranks(events.user_ids)[events.users] * len(events.item_ids) + _id_ranks(events.item_ids)[events.items]
     _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
     return firsts, np.random.default_rng([seed, 1]).random(len(firsts)), pairs
+
+
+def _group_draws(events: Events, within: str, seed: int) -> Array:
+    """Per event, a number from 0 to 1 that its whole user, session or order has. A guest's visit stands for a user."""
+    keys = np.append(fingerprints(events.user_ids), 0)[events.users]
+    for name in sorted(events.details.keys() & VISITS, key=lambda name: (name != within, name)):
+        ids = events.details[name].cast(pa.string()).combine_chunks()
+        counts = np.asarray(ids.is_valid()) & ((name == within) | (keys == 0))
+        keys = np.where(counts, 3 * keys + fingerprints(ids), keys)
+    _, groups = np.unique(keys, return_inverse=True)
+    return np.random.default_rng([seed, 2]).random(len(keys)).take(groups)
 
 
 def _at_random(events: Events, share: float, seed: int, most_users: int | None) -> Array:

@@ -1,11 +1,14 @@
 """Scoring one choice of settings on the validation split."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from covisit.accuracy.cases import Cases
+from covisit.accuracy.groups import item_list
 from covisit.accuracy.knobs import BALANCE, Point, changed
 from covisit.accuracy.metrics import standard_error
 from covisit.memory.model import Model
@@ -13,9 +16,10 @@ from covisit.memory.threads import one_blas_thread
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import Method
 
-HEATS = 4  # a trial that is losing is dropped after any of these parts of the users
+HEATS = 4  # a trial that is losing is dropped after any of these parts of the cases
 LEAST_PER_HEAT = 1000
 GAUGE_USERS = 200
 
@@ -23,7 +27,7 @@ GAUGE_USERS = 200
 class Trial(NamedTuple):
     point: Point
     model: Model
-    recall: Array  # per validation user; shorter if the trial was dropped
+    recall: Array  # per case; shorter if the trial was dropped
     ndcg: Array
     customers: Array
 
@@ -33,13 +37,14 @@ class Trial(NamedTuple):
         return np.asarray((self.recall + self.ndcg) / 2)
 
     def lead(self, other: "Trial") -> float:
-        """How far ahead of `other` it is on the same users, in standard errors."""
+        """How far ahead of `other` it is on the same cases, in standard errors."""
         gains = self.merit - other.merit[: len(self.merit)]
         return float(gains.mean() / max(standard_error(gains, self.customers[: len(gains)]), 1e-12))
 
 
 class Validation(NamedTuple):
     base: Method
+    grouping: Grouping | None  # of an item list
     cases: Cases  # in random order
 
     def run(self, point: Point, model: Model, rival: Trial | None = None) -> Trial:
@@ -48,8 +53,12 @@ class Validation(NamedTuple):
         if BALANCE in point:
             model = self._balanced(model, point[BALANCE])
         trial, count = Trial(point, model, np.empty(0), np.empty(0), self.cases.customers), len(self.cases.rows)
-        for heat in map(self.cases.take, np.array_split(np.arange(count), np.clip(count // LEAST_PER_HEAT, 1, HEATS))):
-            recall, ndcg, *_ = heat.scores(model.user_lists(heat.keys, explain=False), self.base.top_n)
+        lists: Callable[[Array], Rows] = partial(model.user_lists, explain=False)
+        heats = np.clip(count // LEAST_PER_HEAT, 1, HEATS)
+        if self.grouping:  # its heats would share their items in hand, and so save little
+            lists, heats = item_list(model.further, model.method, changed(self.grouping, point)).lists, 1
+        for heat in map(self.cases.take, np.array_split(np.arange(count), heats)):
+            recall, ndcg, *_ = heat.scores(lists(heat.keys), self.base.top_n)
             trial = trial._replace(recall=np.append(trial.recall, recall), ndcg=np.append(trial.ndcg, ndcg))
             if rival and trial.lead(rival) < -1:
                 break

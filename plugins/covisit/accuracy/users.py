@@ -12,20 +12,25 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.vectors.clusters import run_starts
+from covisit_spark.settings.lists import Definition
 
 
-def user_cases(log: Interactions, test: Events) -> Cases:
-    """Users without a history get no list, and seen items are never listed, so neither is held against the lists."""
-    new = _new(log, test)
+def user_cases(log: Interactions, test: Events, definition: Definition) -> Cases:
+    """Users without a history get no list, and some lists hide seen items. Neither is held against the lists."""
+    test = test.paired()
+    if types := definition.recipe and definition.recipe.to:
+        test = test.take(test.type_places(types) >= 0)
+    new = _new(log, test) if definition.hides_seen else test.take(log.histories.lengths[test.users] > 0)
     if not len(new):
         raise CovisitError(
-            "Nothing can be measured: no user with earlier events has a new item among the held-out ones. "
+            "Nothing can be measured: no user with earlier events has an item to predict among the held-out ones. "
             "Give a log in which users return, hold out more with --share, or check that a test file has the same ids."
         )
     keys = np.unique(pair_keys(new.users, _numbers(log, new.items)))
     starts = run_starts(keys >> 32)
     users = keys[starts[:-1]] >> 32
-    keyed = users, test.user_ids.take(users), log.histories.take(users)
+    barred = log.histories.take(users) if definition.hides_seen else Rows.empty(len(users), "items")
+    keyed = users, test.user_ids.take(users), barred
     asked = np.arange(len(users)), Rows(starts, {"items": keys & 0xFFFFFFFF}), users
     item_ids = pa.concat_arrays([log.item_ids, test.item_ids])
     return Cases(*keyed, *asked, len(np.unique(test.users)) - len(users), item_ids, log.popularity)
@@ -33,7 +38,7 @@ def user_cases(log: Interactions, test: Events) -> Cases:
 
 def next_items(log: Interactions, test: Events, seed: int) -> tuple[Array, Array]:
     """Per user, the last item before the split and the first new one after it. Without times, one of each at random."""
-    new = _new(log, test)
+    new = _new(log, test.paired())
     before = log.events.take(np.isin(log.events.users, new.users))
     return _numbers(log, _earliest(before, -1, seed)), _numbers(log, _earliest(new, 1, seed))
 

@@ -16,7 +16,7 @@ from covisit.cli.options import Config, with_inputs
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location, Source
-from covisit_spark.settings.lists import PER_USER
+from covisit_spark.settings.lists import PER_ITEM, PER_USER
 
 if TYPE_CHECKING:
     from covisit.accuracy.evaluate import Report
@@ -36,7 +36,8 @@ def _number(value: float) -> float:
 Share = Annotated[float, typer.Option(min=0.01, max=0.9, callback=_number, help="The share of the events to hold out.")]
 Seed = Annotated[int, typer.Option(min=0, max=MOST_SEED, help="Seeds the random split and the samples.")]
 Minutes = Annotated[float, typer.Option(min=0, max=MOST_MINUTES, callback=_number, help="The most time to spend.")]
-SHARE = 0.2
+ListName = Annotated[str, typer.Option("--list", help="Which list, such as similar_items or bought_together.")]
+SHARE, LIST = 0.2, "user_recommendations"
 
 
 @with_inputs
@@ -46,6 +47,7 @@ def evaluate(
     lists: Annotated[
         Path | None, typer.Option(help="Score this file of lists too, made from INPUT by anything. Needs --test.")
     ] = None,
+    list_name: ListName = LIST,
     share: Share = SHARE,
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
@@ -53,20 +55,28 @@ def evaluate(
     """Measure the lists on held-out events, beside the most popular items."""
     from covisit.accuracy.evaluate import evaluate as measure
     from covisit.accuracy.given import read_given
+    from covisit.accuracy.groups import grouping_of
     from covisit.accuracy.held_file import source_of
     from covisit.accuracy.split import Split, hold_out
+    from covisit.files import with_times
 
     if lists and not test:
-        raise CovisitError("--lists needs --test: the lists have seen all of INPUT, so none of it can be held out.")
+        raise CovisitError(
+            "--lists needs --test: the lists have seen all of INPUT, so none of it can be held out. "
+            "To choose one of covisit's own lists, use --list NAME."
+        )
     if test and share != SHARE:
         raise CovisitError("--share can have no effect with --test, which is all that is held out. Remove one.")
-    given = read_given(Location(path=str(lists), trim=settings.sources[0].trim), PER_USER) if lists else None
+    definition = with_times(settings).definition(list_name)
+    grouping, location = grouping_of(definition), Location(path=str(lists), trim=settings.sources[0].trim)
+    given = read_given(location, PER_ITEM if grouping else PER_USER) if lists else None
     events, tested, catalogue = _load(settings, share, source_of(test, settings) if test else None)
     with console.progress.status("Building and scoring the lists"):
-        split = (
-            Split(events, tested, f"by the test file {test.name}") if test and tested else hold_out(events, share, seed)
-        )
-        report = measure(split, catalogue, settings, seed, given)
+        if test and tested:
+            split = Split(events, tested, f"by the test file {test.name}")
+        else:
+            split = hold_out(events, share, seed, grouping)
+        report = measure(split, catalogue, settings, definition, seed, given)
     if as_json:
         typer.echo(json.dumps(report.as_json(), indent=2))
     else:
@@ -78,13 +88,18 @@ def tune(
     settings: Settings,
     out: Annotated[Path, typer.Option(help="The YAML file to write, for `covisit run --config`.")],
     minutes: Minutes = 10,
+    list_name: ListName = LIST,
     share: Share = SHARE,
     seed: Seed = 0,
     config_file: Config = None,
 ) -> None:
     """Find the measure and settings that best predict a held-out part of INPUT, and write them."""
     from covisit.accuracy.tune import tune as search
+    from covisit.files import with_times
 
+    definition = with_times(settings).definition(list_name)
+    if definition.recipe and definition.shape != PER_ITEM:
+        raise CovisitError(f"{list_name} has no measure to tune. Compare its settings with `covisit evaluate --set`.")
     read = (Path(at.path) for at in (*settings.sources, settings.catalogue) if at and at.path)
     _check_out(out, [configs.config_path(config_file), *read])
     deadline = monotonic() + 60 * minutes
@@ -94,17 +109,17 @@ def tune(
         task = progress.add_task("Trying the given settings")
 
         def show(trial: "Trial", best: "Trial") -> None:
-            figure = f"Recall@{settings.top_n} {best.recall.mean():.4f}"
+            figure = f"Recall@{definition.method.top_n} {best.recall.mean():.4f}"
             progress.update(task, description=f"of at most {minutes:g} minutes. Best so far: {figure}")
             if trial is best:
                 progress.console.print(f"{figure}  {_describe(best)}")
 
-        tuned = search(events, items, settings, deadline - monotonic(), share, seed, show)
+        tuned = search(events, items, settings, definition, deadline - monotonic(), share, seed, show)
     out.write_text(tuned.as_yaml(), encoding="utf-8")
     typer.echo(
         f"{'Converged' if tuned.converged else 'Out of time'} after {tuned.trials} trials on {tuned.users:,} users"
         f"{' of a sample of the log' if tuned.sampled else ''}, split {tuned.split}.\n"
-        f"Recall@{settings.top_n} went from {tuned.before[0]:.4f} to {tuned.after[0]:.4f}, "
+        f"Recall@{tuned.top_n} went from {tuned.before[0]:.4f} to {tuned.after[0]:.4f}, "
         f"and NDCG from {tuned.before[1]:.4f} to {tuned.after[1]:.4f}.\n"
         f"Wrote {out}. Use it with `covisit run INPUT --config {out}`, or copy its lines into your config."
     )
@@ -150,10 +165,10 @@ def _print_report(report: "Report", given: str) -> None:
     columns, titles = report.columns, {"lists": given, "difference": "difference", "popular": "most popular"}
     rows = [(name.replace("_", " "), *(cell(one.get(name)) for one in columns.values())) for name in columns["covisit"]]
     header = ("", *(titles.get(who, who) for who in columns))
-    console.print_table(f"Lists of {report.top_n}, split {report.split}", header, rows)
+    console.print_table(f"{report.list}: lists of {report.top_n}, split {report.split}", header, rows)
     console.results.print(
-        f"Brackets hold 95% intervals over {report.users:,} users. "
-        f"{report.skipped_users:,} more had no history or no new item."
-        + f" The difference is covisit less {console.safe(given)}, user by user."
-        * bool(given)
+        f"Brackets hold 95% intervals over {report.users:,} users"
+        + f", with {report.cases:,} cases" * (report.cases != report.users)
+        + f". {report.skipped_users:,} more had held-out events, but no history or nothing to predict."
+        + f" The difference is covisit less {console.safe(given)}, case by case." * bool(given)
     )

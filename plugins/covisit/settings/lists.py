@@ -23,11 +23,23 @@ class Preset(NamedTuple):
 _EVIDENCE = {"min_co_count": 2, "min_users": 2}
 _NO_FILL = {"fill": [], "svd": {"mode": "fill"}}
 PRESETS = {
-    "bought_together": Preset(Grouping, "order", {"within": "order", **_EVIDENCE, **_NO_FILL}),
+    "bought_together": Preset(
+        Grouping,
+        "order",
+        {"within": "order", "measure": "walk", "walk": {"damping": 1.0, "popularity": 0.2}, **_EVIDENCE, **_NO_FILL},
+    ),
     "viewed_next": Preset(
         Grouping,
         "session",
-        {"within": "session", "direction": "forward", "reach": 10, "decay": 0.7, **_EVIDENCE, **_NO_FILL},
+        {
+            "within": "session",
+            "direction": "forward",
+            "measure": "conditional",
+            "reach": 30,
+            "decay": 0.7,
+            **_EVIDENCE,
+            **_NO_FILL,
+        },
     ),
     "best_sellers": Preset(Chart, None, {"days": 30}),
     "trending": Preset(Rise, "time", {"days": 7, "min_users": 2, "shrink": 10}),

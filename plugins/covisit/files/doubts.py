@@ -10,11 +10,8 @@ import pyarrow as pa
 from covisit.files.choice import holds_times
 from covisit.files.names import VISITS, Role, listed, names_a_time
 from covisit.files.part import SAMPLE_COLUMNS, SAMPLE_ROWS, Part
-from covisit_spark.settings.reading import shown
+from covisit_spark.settings.reading import PLACEHOLDERS, shown
 
-PLACEHOLDERS = frozenset(
-    ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?", "undefined", "unknown", "(not set)")
-) | {"guest", "anonymous", "00000000-0000-0000-0000-000000000000"}
 FIXES = {
     "user": "If it stands for no one, list it in ignore_users (--ignore-users).",
     "item": "If it stands for no item, list it in block.",

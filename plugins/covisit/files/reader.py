@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.choice import choose_columns
-from covisit.files.doubts import PLACEHOLDERS
 from covisit.files.formats import common_schema, conform, open_parts, reading
 from covisit.files.ids import IdReader, flattened
 from covisit.files.listing import list_files
@@ -20,7 +19,7 @@ from covisit.files.times import FORMAT_OPTION, INSTANT, TimeReader, UnreadableTi
 from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
-from covisit_spark.settings.reading import shown
+from covisit_spark.settings.reading import PLACEHOLDERS, shown
 
 log = logging.getLogger(__name__)
 TYPES = {"id": pa.string(), "time": INSTANT, "number": pa.float64()}
@@ -150,13 +149,13 @@ class Reader:
 
 def _numbers(where: str, role: Role, values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        return finite(values.cast(pa.float64(), safe=False))
-    text = select(values, "if(lower(trim(v::VARCHAR)) IN ?, NULL, v::VARCHAR)", ["", *PLACEHOLDERS])[0]
-    numbers = select(text, "try_cast(v AS DOUBLE)")[0]
-    if numbers.null_count > text.null_count:
-        example = text.filter(pc.and_(text.is_valid(), numbers.is_null()))[0].as_py()
+        numbers = values.cast(pa.float64(), safe=False)
+    else:
+        values = select(values, "if(lower(trim(v::VARCHAR)) IN ?, NULL, v::VARCHAR)", ["", *PLACEHOLDERS])[0]
+        numbers = select(values, "try_cast(v AS DOUBLE)")[0]
+    if len(bad := values.filter(pc.and_(values.is_valid(), pc.is_inf(numbers).fill_null(True)))):
         raise CovisitError(
-            f"{where}: {shown(example)} is not a number. Write plain ones, such as 1200.5, or name another column "
+            f"{where}: {shown(bad[0].as_py())} is not a number. Write plain ones, such as 1200.5, or name another column "
             f"with {role.option}."
         )
     return finite(numbers)

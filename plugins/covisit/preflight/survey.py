@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from covisit.files.events import EventReader
+from covisit.text import visible
 from covisit_spark.figures import Totals
 from covisit_spark.settings.inputs import Source
 
@@ -86,9 +87,7 @@ class Survey:
                 ("Bots", f"{totals.bots:,} left out, above max_user_items" if totals.bots else "none"),
                 ("Work", f"{totals.work:,} counting steps"),
             ]
-        return [
-            f"{label:<8} " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in text) for label, text in facts
-        ]
+        return [f"{label:<8} {visible(text)}" for label, text in facts]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,11 @@ MAX_ID_BYTES = 10_000
 MAX_COLUMNS = 20_000
 MAX_NESTING = 32
 
+#: Words for nothing, in lower case. As a number, each is none; as an id, it is kept and warned of.
+PLACEHOLDERS = frozenset(
+    ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?", "undefined", "unknown", "(not set)")
+) | {"guest", "anonymous", "00000000-0000-0000-0000-000000000000"}
+
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
 # Numbers are told apart by size: (from, below, microseconds in the unit). Each range spans 1973 to 2200 or more.
 EPOCHS = ((1e8, 1e11, 1e6), (1e11, 1e14, 1e3), (1e14, 1e17, 1.0), (1e17, 1e20, 1e-3))

@@ -24,7 +24,8 @@ def shop(rng, needed=()):
     catalogue = random_catalogue(rng, 16) if rng.random() < 0.7 else None
     settings = random_settings(rng, rules=bool(catalogue)) | {"max_user_items": rng.choice([None, 11])}
     settings["svd"]["rank"] = rng.choice([9, 30])
-    return events, catalogue, settings | {"session_gap_minutes": rng.choice([1, 30])}
+    gap = {"session_gap_minutes": rng.choice([1, 30])}
+    return events, catalogue, settings | ({} if "time" in absent else gap)
 
 
 def compare(rng, events, catalogue, settings, name, keys, truth):

@@ -30,6 +30,14 @@ def times(values, kept, dropped=None, **settings):
     return columns, {"time": "time"} | settings, [("u", "i", time) for time in kept], dropped or {}
 
 
+def details(columns, kept, dropped=None, **settings):
+    """Each kept event is its user, and then its details in their usual order."""
+    rows = len(next(iter(columns.values())))
+    named = {role: role for role in columns if role != "user"}
+    events = [(user, "i", None, *rest) for user, *rest in kept]
+    return {"user": ["u"] * rows, "item": ["i"] * rows} | columns, named | settings, events, dropped or {}
+
+
 #: The columns, the source's settings, the events, and the dropped rows by reason.
 CASES = {
     "text": ids(TEXT := ["007", "7", "NA", "null", "北京", 'a,"b"', " 7", "1.0"], TEXT),
@@ -60,6 +68,15 @@ CASES = {
         [("u", "i", EVENING)],
         {"no_user": 1, "no_item": 1, "ignored_user": 1, "no_time": 1},
     ),
+    "guests": details(
+        {"user": [None, " ", None, "u"], "session": ["s", None, "", None], "order": [None, 7.0, None, None]},
+        [(None, "s", None), (None, None, "7"), ("u", None, None)],
+        {"no_user": 1},
+    ),
+    "a guest in a namespace": details({"user": [None], "order": [7]}, [(None, "app:7")], namespace="app"),
+    "event types": details({"event": ["buy", "", None]}, [("u", "buy"), ("u", "log"), ("u", "log")]),
+    "numbers": details({"position": [1, None], "quantity": [-0.5, nan]}, [("u", 1, -0.5), ("u", None, None)]),
+    "numbers as text": details({"quantity": [" 2", "-1e1", "", "NA"]}, [("u", 2), ("u", -10), *[("u", None)] * 2]),
     "instants": times([EVENING, None], [EVENING], {"no_time": 1}),
     "local times": times([datetime(2024, 1, 31, 18, 30)], [EVENING]),
     "days": times([date(2024, 1, 31)], [MIDNIGHT]),
@@ -96,6 +113,8 @@ REFUSED = {
     "rounded ids": (ids([1.0, 2.0**60], []), "lost their last digits"),
     "rounded ids of 32 bits": (ids(pa.array([1.0, 2.0**25], pa.float32()), []), "lost their last digits"),
     "a list of users": (ids([["u", "v"]], []), "not ids"),
+    "a quantity in words": (details({"quantity": ["1", "1,200"]}, []), "not a number|no number"),
+    "an infinite position": (details({"position": [1, inf]}, []), "not a number|no number"),
     "a format without times": (ids(["u"], [], time_format="%Y"), "`time_format` can have no effect"),
     "a sheet without a workbook": (ids(["u"], [], sheet="Orders"), "`sheet` can have no effect"),
 }
@@ -121,7 +140,8 @@ def source_of(settings, **location):
 
 def outcome(log):
     rows = [row for table in log.events() for row in table.to_pylist()]
-    return Counter((row["user"], row["item"], row.get("time")) for row in rows), +log.dropped
+    roles = ("user", "item", "time", *log.source.details)
+    return Counter(tuple(map(row.get, roles)) for row in rows), +log.dropped
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -141,20 +161,22 @@ def test_refused_by_the_reader(tmp_path, name, read):
 
 def test_in_spark(warehouse, tmp_path):
     from covisit.warehouse.spark import on_spark
+    from covisit_spark.runtime.job import EVENT_COLUMNS
     from covisit_spark.runtime.sources import open_source, refuse_damage
     from covisit_spark.steps import events
 
     def read(spark, name, columns, settings, *_):
         pq.write_table(pa.table(columns), file := tmp_path / f"{name}.parquet")
         source = source_of(settings, path=f"file://{file}")
-        rows = events._events(open_source(spark, source), source, events.Window(date.min, date.max, 0), set())
+        rows = events._events(open_source(spark, source), source, events.Window(date.min, date.max, 0), set(), False)
         kept, dropped = Counter(), Counter()
-        for row in rows.collect():
+        for row in rows.fillna({"event_type": source.name}).collect():
             if row.dropped:
                 dropped[row.dropped] += row.row_count
             else:
                 time = row.last_time and datetime.fromtimestamp(row.last_time / 1000, UTC)
-                kept[row.user_id, row.item_id, time] += row.row_count
+                own = (row[EVENT_COLUMNS[role][0]] for role in source.details)
+                kept[row.user_id, row.item_id, time, *own] += row.row_count
         refuse_damage(source.name, dropped)
         return kept, dropped
 

@@ -155,8 +155,8 @@ def _numbers(where: str, role: Role, values: pa.ChunkedArray) -> pa.ChunkedArray
         numbers = select(values, "try_cast(v AS DOUBLE)")[0]
     if len(bad := values.filter(pc.and_(values.is_valid(), pc.is_inf(numbers).fill_null(True)))):
         raise CovisitError(
-            f"{where}: {shown(bad[0].as_py())} is not a number. Write plain ones, such as 1200.5, or name another column "
-            f"with {role.option}."
+            f"{where}: {shown(bad[0].as_py())} is not a number. Write plain ones, such as 1200.5, or name another "
+            f"column with {role.option}."
         )
     return finite(numbers)
 

@@ -26,7 +26,16 @@ from pyspark.sql.types import (
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location, Source
-from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, MAX_ID_BYTES, SERIAL_1970, SERIAL_2100, horizon
+from covisit_spark.settings.reading import (
+    COMPACT,
+    EARLIEST,
+    EPOCHS,
+    MAX_ID_BYTES,
+    PLACEHOLDERS,
+    SERIAL_1970,
+    SERIAL_2100,
+    horizon,
+)
 
 _SPACES = " \t\r\n\xa0\u3000"
 #: Reasons that stop a run, where the others only drop a row.
@@ -87,7 +96,8 @@ def judge(frame: DataFrame, source: Source) -> DataFrame:
         written.alias("written"),
         reduce(or_, (_is_rounded(*each) for each in ids.values())).alias("rounded"),
     )
-    values = {role: F.when(~_is_blank(F.col(role)), F.col(role)) for role in (*ids, *numbers)}
+    values = {role: F.when(~_is_blank(F.col(role)), F.col(role)) for role in ids}
+    values |= {role: F.when(~F.lower(F.trim(role)).isin("", *PLACEHOLDERS), F.col(role)) for role in numbers}
     unread = (values[role].isNotNull() & ~_is_number(F.col(role)) for role in numbers)
     user, day = F.col("user"), F.col("day")
     time = F.when(F.col("time") >= EARLIEST, F.col("time"))

@@ -81,8 +81,8 @@ def read_catalogue(settings: Settings) -> pa.Table:
         return [f"{found.item} AS item_id", f"{found.eligible} AS eligible", *attributes]
 
     def from_file(spark: SparkSession) -> pa.Table:
-        frame, found = catalogue_source.open_file(spark, settings)
-        return frame.selectExpr(*selected(found)).toArrow()
+        with catalogue_source.open_file(spark, settings) as (frame, found):
+            return frame.selectExpr(*selected(found)).toArrow()
 
     if settings.catalogue and settings.catalogue.path:
         table = on_spark(settings, from_file)

@@ -54,8 +54,8 @@ def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str,
     assert catalogue
     if catalogue.path:
         assert spark
-        frame, found = catalogue_source.open_file(spark, settings)
-        ids = frame.selectExpr(found.item).toArrow()[0]
+        with catalogue_source.open_file(spark, settings) as (frame, found):
+            ids = frame.selectExpr(found.item).toArrow()[0]
     else:
         found = catalogue_source.describe_query(settings)
         ids = _query_ids(settings, found)

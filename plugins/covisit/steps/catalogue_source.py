@@ -1,9 +1,12 @@
 """Finds the catalogue's columns for `catalogue.sql`, and loads a catalogue that is a file into a table."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.sdk import Context
 from pyhive.exc import OperationalError
@@ -12,6 +15,7 @@ from pyspark.sql import functions as F
 
 from covisit import files
 from covisit.settings import Settings
+from covisit.steps.staging import read_staged, staging
 from covisit.warehouse import hive
 from covisit.warehouse.build import Build
 from covisit.warehouse.spark import on_spark
@@ -64,25 +68,27 @@ def describe_query(settings: Settings) -> Columns:
     return replace(_describe(catalogue, types), query=query)
 
 
-def open_file(spark: SparkSession, settings: Settings) -> tuple[DataFrame, Columns]:
+@contextmanager
+def open_file(spark: SparkSession, settings: Settings) -> Iterator[tuple[DataFrame, Columns]]:
     catalogue = settings.catalogue
     assert catalogue
-    if catalogue.is_local:
-        table = files.read_catalogue(catalogue, settings.columns)
-        frame, catalogue = spark.createDataFrame(table), Catalogue(path=catalogue.path)
-    else:
-        frame = open_location(spark, catalogue)
-    return frame, _describe(catalogue, {name: kind.upper() for name, kind in frame.dtypes})
+    with staging() as folder:
+        if catalogue.is_local:
+            table, path = files.read_catalogue(catalogue, settings.columns), folder / "catalogue.parquet"
+            pq.write_table(table, path, coerce_timestamps="us", allow_truncated_timestamps=True)
+            frame, catalogue = read_staged(spark, path), Catalogue(path=catalogue.path)
+        else:
+            frame = open_location(spark, catalogue)
+            if frame.isEmpty():
+                raise CovisitError(f"The catalogue {catalogue.path} is empty. Check the export.")
+        yield frame, _describe(catalogue, {name: kind.upper().removesuffix("_NTZ") for name, kind in frame.dtypes})
 
 
 def _load_file(spark: SparkSession, build: Build) -> Columns:
-    assert build.settings.catalogue
-    frame, found = open_file(spark, build.settings)
-    if frame.isEmpty():
-        raise CovisitError(f"The catalogue {build.settings.catalogue.path} is empty. Check the export.")
-    cells = [part for name in found.names for part in (F.lit(name), F.col(hive.name(name)).cast("string"))]
-    attributes = F.create_map(*cells).cast("map<string, string>")
-    build.job().write(frame.select(F.expr(found.item), F.expr(found.eligible), attributes), "catalogue_file")
+    with open_file(spark, build.settings) as (frame, found):
+        cells = [part for name in found.names for part in (F.lit(name), F.col(hive.name(name)).cast("string"))]
+        attributes = F.create_map(*cells).cast("map<string, string>")
+        build.job().write(frame.select(F.expr(found.item), F.expr(found.eligible), attributes), "catalogue_file")
     return found
 
 

@@ -1,17 +1,14 @@
 """Hands the sources to the `events` script, staging those that are files on this machine."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
-from pathlib import Path
 
-import pyarrow.parquet
 from airflow.sdk import Context
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from covisit import files
-from covisit.settings.home import folder, home
+from covisit.steps.staging import read_staged, staging
 from covisit.warehouse.build import Build
 from covisit_spark.figures import Loaded
 from covisit_spark.runtime.sources import open_source
@@ -37,15 +34,8 @@ def opener(timezone: str) -> Iterator[Opener]:
         if not source.is_local:
             return Opened(open_source(spark, source), source, {})
         days = set(filter(wanted, files.partition_days(source, timezone))) if source.partition else None
-        staged = files.stage_events(source, timezone, Path(staging, f"{source.name}.staged.parquet"), days)
-        return Opened(_read_staged(spark, staged.path), staged.source, staged.dropped)
+        staged = files.stage_events(source, timezone, folder / f"{source.name}.staged.parquet", days)
+        return Opened(read_staged(spark, staged.path), staged.source, staged.dropped)
 
-    with tempfile.TemporaryDirectory(prefix="events-", dir=folder("staging")) as staging:
+    with staging() as folder:
         yield open_any
-
-
-def _read_staged(spark: SparkSession, path: Path) -> DataFrame:
-    """The embedded warehouse shares this home. Any other Spark is sent the rows."""
-    if spark.conf.get("spark.covisit.home", "") == str(home()):
-        return spark.read.parquet(f"file://{path}")
-    return spark.createDataFrame(pyarrow.parquet.read_table(path))

@@ -1,6 +1,7 @@
 """Sources and catalogues that only Spark or Hive can read give the figures of the same events in a plain file."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from covisit import CovisitError, config
 from covisit.accuracy.held_file import source_of
 from covisit.accuracy.inputs import load
 from support import harness
-from support.accuracy import report, tastes
+from support.accuracy import clicks, covisit, report, tastes
 
 EVENTS = tastes().assign(dt=np.repeat(pd.date_range("2024-05-01", periods=30).strftime("%Y%m%d"), 100))
 PLAIN = EVENTS.assign(user="app:" + EVENTS["user"].astype(str), item="x" + EVENTS["item"].astype(str))
@@ -26,9 +27,11 @@ SOURCE = {"user": "user", "item": "concat('x', item)", "where": "kind = 'view'",
 def folder(warehouse, tmp_path_factory):
     folder = tmp_path_factory.mktemp("warehouse")
     raw = pd.concat([EVENTS.assign(kind="view"), EVENTS.assign(kind="ad", item=1)])
-    for name, frame in (("raw", raw), ("plain", PLAIN), ("items", ITEMS)):
+    for name, frame in (("raw", raw), ("plain", PLAIN), ("items", ITEMS), ("clicks", clicks())):
         frame.to_parquet(folder / f"{name}.parquet", index=False)
-    tables = (f"CREATE TABLE accuracy.{n} USING parquet LOCATION '{folder}/{n}.parquet'" for n in ("raw", "items"))
+    tables = (
+        f"CREATE TABLE accuracy.{n} USING parquet LOCATION '{folder}/{n}.parquet'" for n in ("raw", "items", "clicks")
+    )
     warehouse.sql("CREATE DATABASE accuracy", *tables)
     return folder
 
@@ -47,6 +50,19 @@ def test_a_hive_source_and_catalogue_are_evaluated(folder):
     assert figures["split"] == plain["split"] and figures["users"] == plain["users"]
     for name, figure in plain["covisit"].items():
         assert figures["covisit"][name] == pytest.approx(figure)
+
+
+def test_an_item_list_of_a_hive_table_with_guests_is_evaluated_and_tuned(folder, monkeypatch):
+    monkeypatch.setattr("covisit.embedded.session.connected", lambda _: nullcontext())  # this process is connected
+    keys = {"user": "user", "item": "item", "session": "visit", "position": "step", "event": "kind", "namespace": "a"}
+    lists = {"viewed_next": {"to": ["buy"], "top_n": 3}}
+    results = []
+    for where in ({"table": "accuracy.clicks"}, {"path": str(folder / "clicks.parquet")}):
+        (folder / "clicks.yaml").write_text(yaml.safe_dump({"sources": [keys | where], "lists": lists}))
+        chosen = "--config", folder / "clicks.yaml", "--list", "viewed_next"
+        covisit("tune", *chosen, "--out", folder / "tuned.yaml")
+        results.append((report(*chosen), (folder / "tuned.yaml").read_text()))
+    assert results[0] == results[1] and results[0][0]["covisit"]["recall"]["value"] > 0.2
 
 
 def pairs(events):

@@ -133,7 +133,9 @@ def test_tune_writes_a_lists_own_keys_and_they_do_better_on_unseen_sessions(tmp_
 
 def test_mistakes_name_their_cause(tmp_path):
     file, singles = saved(CLICKS, tmp_path / "log.csv"), saved(visits(*"abcabcabca"), tmp_path / "singles.csv")
+    one = saved(visits("abc"), tmp_path / "one.csv")
     mistakes = {
+        "Nothing is left": ["evaluate", one, *READING, "--list", "bought_together", "--share", 0.9],
         "needs the events' order": ["evaluate", file, "--list", "bought_together"],
         "There is no list 'viewed'": ["evaluate", file, *READING, "--list", "viewed"],
         "use --list NAME": ["evaluate", file, "--lists", "viewed_next"],

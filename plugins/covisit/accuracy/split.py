@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from covisit.files.names import VISITS
 from covisit.memory.events import Events
+from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.fingerprints import fingerprints
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.settings.lists import Grouping
@@ -34,6 +35,10 @@ def hold_out(
     else:
         held, is_user = np.zeros(len(events), bool), events.users >= 0
         held[is_user] = _at_random(events.take(is_user), share, seed, most_users)
+    if held.all():
+        raise CovisitError(
+            "Nothing is left to learn from: every event was held out. Lower --share, or give a larger log."
+        )
     what = f"the {grouping.within}s" if grouping else "a user's items"
     return Split(events.take(~held), events.take(held), f"at random, {share:.0%} of {what}, seed {seed}")
 

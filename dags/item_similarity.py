@@ -11,6 +11,7 @@ from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, TaskGroup, chain
 from airflow.sdk.definitions.param import ParamsDict
 
 from covisit import alerts, config
+from covisit.embedded import remembered
 from covisit.scheduling import address, on_call
 from covisit.scheduling.conditions import always, counting, expecting, listing, making, packing, serving
 from covisit.scheduling.operators import HiveStep, Plan, PythonStep, SparkStep, Wait
@@ -99,6 +100,8 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
 def create_dags(path: str | Path | None) -> dict[str, DAG]:
     """The DAG of a config file, or one for each file of a folder."""
     configs = config.load_all(Path(path)) if path else {"item_similarity": config.load()}
+    if os.environ.get(remembered.SHOWN):
+        configs = remembered.beside(configs) | configs
     return {dag_id: create_dag(dag_id, settings) for dag_id, settings in configs.items()}
 
 

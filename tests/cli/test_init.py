@@ -9,6 +9,8 @@ from importlib.resources import files
 import yaml
 
 from covisit import config
+from covisit.settings.lists import PRESETS
+from covisit_spark.settings.lists import PER_ITEM
 from support.harness import command_environment, covisit
 
 LOAD = """
@@ -33,16 +35,31 @@ def test_the_dag_file_loads_with_its_config(tmp_path):
     assert list(dags) == ["item_similarity"] and dags["item_similarity"].endswith("shop_lists")
 
 
-def test_the_config_has_the_recommended_method_and_valid_examples(tmp_path):
-    covisit("init", tmp_path)
-    file = tmp_path / "covisit.yaml"
+def initialised(folder, *options):
+    """The config as it was written, and with its commented examples in force."""
+    covisit("init", folder, *options)
+    file = folder / "covisit.yaml"
     recommended = yaml.safe_load((files("covisit.settings") / "recommended.yaml").read_text())
     assert recommended.items() <= yaml.safe_load(file.read_text()).items()
+    written = config.load(file)
+    file.write_text(re.sub(r"(?m)^( *)# ( *[a-z_]+:)", r"\1\2", file.read_text()))
+    return written, config.load(file)
 
-    starter = (files("covisit.settings") / "starter.yaml").read_text()
-    file.write_text(re.sub(r"(?m)^( *)# ( *[a-z_]+:)", r"\1\2", starter))
-    settings = config.load(file)
+
+def test_the_config_has_the_recommended_method_and_valid_examples(tmp_path):
+    _, settings = initialised(tmp_path)
     assert settings.sources[0].partition and settings.catalogue and settings.hive.location and settings.notify.emails
+
+
+def test_the_shop_has_every_preset(tmp_path):
+    for settings in initialised(tmp_path, "--template", "shop"):
+        assert {each.name for each in settings.definitions} > {*PRESETS, "viewed_then_bought"}
+
+
+def test_the_portal_keeps_every_item_list_within_a_city(tmp_path):
+    written, examples = initialised(tmp_path, "--template", "portal")
+    assert {each.method.same for each in written.definitions if each.shape == PER_ITEM} == {("city",)}
+    assert examples.band and examples.cap
 
 
 def test_nothing_is_overwritten(tmp_path):

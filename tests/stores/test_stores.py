@@ -12,15 +12,16 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from uuid import uuid4
 
 import psycopg
 import pytest
 import redis
+from psycopg.rows import dict_row
 
 from covisit import CovisitError, config
 from covisit.stores import KINDS, Release, StoreUnavailable, open_store
+from covisit_spark.settings.lists import PER_GROUP, PER_ITEM, PER_USER
 from support.servers import free_port, postgres_server, redis_server
 
 KEYS = [str(n) for n in range(1200)]
@@ -270,20 +271,39 @@ def test_a_newer_format_is_refused(store, settings, servers, cache):
             use()
 
 
-def test_a_further_list_comes_and_goes_with_its_release(store, settings):
-    further = replace(settings.definitions[0], name="order")
-    entry = {"rank": 1, "similar_id": "b"}
+def test_lists_of_every_shape_come_and_go_with_their_release(store, settings, servers):
+    source = {"table": "log", "user": "u", "item": "i", "order": "o"}
+    wider = open_store(config.parse(config.dump(settings), {"sources": [source], "lists": {"order": True}}))
+    further = {each.name: each.shape for each in wider.lists if each.name not in KINDS}
+    assert set(further.values()) == {PER_ITEM, PER_USER, PER_GROUP}
+    values = {"INT": 1, "BIGINT": 2**40, "FLOAT": 0.5, "STRING": "007"}
+    lists = {name: {column: values[kind] for column, kind in shape.entry.items()} for name, shape in further.items()}
+    narrow = store.held_lists()
     for _ in range(2):
-        wider = open_store(settings, [*settings.definitions, further])
-        wider.load(release("new"), records("new") | {"order": [("a", json.dumps([entry]))]})
-        assert (whole(store), store.get("order", ["a"])) == ("new", {"a": [entry]})
+        wider.load(release("new"), records("new") | {name: [("k", json.dumps([lists[name]]))] for name in lists})
+        assert (whole(store), store.held_lists()) == ("new", [each.name for each in wider.lists])
+        assert {name: store.get(name, ["k"])["k"][0] for name in lists} == lists
+        if settings.serving.store == "postgres":
+            with psycopg.connect(servers["postgres"].uri, row_factory=dict_row) as db:
+                for name, shape in further.items():
+                    row = {shape.key: "k", **lists[name], "ds": "2024-01-01", "build_id": "build-new"}
+                    assert db.execute(f'TABLE {settings.database}."{name}"').fetchall() == [row]
         store.load(release("old"), records("old"))
-        assert (whole(store), store.get("order", ["a"])) == ("old", {})
+        assert (whole(store), store.held_lists()) == ("old", narrow)
+        assert not any(store.get(name, ["k"]) for name in lists)
     with pytest.raises(ValueError, match="not the name of a list"):
         store.get("items_json; --", ["a"])
 
 
-def test_format_1_is_read_whole_and_moves_forward_even_after_a_failed_load(store, settings, servers, cache):
+@pytest.mark.parametrize("name", ["release", "loader", "loading", "items_json", "sqlite", "sqlite_best"])
+def test_a_list_cannot_take_a_name_that_a_store_needs(name):
+    with pytest.raises(CovisitError, match=f"lists.{name}: .*Rename"):
+        config.parse({"lists": {name: True}})
+
+
+def test_format_1_is_read_whole_and_moves_forward_even_after_a_failed_load(settings, servers, cache):
+    store = open_store(settings)
+    open_store(settings, settings.definitions[:2]).load(release("old"), records("old"))
     if settings.serving.store == "redis":
         cache.hset(f"{store.prefix}release", "format", 1)
         cache.hdel(f"{store.prefix}release", "kinds")
@@ -292,7 +312,7 @@ def test_format_1_is_read_whole_and_moves_forward_even_after_a_failed_load(store
         is_file = settings.serving.store == "sqlite"
         table = "release" if is_file else f"{settings.database}.release"
         with closing(sqlite3.connect(store.path) if is_file else psycopg.connect(servers["postgres"].uri)) as db:
-            db.execute(f"ALTER TABLE {table} DROP COLUMN kinds")
+            db.execute(f"ALTER TABLE {table} DROP COLUMN kinds{'' if is_file else ', DROP COLUMN made'}")
             db.execute(f"UPDATE {table} SET format = 1")
             db.commit()
     with polled(store):

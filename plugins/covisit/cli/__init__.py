@@ -7,14 +7,17 @@ from typing import Annotated
 import typer
 
 from covisit.cli import accuracy, check, demo, explain, export, init, lookup, run, services, warehouse
-from covisit.cli.console import progress, safe, show_warnings
+from covisit.cli.console import never_silent, progress, show_waits, show_warnings
 from covisit_spark.errors import CovisitError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+#: Commands that run until they are stopped, and whose silence is no fault.
+_SERVERS = ("warehouse",)
 
 
 @app.callback()
 def covisit(
+    context: typer.Context,
     airflow: Annotated[
         bool, typer.Option("--airflow", help="Use the connections of the Airflow that this shell is set up for.")
     ] = False,
@@ -25,6 +28,8 @@ def covisit(
     """
     if airflow:
         os.environ["COVISIT_OWN_AIRFLOW"] = "1"
+    if context.invoked_subcommand not in _SERVERS:
+        context.with_resource(never_silent())
 
 
 for command in (
@@ -33,12 +38,15 @@ for command in (
     init.init,
     lookup.similar,
     lookup.recommend,
+    lookup.chart,
     explain.explain,
     export.export,
     accuracy.evaluate,
     accuracy.tune,
+    run.backfill,
     run.refresh,
     run.rollback,
+    run.catch_up,
     services.up,
     services.down,
     warehouse.warehouse,
@@ -53,6 +61,7 @@ app.command(add_help_option=False, context_settings={"allow_extra_args": True, "
 def main() -> None:
     show_warnings("covisit.files")
     show_warnings("covisit.accuracy")
+    show_waits()
     try:
         app()
     except Exception as error:
@@ -62,5 +71,5 @@ def main() -> None:
 
         expected = isinstance(error, CovisitError | OSError)
         message = str(error) if expected else f"{type(error).__name__}: {reason(error)} (COVISIT_DEBUG=1 shows more)"
-        progress.print(f"covisit: {safe(message, keep_lines=True)}")
+        progress.print(f"covisit: {message}")
         sys.exit(1)

@@ -1,18 +1,14 @@
-"""Which config a command means: the one given, COVISIT_CONFIG's, or the last run's."""
+"""Which config a command means: the one given, COVISIT_CONFIG's, or one that this home remembers."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from covisit import config
+from covisit.cli.console import progress
+from covisit.embedded import remembered
 from covisit.settings import Settings
-from covisit.settings.home import home
 from covisit_spark.errors import CovisitError
-
-
-def last_config() -> Path:
-    """Holds the settings of this home's last run, for commands that are given no config."""
-    return home() / "last.yaml"
 
 
 def config_path(file: Path | None) -> Path | None:
@@ -20,17 +16,30 @@ def config_path(file: Path | None) -> Path | None:
 
 
 def published_settings(file: Path | None, name: str | None = None, overrides: Sequence[str] | None = None) -> Settings:
-    """The settings of a command that reads lists: the config's, or else the last run's."""
-    path = config_path(file) or last_config()
-    if path == last_config() and not path.exists():
-        raise CovisitError(f"Nothing has run in {home()} yet. Use `covisit run` first, or give --config.")
-    return chosen(path, overrides or (), name)
+    """The settings of a command that works on built lists: the config's, the name's, or else the last run's."""
+    if (path := config_path(file)) or name:
+        return chosen(path, overrides or (), name)
+    settings = remembered.load(overrides=overrides or ())
+    if others := [remembered.name_of(other) for other in remembered.databases() if other != settings.database]:
+        progress.print(f"Using {settings.database}, from the last run. For another: --name {' or '.join(others)}")
+    return settings
 
 
 def chosen(path: Path | None, overrides: Sequence[str], name: str | None) -> Settings:
+    if path is None and name:
+        return remembered.load(name, overrides)
     if path is None or not path.is_dir():
-        return config.load(path, overrides)
+        settings = config.load(path, overrides)
+        if {name, f"covisit_{name}"} & (set(remembered.databases()) - {settings.database}):
+            raise CovisitError(f"--name {name} and {path} are two recommenders. Drop one, or unset COVISIT_CONFIG.")
+        return settings
     named = {dag_id.removeprefix("item_similarity_"): s for dag_id, s in config.load_all(path, overrides).items()}
     if name not in named:
         raise CovisitError(f"{path} is a folder of configs. Choose one with --name: {', '.join(named)}.")
     return named[name]
+
+
+def how_to_catch_up(settings: Settings) -> str:
+    is_remembered = settings.database in remembered.databases()
+    which = f"--name {remembered.name_of(settings.database)}" if is_remembered else "--config FILE"
+    return f"`covisit catch-up {which}` brings it up to date, without building again."

@@ -2,28 +2,73 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
+from covisit.settings.home import waits
 from covisit.text import visible
 
 
-def _console(descriptor: int) -> Console:
-    # A copy of the descriptor, which stays on the terminal while Airflow's output goes to a log.
-    file = open(os.dup(descriptor), "w", errors="backslashreplace")  # noqa: SIM115
-    width = None if file.isatty() else 200
-    return Console(file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+class _Console(Console):
+    """Shows every string as text, whoever prints it."""
+
+    last_printed = 0.0
+
+    def __init__(self, descriptor: int) -> None:
+        # A copy of the descriptor, which stays on the terminal while Airflow's output goes to a log.
+        file = open(os.dup(descriptor), "w", errors="backslashreplace")  # noqa: SIM115
+        width = None if file.isatty() else 200
+        super().__init__(file=file, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(safe(text, keep_lines=True), **options)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        _Console.last_printed = time.monotonic()
+        super().print(*objects, **options)
 
 
-results, progress = _console(1), _console(2)
+results, progress = _Console(1), _Console(2)
 
 
 def safe(value: object, keep_lines: bool = False) -> str:
     """Text whose control characters cannot act on a terminal."""
     text = "" if value is None else str(value)
     return "\n".join(map(visible, text.split("\n") if keep_lines else [text]))
+
+
+@contextmanager
+def never_silent(seconds: float = 10) -> Iterator[None]:
+    """Give a sign of life when nothing has been printed for this long, and less often as the work goes on."""
+    started, done = time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        while not done.wait(seconds / 10):
+            now = time.monotonic()
+            if now - max(started, _Console.last_printed) > max(seconds, (now - started) / 10):
+                progress.print(f"Still going, after {now - started:.0f} s")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def show_waits() -> None:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            progress.print(record.getMessage())
+
+    waits.setLevel(logging.INFO)
+    waits.handlers, waits.propagate = [Handler()], False
 
 
 def show_warnings(logger: str) -> None:

@@ -1,40 +1,36 @@
-"""The demo: a synthetic property portal, from its logs to named lists."""
+"""The demos: a synthetic property portal or shop, from its logs to named lists."""
 
-from datetime import datetime, timedelta
-from importlib.resources import files
-from pathlib import Path
-from zoneinfo import ZoneInfo
+from typing import Annotated
 
-from covisit import config
+import typer
+
 from covisit.cli.console import progress, results
+from covisit.embedded import demo_logs
 from covisit.settings.home import folder
 
 _SHOWN = 6
 
 
-def demo() -> None:
-    """Generate a synthetic property portal's logs, run the DAG on them and print some lists."""
+def demo(site: Annotated[demo_logs.Demo, typer.Argument(help="What to generate.")] = "portal") -> None:
+    """Generate a synthetic property portal's or shop's logs, run the DAG on them and print some lists."""
     from covisit.cli import dag, lookup, run
-    from covisit.demo import portal
+    from covisit.demo import shop
     from covisit.warehouse import hive
 
-    settings = config.load(Path(str(files("covisit.demo") / "portal.yaml")))
-    day = datetime.now(ZoneInfo(settings.timezone)).date() - timedelta(1)
-    progress.print("Generating the synthetic portal")
-    statements = portal.generate(folder("portal"), day)
-    with dag.ready(settings):
-        with hive.connect(settings) as warehouse:
-            for statement in statements:
-                warehouse.query(statement)
-        outcome = dag.run(day=day.isoformat(), reload=True)
-        run.remember(settings)
-        with hive.connect(settings) as warehouse:
-            items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
+    settings, logs = demo_logs.settings(site), folder(site)
+    progress.print(f"The synthetic {site}'s logs go to {logs}")
+    with dag.ready(settings) as runner:
+        outcome = runner.build(demo_logs.yesterday(settings), reload=True)
+        if site == "shop":
+            shown = [(each, shop.SHOWN[each.shape.key]) for each in settings.definitions]
+        else:
+            with hive.connect(settings) as warehouse:
+                items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
+            similar, guesses, *_ = settings.definitions
+            shown = [*((similar, item["item_id"]) for item in items), (guesses, user["user_id"])]
     run.report(outcome)
     store = lookup.open_lists(settings)
-    for item in items:
+    for definition, key in shown:
         results.print()
-        lookup.print_similar(store, item["item_id"], _SHOWN)
-    results.print()
-    lookup.print_user(store, user["user_id"], _SHOWN)
-    results.print(f"\nNext: `covisit similar {items[0]['item_id']}`, or `covisit up` to see the DAG and the lists.")
+        lookup.print_list(store, definition, key, _SHOWN)
+    results.print(f"\nNext: `covisit similar {shown[0][1]}`, or `covisit up` to see the DAG and the lists.")

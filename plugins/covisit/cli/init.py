@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,7 +20,13 @@ globals().update(create_dags(Path(__file__).with_name("covisit.yaml")))
 '''
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Such as a folder among Airflow's DAGs.")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Such as a folder among Airflow's DAGs.")],
+    template: Annotated[
+        Literal["starter", "shop", "portal"],
+        typer.Option(help="A shop has orders and sessions; a portal has listings in cities."),
+    ] = "starter",
+) -> None:
     """Write a commented config, and the DAG file for an existing Airflow."""
     config, dag = folder / "covisit.yaml", folder / "covisit_dag.py"
     if taken := [str(file) for file in (config, dag) if file.exists() or file.is_symlink()]:
@@ -29,7 +35,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Such as a f
         raise CovisitError(f"{folder} is a file. Give a folder, which need not exist.")
     folder.mkdir(parents=True, exist_ok=True)
     settings = "".join(
-        (files("covisit.settings") / f"{name}.yaml").read_text("utf-8") for name in ("starter", "recommended")
+        (files("covisit.settings") / f"{name}.yaml").read_text("utf-8")
+        for name in (template, "services", "recommended")
     )
     for file, text in ((config, settings), (dag, _DAG_FILE)):
         with file.open("x", encoding="utf-8") as output:

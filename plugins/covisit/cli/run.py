@@ -1,24 +1,25 @@
 """The commands that run the DAG."""
 
-from dataclasses import replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
 import typer
 
-from covisit import config
-from covisit.cli import configs, options
+from covisit.cli import configs, export, options, services
 from covisit.cli.console import progress, results, safe
 from covisit.settings import Settings
-from covisit.settings.home import folder
+from covisit.settings.home import locked
+from covisit.settings.modes import require_effect
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
     from covisit.embedded.dag_run import Outcome
 
 _LIGHT_BYTES = 16 << 20
+_FIRST_DAY = date(1900, 1, 1)
+Reload = Annotated[bool, typer.Option("--reload", help="Read every day of the window again.")]
 
 
 @options.with_inputs
@@ -29,46 +30,96 @@ def run(
         typer.Option("--date", formats=["%Y-%m-%d"], help="The day to build. By default, the last event's."),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the lists, a summary and a report.")] = None,
-    extension: Annotated[Literal["csv", "parquet", "jsonl"], typer.Option("--format", help="For --out.")] = "csv",
+    extension: Annotated[export.Extension, typer.Option("--format", help="For --out.")] = "csv",
     steps: Annotated[bool, typer.Option("--steps", help="Also write the step tables to --out.")] = False,
-    reload: Annotated[bool, typer.Option("--reload", help="Read every day of the window again.")] = False,
+    reload: Reload = False,
 ) -> None:
     """Build and publish the lists, by running the DAG once."""
-    from covisit.cli import dag, export
+    from covisit.cli import dag
 
     if steps and not out:
         raise CovisitError("--steps needs --out DIR.")
-    latest = _check_files(settings)
+    if extension != "csv" and not out:
+        progress.print("Warning: --format is for --out DIR, without which no file is written.")
+    wanted = _past_day(day, "--date", settings) if day else None
     if out:
-        out.mkdir(parents=True, exist_ok=True)
-    with dag.ready(settings, light=_is_light(settings)):
-        outcome = dag.run(day=day.date().isoformat() if day else latest, reload=reload)
-        remember(settings)
+        export.check_out(settings, out, extension, steps)
+    latest = _check_files(settings)
+    with dag.ready(settings, light=_is_light(settings)) as runner:
+        outcome = runner.build(wanted or latest, reload)
         report(outcome)
         if out:
             export.write_build(settings, outcome, out, extension, steps)
+        else:
+            rows = outcome.figures.rows
+            lists = (f"{each.name} ({rows[each.name]:,} rows)" for each in outcome.build.settings.definitions)
+            results.print(f"Lists: {', '.join(lists)}")
+    services.note_unchanged_schedule(settings)
+
+
+def backfill(
+    first: Annotated[datetime, typer.Option("--from", formats=["%Y-%m-%d"], help="The first day to build.")],
+    last: Annotated[datetime, typer.Option("--to", formats=["%Y-%m-%d"], help="The last, which is built too.")],
+    config_file: options.Config = None,
+    overrides: options.Set = None,
+    name: options.Name = None,
+    reload: Reload = False,
+) -> None:
+    """Build each day of a range, oldest first. The days are those of the config's time zone."""
+    from covisit.cli import dag
+
+    settings = configs.published_settings(config_file, name, overrides)
+    start, end = _past_day(first, "--from", settings), _past_day(last, "--to", settings)
+    if start > end:
+        raise CovisitError(f"--from {start} is after --to {end}. Give the earlier day first.")
+    _check_files(settings)
+    days = [start + timedelta(n) for n in range((end - start).days + 1)]
+    with dag.ready(settings, light=False) as runner:
+        for number, day in enumerate(days, 1):
+            progress.print(f"Building {day}, day {number} of {len(days)}")
+            try:
+                report(runner.build(day, reload))
+            except CovisitError as error:
+                raise CovisitError(f"{error}\nThe backfill stopped at {day}. To go on, give --from {day}.") from None
 
 
 def refresh(config_file: options.Config = None, overrides: options.Set = None, name: options.Name = None) -> None:
     """Apply today's catalogue and block list to the published neighbours, without counting again."""
     from covisit.cli import dag
 
-    with dag.ready(configs.published_settings(config_file, name, overrides)):
-        report(dag.run(mode="refresh"))
+    require_effect("refresh", (override.partition("=")[0].strip() for override in overrides or ()))
+    settings = configs.published_settings(config_file, name, overrides)
+    with dag.ready(settings) as runner:
+        report(outcome := runner.run(mode="refresh"))
+    used = outcome.build.settings
+    if kept := [key for key in (*vars(settings.method), "lists") if getattr(settings, key) != getattr(used, key)]:
+        progress.print(f"Warning: a refresh keeps the live build's {', '.join(kept)}. The config's need a new build.")
 
 
 def rollback(config_file: options.Config = None, name: options.Name = None) -> None:
     """Return to the previously published lists, in Hive and in the serving store."""
     from covisit.cli import dag
 
-    with dag.ready(configs.published_settings(config_file, name)):
-        published = dag.run(mode="rollback").published
+    with dag.ready(configs.published_settings(config_file, name)) as runner:
+        published = runner.run(mode="rollback").published
     results.print(f"Rolled back. The lists of {published.live_ds} are live (build {published.live_build_id}).")
 
 
-def remember(settings: Settings) -> None:
-    folder(".")
-    config.save(replace(settings, schedule=None), configs.last_config())
+def catch_up(config_file: options.Config = None, overrides: options.Set = None, name: options.Name = None) -> None:
+    """Bring the views and the serving store up to the live lists, as after an interrupted run. It builds nothing."""
+    from covisit.embedded import session
+
+    settings = configs.published_settings(config_file, name, overrides)
+    with session.connected(settings):
+        from covisit.steps import publish, serve
+        from covisit.warehouse import hive
+        from covisit.warehouse.ledger import Ledger
+
+        with hive.connect(settings) as warehouse, locked(f"{settings.database}.publish"):
+            live = publish.switch(warehouse, Ledger.open(warehouse))
+        if settings.serving.store != "none":
+            serve.load_live(settings)
+    results.print(f"Caught up. The lists of {live.ds} are live (build {live.build_id}).")
 
 
 def report(outcome: "Outcome") -> None:
@@ -86,14 +137,25 @@ def report(outcome: "Outcome") -> None:
     )
 
 
+def _today(settings: Settings) -> date:
+    return datetime.now(ZoneInfo(settings.timezone)).date()
+
+
+def _past_day(given: datetime, flag: str, settings: Settings) -> date:
+    day, today = given.date(), _today(settings)
+    if not _FIRST_DAY <= day <= today:
+        raise CovisitError(f"{flag} {day}: give a day from {_FIRST_DAY} to today, {today} in {settings.timezone}.")
+    return day
+
+
 def _is_light(settings: Settings) -> bool:
     paths = [Path(source.path) for source in settings.sources if source.path and source.is_local]
     size = sum(file.stat().st_size for path in paths for file in (path, *path.rglob("*")) if file.is_file())
     return len(paths) == len(settings.sources) and size < _LIGHT_BYTES
 
 
-def _check_files(settings: Settings) -> str:
-    """Meet the faults of local files before the JVM starts. Returns the default day, as the DAG's param takes it."""
+def _check_files(settings: Settings) -> date | None:
+    """Meet the faults of local files before the JVM starts. Returns the default day, unless the DAG must find it."""
     from covisit import files
 
     if settings.catalogue is None:
@@ -106,6 +168,5 @@ def _check_files(settings: Settings) -> str:
     if not settings.scratch or any(
         source.names_time and not day for source, day in zip(settings.sources, days, strict=False)
     ):
-        return "latest"
-    today = datetime.now(ZoneInfo(settings.timezone)).date()
-    return max((min(day, today) for day in days if day), default=today).isoformat()
+        return None
+    return min(max(filter(None, days), default=date.max), _today(settings))

@@ -10,7 +10,9 @@ import typer
 from covisit import config
 from covisit.cli import configs, options
 from covisit.cli.console import progress, results
-from covisit.settings.home import folder, home, locked
+from covisit.embedded import remembered
+from covisit.settings import Settings
+from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
 
 _USUAL_PORT = 8080
@@ -18,22 +20,35 @@ _USUAL_PORT = 8080
 
 def up(
     config_file: options.Config = None,
-    port: Annotated[int | None, typer.Option(help="The UI's port. By default 8080, or any free one.")] = None,
+    name: Annotated[str | None, typer.Option(help="Schedule the settings of this database's last run.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The UI's port. By default 8080, or any free one.")
+    ] = None,
     warehouse_only: Annotated[
         bool, typer.Option("--warehouse-only", help="Start no Airflow. Commands then skip the JVM's start.")
     ] = False,
 ) -> None:
-    """Start the warehouse, the scheduler and the Airflow UI, on loopback. Again, it restarts what has died."""
+    """Start the warehouse, the scheduler and the Airflow UI, on loopback. Again, it restarts what has died.
+
+    With no --config or --name, it schedules what it did before, or the first time, the last run.
+    """
     from covisit.embedded import airflow, processes, session, warehouse
 
-    path = (configs.config_path(config_file) or configs.last_config()).resolve()
-    if path == configs.last_config() and not path.exists() and not warehouse_only:
-        raise CovisitError("Give --config, or use `covisit run` first. `covisit init DIR` writes a config.")
-    served = list(config.load_all(path).values()) if path.exists() or not warehouse_only else [config.load()]
-    with locked("command"):
+    if warehouse_only and (name or port):
+        progress.print("Warning: --name and --port are for Airflow, which --warehouse-only does not start.")
+    given = configs.config_path(config_file)
+    if given and name:
+        raise CovisitError(f"`up` schedules all of {given}, so it takes no --name with it.")
+    with session.turn():
+        if warehouse_only:
+            path = given or remembered.last_file()
+            served = config.load_all(path) if given or path.exists() else {"": config.load()}
+        else:
+            path = _choose_schedule(given, name)
+            served = config.load_all(path)
         server = processes.find(warehouse.NAME)
         connections: dict[str, str] = {}
-        embedded = [settings for settings in served if not session.has_connections(settings)]
+        embedded = [settings for settings in served.values() if not session.has_connections(settings)]
         ui = processes.find("api-server")
         if embedded and not server:
             progress.print("Starting the warehouse")
@@ -43,7 +58,7 @@ def up(
             assert server
             connections |= warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id)
 
-        running = all(map(processes.find, airflow.SERVICES)) and _served().read_text() == str(path)
+        running = all(map(processes.find, airflow.SERVICES)) and _served_path() == path
         if not warehouse_only and not (running and ui and port in (None, ui.ports["ui"])):
             progress.print("Starting Airflow")
             _stop(*airflow.SERVICES)
@@ -54,14 +69,46 @@ def up(
             airflow.start(env)
         if server:
             warehouse.wait(server)
-    if path.is_file() and path != configs.last_config():
-        config.save(served[0], configs.last_config())
+    for dag_id, settings in served.items():
+        if given:
+            remembered.remember(settings, as_last=given.is_file())
+        if not warehouse_only:
+            when = f"at '{settings.schedule}', {settings.timezone}" if settings.schedule else "when triggered"
+            results.print(f"DAG            {dag_id} builds {settings.database} {when}")
+    for dag_id, settings in ({} if warehouse_only else remembered.beside(served)).items():
+        how = f"covisit up --name {remembered.name_of(settings.database)}"
+        results.print(f"DAG            {dag_id} builds {settings.database} when triggered; `{how}` schedules it")
     if server:
         results.print(f"HiveServer2    jdbc:hive2://{processes.LOOPBACK}:{server.ports['hive']}")
         results.print(f"Spark Connect  sc://{processes.LOOPBACK}:{server.ports['spark']}")
     if ui := processes.find("api-server"):
         results.print(f"Airflow        http://{processes.LOOPBACK}:{ui.ports['ui']}")
         results.print(f"Login          {airflow.USER} / {airflow.password()}")
+
+
+def _choose_schedule(given: Path | None, name: str | None) -> Path:
+    """The config for Airflow to read. A run's settings are copied, so that no later run changes them."""
+    from covisit.embedded import processes
+
+    path = given.resolve() if given else _served_path()
+    if not (given or name) and path == _snapshot() and path.exists() and not processes.last_ports("scheduler"):
+        name = config.load(path).database  # after `down`: the same recommender, as it was last built
+    if name or path is None or path == remembered.last_file() or not (given or path.exists()):
+        config.save(remembered.load(name), path := _snapshot())
+    return path
+
+
+def note_unchanged_schedule(settings: Settings) -> None:
+    """Say so if the scheduler is going to replace a run's lists with those of an earlier run's settings."""
+    from covisit.embedded import processes
+
+    if _served_path() == _snapshot() and processes.find("scheduler"):
+        scheduled = config.load(_snapshot())
+        if scheduled.schedule and scheduled.database == settings.database and scheduled != settings:
+            progress.print(
+                f"`covisit up` still builds {settings.database} with an earlier run's settings. "
+                f"To schedule these: covisit up --name {remembered.name_of(settings.database)}"
+            )
 
 
 def down() -> None:
@@ -95,10 +142,19 @@ def airflow(context: typer.Context) -> None:
 
     if not processes.find("scheduler"):
         raise CovisitError("Airflow is not running. Start it with `covisit up`.")
-    env = os.environ | airflow.environment("airflow", Path(_served().read_text()))
+    env = os.environ | airflow.environment("airflow", _served_path() or _snapshot())
     os.execve(sys.executable, [*airflow.COMMAND, *context.args], env)
 
 
 def _served() -> Path:
-    """Holds the path of the config that the running Airflow was given."""
+    """Holds the path of the config that Airflow was last given."""
     return folder("run") / "served-config"
+
+
+def _served_path() -> Path | None:
+    return Path(_served().read_text()) if _served().exists() else None
+
+
+def _snapshot() -> Path:
+    """The settings that `up` took from a run. No later run changes them while Airflow is up."""
+    return folder("run") / "scheduled.yaml"

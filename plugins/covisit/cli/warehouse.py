@@ -4,16 +4,13 @@ import signal
 import sys
 import time
 from contextlib import closing
-from datetime import date, datetime, timedelta
-from importlib.resources import files
-from pathlib import Path
+from datetime import date
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
-from covisit import config
 from covisit.cli.console import progress
+from covisit.embedded import demo_logs
 from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
 
@@ -60,7 +57,7 @@ class _Portal:
 
     def __init__(self, host: str, port: int) -> None:
         self.host, self.port = host, port
-        self.zone = ZoneInfo(config.load(Path(str(files("covisit.demo") / "portal.yaml"))).timezone)
+        self.settings = demo_logs.settings()
         self.last_day: date | None = None
 
     def catch_up(self) -> None:
@@ -68,7 +65,7 @@ class _Portal:
 
         from covisit.demo import portal
 
-        yesterday = datetime.now(self.zone).date() - timedelta(1)
+        yesterday = demo_logs.yesterday(self.settings)
         if yesterday == self.last_day:
             return
         with closing(hive.connect(self.host, self.port, username="covisit")) as session:

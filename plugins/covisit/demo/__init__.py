@@ -1,1 +1,1 @@
-"""A synthetic property portal: its logs, its catalogue and the config that maps them."""
+"""A synthetic property portal and a synthetic shop: their logs, catalogues and configs."""

@@ -3,6 +3,9 @@ database: covisit_demo
 timezone: Asia/Shanghai
 window_days: 30
 
+# The synthetic logs are never late. With real ones, remove this, and a run waits four hours for its day.
+tasks: {wait_minutes: 0}
+
 sources:
   - name: app
     table: portal.app_log

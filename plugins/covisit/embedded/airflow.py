@@ -9,26 +9,33 @@ import urllib.request
 from importlib.resources import files
 from pathlib import Path
 
-from covisit.embedded import processes
+from covisit.embedded import processes, remembered
 from covisit.embedded.processes import LOOPBACK, Server
-from covisit.settings.home import folder
+from covisit.settings.home import folder, require_usable
 from covisit_spark.errors import CovisitError
 
 USER = "admin"
 #: Not `airflow standalone`, which opens its log server on every interface.
 SERVICES = {"scheduler": ["--skip-serve-logs"], "dag-processor": [], "api-server": ["--host", LOOPBACK]}
 COMMAND = [sys.executable, "-m", "airflow"]
+_LOCAL_SETTINGS = "import covisit.embedded.sqlite_locks\nfrom covisit.embedded.demo_logs import task_policy\n"
 
 
 def environment(name: str, config: Path) -> dict[str, str]:
     """The variables of an Airflow in a folder of the home. They win over any that point at the user's own Airflow."""
+    require_usable()
     state = folder(name)
+    in_url = str(state).replace("%", "%25").replace("?", "%3F")
     return {
         "COVISIT_CONFIG": str(config),
         "COVISIT_HOME": str(state.parent),
         "AIRFLOW_HOME": str(state),
         "AIRFLOW_CONFIG": str(state / "airflow.cfg"),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{state}/airflow.db?timeout=60",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{in_url}/airflow.db?timeout=60",
+        # Airflow cannot make these defaults from a home that holds a %.
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(state / "plugins"),
+        "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(state / "logs"),
+        "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": str(state / "logs" / "dag_processor"),
         "AIRFLOW__CORE__DAGS_FOLDER": str(files("covisit.dags")),
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
@@ -45,6 +52,7 @@ def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, s
         **connections,
         **os.environ,
         **environment("airflow", config),
+        remembered.SHOWN: "1",
         "AIRFLOW__API__PORT": str(port),
         "AIRFLOW__API__BASE_URL": url,
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
@@ -53,7 +61,7 @@ def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, s
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_passwords()),
         "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
     }
-    (folder("airflow/config") / "airflow_local_settings.py").write_text("import covisit.embedded.sqlite_locks\n")
+    (folder("airflow/config") / "airflow_local_settings.py").write_text(_LOCAL_SETTINGS)
     log = folder("logs") / "migrate.log"
     with log.open("wb") as output:
         if subprocess.run([*COMMAND, "db", "migrate"], env=env, stdout=output, stderr=output).returncode:

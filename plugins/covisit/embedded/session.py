@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn
@@ -14,10 +15,19 @@ from covisit import config
 from covisit.embedded import airflow, processes, warehouse
 from covisit.embedded.processes import Server
 from covisit.settings import Settings
-from covisit.settings.home import folder, locked
+from covisit.settings.home import folder, locked, waits
 
 #: Set to use the connections of the Airflow that the shell is configured for.
 OWN_AIRFLOW = "COVISIT_OWN_AIRFLOW"
+WHOLE = "The published lists are whole."
+
+
+@dataclass
+class Session:
+    #: The warehouse, if this command started it and will stop it.
+    own_server: Server | None = None
+    #: What Ctrl-C would leave behind, as the user is then told.
+    if_stopped: str = WHOLE
 
 
 def has_connections(settings: Settings) -> bool:
@@ -36,29 +46,60 @@ def choose_airflow() -> Path | None:
 
 
 @contextmanager
-def connected(settings: Settings, meanwhile: Callable[[], object] = lambda: None, light: bool = True) -> Iterator[None]:
-    """Enter this before Airflow is imported. `meanwhile` runs while the JVM starts."""
+def connected(
+    settings: Settings, meanwhile: Callable[[], object] = lambda: None, light: bool = True, runs_dag: bool = False
+) -> Iterator[Session]:
+    """Enter this before Airflow is imported. `meanwhile` runs while the JVM starts.
+
+    Commands that run the DAG take turns. Any other works beside them, on the warehouse that is running.
+    """
     assert "airflow" not in sys.modules, "Airflow reads its settings when it is imported"
+    file, session, server = choose_airflow(), Session(), None
     with ExitStack() as stack:
-        stack.enter_context(locked("command"))  # a warehouse that another command started would end under this one
-        if file := choose_airflow():
+        if runs_dag and file:
+            stack.enter_context(turn())
             config.save(settings, file)
-        server = None
         if not has_connections(settings):
-            server = processes.find(warehouse.NAME)
-            if server is None:
-                server = warehouse.start(tethered=True, light=light)
-                stack.callback(server.stop, grace=0)  # Derby has logged every commit, and Spark holds nothing else
+            if not runs_dag and not (server := _visit(stack)):
+                stack.enter_context(turn())
+            if not (server := server or processes.find(warehouse.NAME)):
+                server = session.own_server = warehouse.start(tethered=True, light=light)
+                stack.callback(_stop, server)
+                waits.info("Starting the warehouse")
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
-        stack.enter_context(_interruptible(server))
-        stack.enter_context(_quiet())
+        stack.enter_context(_interruptible(session))
+        stack.enter_context(_quiet(log_file() if runs_dag else str(folder("logs") / "query.log")))
         gc.disable()  # importing Airflow makes millions of objects, and none of them is garbage
         meanwhile()
         gc.freeze()
         gc.enable()
         if server:
             warehouse.wait(server)
-        yield
+        yield session
+
+
+def turn() -> AbstractContextManager[object]:
+    """Held by the one command that may run the DAG, or start the warehouse."""
+    return locked("command", "another covisit command in this home")
+
+
+def _visit(stack: ExitStack) -> Server | None:
+    """The running warehouse. One that ends with another command is kept from doing so until the stack closes."""
+    with ExitStack() as visit:
+        visit.enter_context(_visitor())
+        server = processes.find(warehouse.NAME)
+        if server and server.tethered:
+            stack.enter_context(visit.pop_all())
+        return server
+
+
+def _stop(server: Server) -> None:
+    with _visitor():
+        server.stop(grace=0)  # Derby has logged every commit, and Spark holds nothing else
+
+
+def _visitor() -> AbstractContextManager[object]:
+    return locked("visitor", "another covisit command that is reading the warehouse")
 
 
 def log_file() -> str:
@@ -66,10 +107,10 @@ def log_file() -> str:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet(file: str) -> Iterator[None]:
     """Send what Airflow and Spark print to a log. The command's own console keeps the terminal."""
     saved = [os.dup(descriptor) for descriptor in (1, 2)]
-    with open(log_file(), "wb") as log:
+    with open(file, "wb") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     try:
@@ -83,15 +124,15 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible(server: Server | None) -> Iterator[None]:
+def _interruptible(session: Session) -> Iterator[None]:
     """Airflow would take KeyboardInterrupt for a failed task and carry on, so Ctrl-C ends the process itself."""
     terminal = os.dup(2)
 
     def stop(number: int, frame: FrameType | None) -> NoReturn:
-        if server and server.tethered:
-            server.stop(grace=0)
+        if session.own_server:
+            session.own_server.stop(grace=0)
         show_cursor = "\x1b[?25h" * os.isatty(terminal)
-        os.write(terminal, f"{show_cursor}\nStopped. The published lists are whole.\n".encode())
+        os.write(terminal, f"{show_cursor}\nStopped. {session.if_stopped}\n".encode())
         os._exit(128 + number)
 
     previous = signal.signal(signal.SIGINT, stop)

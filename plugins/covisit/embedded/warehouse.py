@@ -11,7 +11,7 @@ from pathlib import Path
 
 from covisit.embedded import processes
 from covisit.embedded.processes import LOOPBACK, Server
-from covisit.settings.home import folder, home
+from covisit.settings.home import folder, home, require_usable
 from covisit_spark.errors import CovisitError
 
 NAME = "warehouse"
@@ -54,11 +54,14 @@ def connections(
 def environment() -> dict[str, str]:
     # Another Spark or Hadoop on this machine must not lend its conf, and with it someone's real metastore.
     ours = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
+    ours["LC_ALL"] = "C.UTF-8"  # Java spells file names in the locale's encoding
     return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 
 def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
-    cores = int(os.environ.get("COVISIT_CORES") or os.cpu_count() or 1)
+    require_usable()
+    cores = int(_variable("COVISIT_CORES", r"[1-9]\d{0,3}", "a number from 1 to 9999") or os.cpu_count() or 1)
+    memory = _variable("COVISIT_MEMORY", r"[1-9]\d{0,12}[kmgt]?", "a size such as 4g or 1500m") or "2g"
     state = folder("warehouse")
     scratch = state / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)  # what a killed JVM left
@@ -74,7 +77,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.local.dir": scratch,
         "spark.sql.catalogImplementation": "hive",
         "spark.sql.warehouse.dir": state / "tables",
-        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={state}/metastore;create=true",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:;databaseName=metastore;create=true",
         "spark.hadoop.hive.exec.scratchdir": scratch / "hive",
         "spark.hadoop.hive.exec.local.scratchdir": scratch,
         "spark.hadoop.hive.server2.enable.doAs": "false",
@@ -106,7 +109,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
     extra = os.environ.get("COVISIT_JAVA_OPTIONS", "").split()
     return [
         java(),
-        f"-Xmx{os.environ.get('COVISIT_MEMORY', '2g')}",
+        f"-Xmx{memory}",
         "-XX:+UseParallelGC",
         # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
         *(["-XX:TieredStopAtLevel=1"] if light and cores <= 4 else _HOT_CODE_ONLY),
@@ -116,6 +119,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         *module_options(),
         "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each value
         f"-Djava.io.tmpdir={scratch}",
+        f"-Dderby.system.home={state}",  # and not in the URL, where a ; would end it
         f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
         "-Dderby.language.statementCacheSize=2000",
         f"-Dhive.server2.thrift.bind.host={host}",
@@ -125,6 +129,13 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         *("-cp", class_path(), "org.apache.spark.deploy.SparkSubmit", "--master", f"local[{cores}]"),
         *("--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"),
     ]
+
+
+def _variable(name: str, pattern: str, wanted: str) -> str:
+    value = os.environ.get(name, "").strip()
+    if value and not re.fullmatch(pattern, value, re.IGNORECASE):
+        raise CovisitError(f"{name} is {value!r}. Set it to {wanted}.")
+    return value
 
 
 def module_options() -> list[str]:

@@ -1,8 +1,9 @@
 """Tables as files."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,12 +42,37 @@ def write_table(table: pa.Table, path: Path, exact: bool = False) -> int:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft that takes the path's place once it is whole."""
+    with _drafts(path.parent, path) as folder:
+        yield folder / "draft"
+        (folder / "draft").replace(path)
+
+
+@contextmanager
+def replacing_together(folder: Path, stale: Iterable[str]) -> Iterator[Path]:
+    """A folder for drafts. Once all are whole they take the place of their namesakes, and the `stale` files go."""
+    for left in folder.glob(".covisit-set-*"):  # by a command that was killed
+        shutil.rmtree(left, ignore_errors=True)
+    with _drafts(folder, folder, ".covisit-set-") as old, ExitStack() as undo:
+        (new := old / ".new").mkdir()
+        yield new
+        names = sorted(file.name for file in new.iterdir())
+        # All out before any goes in, so that even a kill leaves no two sets side by side.
+        moves = [(folder / name, old / name) for name in sorted({*names, *stale}) if (folder / name).is_file()]
+        for source, target in [*moves, *((new / name, folder / name) for name in names)]:
+            source.replace(target)
+            undo.callback(target.replace, source)
+        undo.pop_all()
+
+
+@contextmanager
+def _drafts(parent: Path, path: Path, prefix: str = ".covisit-") -> Iterator[Path]:
+    """A temporary folder on the way to writing `path`, which is what errors name."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".covisit-", dir=path.parent) as folder:
-            draft = Path(folder, "draft").absolute()
-            yield draft
-            draft.replace(path)
+        parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=prefix, dir=parent) as folder:
+            yield Path(folder).absolute()
+    except ConnectionError:  # the fault of whatever gives the rows
+        raise
     except (OSError, duckdb.IOException) as error:
         # An OSError, since a retry may well find room on the disk.
         if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):

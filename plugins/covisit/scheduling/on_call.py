@@ -13,9 +13,18 @@ cause, and then clear the task. Every task can safely run again.
 |---|---|
 | return to the previous lists | `mode`: rollback |
 | take sold items out now | `mode`: refresh |
-| build another day | `day`, or a backfill |
+| build another day | `day` |
 | publish a build that `check` stopped | its `day`, and `check.enforce` off |
 | pick up corrected logs older than `late_days` | `reload` |
+
+#### Backfills
+
+`covisit backfill --from 2026-12-22 --to 2026-12-24` builds exactly those three days. Airflow's own form differs:
+
+- **Its dates are in the UI's time zone, and select times of the schedule.** With the schedule at 02:00 in
+  Asia/Shanghai and the UI in UTC, 22 to 24 December builds 23 to 25. Set the UI to the config's `timezone` first.
+- **It drops the settings that you change**, even for new runs, unless you tick "Override parameters on existing runs".
+- It passes over days that already have a run, unless you choose "All Runs".
 """
 
 TASKS = {
@@ -48,6 +57,7 @@ TASKS = {
     "check": "The quality gate. Its error names the figure and the limit. Look at the logs and the catalogue first; "
     "if the change is real, trigger the day again with `check.enforce` off.",
     "publish": "Copies the lists, verifies the copy and switches the views. An older day is kept without going live.",
-    "serve": "Loads the live lists into the serving store. Until it succeeds, the store serves the previous ones.",
+    "serve": "Loads the live lists into the serving store. Until it succeeds, the store serves the previous ones. "
+    "Clear it, or use `covisit catch-up`.",
     "clean": "Drops builds past retention. The lists are already live if this fails.",
 }

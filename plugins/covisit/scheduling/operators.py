@@ -145,7 +145,8 @@ class Plan(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         with no_retry_of_user_errors():
-            settings = with_params(self.settings, context["params"], context["dag_run"].conf or {})
+            run = context["dag_run"]
+            settings = with_params(self.settings, context["params"], run.conf or {}, run.run_type == "backfill")
             return _file("plan").run(settings, context).to_xcom()
 
 

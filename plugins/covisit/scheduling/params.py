@@ -7,11 +7,21 @@ from airflow.sdk import Param
 
 from covisit import config
 from covisit.settings import Settings
+from covisit.settings.modes import require_effect
 from covisit_spark.errors import CovisitError
 
 #: Settings that shape the DAG itself, or reach outside the build.
 _FIXED = ("sources.", "catalogue.", "band.", "cap.", "tasks.", "notify.", "serving.", "retention.", "hive.", "scratch")
 _KEPT = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "items")
+#: The form draws a date field for `format: date`, which alone would refuse "latest". Under draft 7 a validator follows
+#: `$ref` and ignores what stands beside it.
+_DAY = {
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "type": ["null", "string"],
+    "format": "date",
+    "$ref": "#/definitions/day",
+    "definitions": {"day": {"if": {"const": "latest"}, "else": {"type": ["null", "string"], "format": "date"}}},
+}
 
 
 def setting_schemas() -> dict[str, dict[str, Any]]:
@@ -32,19 +42,19 @@ def params(settings: Settings) -> dict[str, Param]:
         "mode": Param(
             "build",
             enum=["build", "refresh", "rollback"],
-            description="Build a day; apply today's catalogue to the published neighbours; or return to the "
-            "previous lists.",
+            description="build: count a day's logs and publish its lists. refresh: take sold and blocked items out of "
+            "the live lists, without counting again. rollback: return to the lists that were live before.",
         ),
         "day": Param(
             None,
-            type=["null", "string"],
-            pattern=r"^(\d{4}-\d{2}-\d{2}|latest)$",
-            description="The day to build, as YYYY-MM-DD, or 'latest' for the last event's. By default, the run's.",
+            schema=_DAY,
+            description="The day to build. Left empty, it is the logical date, or yesterday if that is not over. "
+            'Leave it empty in a backfill. For the last event\'s day, put "day": "latest" in the JSON.',
         ),
         "reload": Param(False, type="boolean", description="Read every day of the window again from the raw logs."),
         **{
             key: Param(
-                reduce(lambda section, name: section[name], key.split("."), values),
+                _value(values, key),
                 description=schema["description"],
                 section="Quality gate" if key.startswith("check.") else "Settings",
                 **_form_field(schema),
@@ -54,11 +64,22 @@ def params(settings: Settings) -> dict[str, Param]:
     }
 
 
-def with_params(settings: Settings, params: Any, conf: dict[str, Any]) -> Settings:
+def with_params(settings: Settings, params: Any, conf: dict[str, Any], is_backfill: bool = False) -> Settings:
     keys = setting_schemas()
     if unknown := set(conf) - {*keys, "mode", "day", "reload"}:
         raise CovisitError(f"The run's conf has {', '.join(sorted(unknown))}, which is no param. See docs/settings.md.")
-    return config.parse(config.dump(settings), {key: params[key] for key in keys} | {"fill": params["fill"] or []})
+    if is_backfill and (params["day"] or params["mode"] != "build"):  # or each of its runs would do the same thing
+        raise CovisitError("A backfill builds the days of its range. Leave `day` empty, and `mode` at build.")
+    before = config.dump(settings)
+    changed = config.parse(before, {key: params[key] for key in keys} | {"fill": params["fill"] or []})
+    after = config.dump(changed)
+    given = [key for key in ("day", "reload") if params[key]]
+    require_effect(params["mode"], given + [key for key in keys if _value(before, key) != _value(after, key)])
+    return changed
+
+
+def _value(values: dict[str, Any], key: str) -> Any:
+    return reduce(lambda section, name: section[name], key.split("."), values)
 
 
 def _form_field(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,20 @@
 """The folder that holds all local state."""
 
+import logging
 import os
+import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import FileLock, Timeout
 
 from covisit.settings.formats import Format
+from covisit_spark.errors import CovisitError
 
 #: The layout of the folder itself. A home without the file `format` has the first.
 _FORMAT = Format[None]({})
+#: Says what a process is waiting for. Commands print it, and tasks log it.
+waits = logging.getLogger("covisit.waits")
 
 
 def home() -> Path:
@@ -16,6 +22,16 @@ def home() -> Path:
     if (marker := path / "format").is_file():
         _FORMAT.pending(int(marker.read_text()), f"The home {path}")
     return path
+
+
+def require_usable() -> None:
+    """Refuse a home whose path Airflow or Hadoop would rewrite, or that Derby could not open a second time."""
+    path = str(home())
+    if found := re.search(r"\$[\w{]|[:\x00-\x1f\ud800-\udfff]", path):
+        raise CovisitError(
+            f"The home {path} has {found[0][0]!r} in its path, which the warehouse and Airflow cannot use. "
+            "Set COVISIT_HOME to another folder."
+        )
 
 
 def folder(name: str) -> Path:
@@ -26,6 +42,16 @@ def folder(name: str) -> Path:
     return root / name
 
 
-def locked(name: str) -> BaseFileLock:
-    """Waits until no other process of this home holds the lock. It is freed however its holder ends."""
-    return FileLock(folder("locks") / name)
+def locked(name: str, holder: str = "another run") -> AbstractContextManager[object]:
+    """Waits until no other process of this home holds the lock."""
+    return acquire(folder("locks") / name, holder)
+
+
+def acquire(file: Path, holder: str) -> AbstractContextManager[object]:
+    """Take a lock, and say so if that means waiting. It is freed however its holder ends."""
+    lock = FileLock(file)
+    try:
+        return lock.acquire(timeout=1)
+    except Timeout:
+        waits.info("Waiting for %s, which holds %s", holder, file)
+        return lock.acquire()

@@ -51,8 +51,9 @@ TAKEN = {
     *("basic", "build_log", "builds", "catalogue_file", "co_count", "event_days", "events", "fi"),
     *("format_version", "fu", "histories", "item_index", "item_vectors", "iteminfo", "items", "jaccard", "log"),
     *("log_items", "sim", "summary", "svd", "top_n", "user_top_n", "userinfo", "write_check"),
+    *("release", "loader", "loading"),  # in the serving stores
 }
-_ENDINGS = ("_by_build", "_by_release", "_history")
+_ENDINGS = ("_by_build", "_by_release", "_history", "_json")
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -106,7 +107,7 @@ def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:
         yield f"lists: {name!r} cannot name a view. Use up to 40 of a-z, 0-9 and _, starting with a letter"
     elif name in ("similar_items", "user_recommendations"):
         yield f"lists.{name}: this list is always built, from the top level's settings. Set its keys there"
-    elif name in TAKEN or name.endswith(_ENDINGS):
+    elif name in TAKEN or name.endswith(_ENDINGS) or name.split("_")[0] == "sqlite":
         yield f"lists.{name}: covisit has a table or view of this name or ending. Rename it, say to {name}_list"
     kind = PRESETS.get(name, Preset()).kind
     keys = [*_own_keys(kind), *kind.uses]

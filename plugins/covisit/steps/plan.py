@@ -93,6 +93,8 @@ def _day(settings: Settings, wanted: str | None, dag_run: Any) -> date:
         raise CovisitError(f"{wanted} is not a day. Write it as YYYY-MM-DD.") from None
     if not _FIRST_DAY <= day <= today:
         raise CovisitError(f"{day} cannot be built. Give a day from {_FIRST_DAY} to today, {today} in {zone}.")
+    if settings.scratch and not wanted and dag_run.run_type != "backfill":
+        return min(day, last_event_day(settings) or day)  # an old file's lists must not age away under the schedule
     return day
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from covisit.settings.home import locked
+from covisit.stores import lag
 from covisit.warehouse import hive, records, views
 from covisit.warehouse.build import Build, Published
 from covisit.warehouse.ledger import Entry, Ledger
@@ -29,12 +30,20 @@ def run(build: Build, context: Context) -> Published:
         else:
             entry = _release(warehouse, ledger, build, context["ti"].xcom_pull("check"))
         if entry:
+            lag.note_live(build.settings.database, None)
             ledger.append(warehouse, entry)
-        views.switch(warehouse, ledger)
-    live = ledger.require_live(build.settings.database)
+        live = switch(warehouse, ledger)
     outcome = Published(entry.status if entry else "unchanged", live.ds, live.build_id)
     context["outlet_events"][context["outlets"][0]].extra = records.dump(outcome)
     return outcome
+
+
+def switch(warehouse: hive.Hive, ledger: Ledger) -> Entry:
+    """Make the views agree with the log. Returns the live release."""
+    live = ledger.require_live(warehouse.db)
+    views.switch(warehouse, ledger)
+    lag.note_live(warehouse.db, live.release_id)
+    return live
 
 
 def _rollback(ledger: Ledger, build: Build) -> Entry | None:

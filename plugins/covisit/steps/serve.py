@@ -8,6 +8,7 @@ import pyarrow as pa
 from airflow.sdk import Context
 from pyspark.sql import DataFrame, SparkSession
 
+from covisit.settings import Settings
 from covisit.settings.home import locked
 from covisit.stores import Release, open_store
 from covisit.warehouse import hive
@@ -23,7 +24,10 @@ _ITEM = "named_struct('eligible', eligible, 'attributes', coalesce(attributes, m
 
 
 def run(build: Build, context: Context) -> str:
-    settings = build.settings
+    return load_live(build.settings)
+
+
+def load_live(settings: Settings) -> str:
     with locked(f"{settings.database}.serve"):
         with hive.connect(settings) as warehouse:
             live = Ledger.read(warehouse).require_live(settings.database)

@@ -58,6 +58,11 @@ class Store(ABC):
         """What is live; None before the first load."""
         return self.read("items", [])[0]
 
+    def held_lists(self) -> list[str]:
+        """The names of the live release's lists."""
+        held = self._read("items", [])[0]
+        return [kind for kind in held.kinds if kind != "items"] if held else []
+
     def get(self, kind: str, keys: Iterable[str]) -> dict[str, Any]:
         """The records of those keys that exist, all from one release. A list that it lacks has none."""
         return self.read(kind, keys)[1]

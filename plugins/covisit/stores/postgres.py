@@ -12,6 +12,7 @@ import psycopg
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from psycopg.rows import tuple_row
 
+from covisit.settings.home import waits
 from covisit.stores.base import FORMAT, Held, Records, Release, Store, StoreUnavailable
 from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, defined
 from covisit_spark.errors import CovisitError
@@ -21,9 +22,10 @@ log = logging.getLogger(__name__)
 Connection = psycopg.Connection[tuple[Any, ...]]
 TIMEOUTS = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": ANSWER_SECONDS * 1000, "keepalives_idle": 10}
 LOAD_SECONDS = 3600
-_RELEASE = "(format integer NOT NULL, release_id text NOT NULL, build_id text NOT NULL, ds text NOT NULL, kinds text)"
+#: `made` names every kind that has tables. A list that has gone keeps them, empty, with their grants.
+_RELEASE = "format integer, release_id text, build_id text, ds text, kinds text, made text"
 #: What each format changes in the tables. The other stores are written anew by every load.
-_MIGRATIONS = {2: "ALTER TABLE {schema}.release ADD COLUMN kinds text"}
+_MIGRATIONS = {2: "ALTER TABLE {schema}.release ADD COLUMN kinds text, ADD COLUMN made text"}
 
 
 class PostgresStore(Store):
@@ -49,7 +51,10 @@ class PostgresStore(Store):
         with db.transaction():
             db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")  # to see the load that this one waited for
             db.execute(f"SET LOCAL statement_timeout = '{LOAD_SECONDS}s'")
-            db.execute("SELECT pg_advisory_xact_lock(hashtext('covisit'), hashtext(%s))", [self.database])
+            lock = "advisory_xact_lock(hashtext('covisit'), hashtext(%s))"
+            if db.execute(f"SELECT pg_try_{lock}", [self.database]).fetchone() != (True,):
+                waits.info("Waiting for another load of %s", self.name)
+                db.execute(f"SELECT pg_{lock}", [self.database])
             yield
 
     def _migrate(self, db: Connection) -> None:
@@ -58,7 +63,8 @@ class PostgresStore(Store):
             db.execute("SET LOCAL lock_timeout = '2s'")
             for number in sorted(pending.keys() & _MIGRATIONS.keys()):
                 db.execute(_MIGRATIONS[number].format(schema=self.schema))
-            self._record(db, self._held(fields))
+            held = self._held(fields)
+            self._record(db, held, fields.get("made", "").split() or held.kinds)
 
     def _replace(self, db: Connection, release: Release, records: Records) -> None:
         live = self._live(db)
@@ -68,8 +74,8 @@ class PostgresStore(Store):
             # Asked first, since even IF NOT EXISTS needs the right to create schemas.
             if not _exists(db, "to_regnamespace", self.schema):
                 db.execute(f"CREATE SCHEMA {self.schema}")
-            db.execute(f"CREATE TABLE {self.schema}.release {_RELEASE}")
-        made, shapes = live.kinds if live else [], {each.name: each.shape for each in self.lists}
+            db.execute(f"CREATE TABLE {self.schema}.release ({_RELEASE})")
+        made, shapes = self._fields(db).get("made", "").split(), {each.name: each.shape for each in self.lists}
         new = [kind for kind in self.kinds if kind not in made]
         for kind in new:
             template = jinja2.Template(files(__package__).joinpath("postgres.sql").read_text("utf-8"))
@@ -81,11 +87,12 @@ class PostgresStore(Store):
             with db.cursor().copy(f"COPY {self.schema}.{kind}_json (key, value) FROM STDIN") as copy:
                 for pair in _storable(kind, pairs):
                     copy.write_row(pair)
-        self._record(db, Held(release, made + new))  # a list that has gone keeps its tables, with their grants
+        self._record(db, Held(release, self.kinds), made + new)
 
-    def _record(self, db: Connection, held: Held) -> None:
+    def _record(self, db: Connection, held: Held, made: Sequence[str]) -> None:
         db.execute(f"DELETE FROM {self.schema}.release")
-        db.execute(f"INSERT INTO {self.schema}.release VALUES (%s, %s, %s, %s, %s)", list(held.fields.values()))
+        values = [*held.fields.values(), " ".join(made)]
+        db.execute(f"INSERT INTO {self.schema}.release VALUES (%s, %s, %s, %s, %s, %s)", values)
 
     def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         with self._connected() as db, db.transaction():

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from filelock import FileLock
-
+from covisit.settings.home import acquire
 from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.lists import Definition
@@ -59,7 +58,7 @@ class SqliteStore(Store):
     def _locked(self) -> AbstractContextManager[object]:
         """Loads take turns. The lock is beside the file, since several homes may share a path."""
         try:
-            return FileLock(f"{self.path}.lock").acquire()
+            return acquire(Path(f"{self.path}.lock"), "another load of the store")
         except OSError as error:
             raise StoreUnavailable(f"{self.name} could not be written: {error.strerror}. Check serving.path.") from None
 

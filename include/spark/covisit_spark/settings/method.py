@@ -41,7 +41,7 @@ Fill = Literal["svd", "attributes", "popular"]
 class Svd(Section):
     rank: int = option(64, "Singular vectors to keep; lowered to what the data has.", ge=1, le=2048)
     rcond: float = option(1e-6, "Drop singular values under this share of the largest.", ge=0, le=1)
-    normalise: bool = option(True, "Divide each cell by √(L(u)·L(b)) first.")
+    normalise: bool = option(True, "First divide each cell by the root of its user's items times its item's users.")
     passes: int = option(8, "Passes of subspace iteration.", ge=1, le=100)
     mode: Literal["fill", "merge"] = option("fill", "Fill short lists, or rank in one list with Jaccard.")
     search: int = option(
@@ -51,9 +51,9 @@ class Svd(Section):
 
 @dataclass(frozen=True)
 class Walk(Section):
-    damping: float = option(1.0, "A shared user counts 1 / L(u) to this power.", ge=0, le=2)
-    origin: float = option(0.5, "Divide by L(a) to this power.", ge=0, le=2)
-    popularity: float = option(0.5, "Divide by L(b) to this power (β).", ge=0, le=2)
+    damping: float = option(1.0, "A shared user counts 1 / their number of items, to this power.", ge=0, le=2)
+    origin: float = option(0.5, "Divide by the users of the item in hand, to this power.", ge=0, le=2)
+    popularity: float = option(0.5, "Divide by the users of the listed item, to this power.", ge=0, le=2)
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class Swing(Section):
 @dataclass(frozen=True)
 class Blend(Section):
     weight: float = option(0.0, "Add this much of the low-rank projection to users' scores.", ge=0, le=MOST)
-    origin: float = option(0.5, "Divide the projection from a to b by L(a) to this power.", ge=-1, le=2)
-    popularity: float = option(0.5, "Multiply it by L(b) to this power.", ge=-1, le=1)
+    origin: float = option(0.5, "Divide the projection by the seen item's users, to this power.", ge=-1, le=2)
+    popularity: float = option(0.5, "Multiply the projection by the listed item's users, to this power.", ge=-1, le=1)
     taper: float = option(
         0.0, "Weigh each singular vector by its share of the largest value, to this power.", ge=-2, le=8
     )
@@ -94,9 +94,13 @@ class Cap(Section):
 @dataclass(frozen=True)
 class Method(Section):
     measure: Measure = option("jaccard", "How a pair of items is scored.")
-    shrink: float = option(10.0, "Added to E by the probabilistic and excess measures.", ge=0, le=WIDEST)
-    pi: float | None = option(None, "Overrides π, which is otherwise V / (U·A − V).", ge=0, le=MOST)
-    asymmetry: float = option(0.5, "The cosine divides by L(b) to this power and L(a) to the rest.", ge=0, le=1)
+    shrink: float = option(
+        10.0, "Added to the shared users expected by chance, in the probabilistic and excess measures.", ge=0, le=WIDEST
+    )
+    pi: float | None = option(None, "The odds that any user has any item. By default, those of the log.", ge=0, le=MOST)
+    asymmetry: float = option(
+        0.5, "The cosine divides by the listed item's users to this power, and by the other's to the rest.", ge=0, le=1
+    )
     walk: Walk = option(Walk())
     swing: Swing = option(Swing())
     top_n: int = option(20, "The length of a published list.", ge=1, le=10_000)

@@ -1,0 +1,55 @@
+"""Writes a demo's data as Parquet files, and gives the HiveQL that makes them tables."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+DAYS = 35
+HIVE_TYPES = {
+    pa.string(): "STRING",
+    pa.bool_(): "BOOLEAN",
+    pa.int64(): "BIGINT",
+    pa.float64(): "DOUBLE",
+    pa.timestamp("us", "UTC"): "TIMESTAMP",
+}
+Log = Callable[[date], pa.Table]
+
+
+def store(folder: Path, database: str, tables: Mapping[str, pa.Table], logs: Mapping[str, Log], day: date) -> list[str]:
+    """Write the tables, and the logs of the five weeks up to the day. The statements can be run again."""
+    statements = [f"CREATE DATABASE IF NOT EXISTS {database}"]
+    for name, table in tables.items():
+        _write(table, folder / name)
+        statements.append(_create(database, folder / name, table.schema))
+    days = {f"{each:%Y%m%d}": each for each in (day - timedelta(back) for back in reversed(range(DAYS)))}
+    for name, log in logs.items():
+        for dt, each in days.items():
+            _write(table := log(each), folder / name / f"dt={dt}")
+        statements.append(_create(database, folder / name, table.schema, "PARTITIONED BY (dt STRING) "))
+        statements.append(
+            f"ALTER TABLE {database}.{name} ADD IF NOT EXISTS " + " ".join(f"PARTITION (dt='{dt}')" for dt in days)
+        )
+    return statements
+
+
+def _write(table: pa.Table, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    # INT96 is the one timestamp that Hive 2 reads from Parquet.
+    pq.write_table(table, folder / "_draft", use_deprecated_int96_timestamps=True)
+    (folder / "_draft").replace(folder / "part-0.parquet")  # a run may be reading it
+
+
+def _create(database: str, folder: Path, schema: pa.Schema, partitioning: str = "") -> str:
+    columns = ", ".join(f"{field.name} {HIVE_TYPES[field.type]}" for field in schema)
+    location = re.sub(r"['\\$;]", lambda match: f"\\{ord(match[0]):03o}", f"file://{folder.resolve()}")
+    return (
+        f"CREATE EXTERNAL TABLE IF NOT EXISTS {database}.{folder.name} ({columns}) {partitioning}"
+        "ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe' "
+        "WITH SERDEPROPERTIES ('__globPaths__' = 'false') "  # or Spark takes a location with * or [ for a pattern
+        "STORED AS INPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat' "
+        f"OUTPUTFORMAT 'org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat' LOCATION '{location}'"
+    )

@@ -1,0 +1,48 @@
+"""Nobody visits a demo's site, so a run in a home that has the demo first generates the logs that it will read."""
+
+from datetime import date, datetime, timedelta
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from covisit import config
+from covisit.settings import Settings
+from covisit.settings.home import home, locked
+
+#: Each is a module and a config in `covisit.demo`, and once it has run, a folder of the home.
+Demo = Literal["portal", "shop"]
+
+
+def settings(demo: Demo = "portal") -> Settings:
+    return config.load(Path(str(files("covisit.demo") / f"{demo}.yaml")))
+
+
+def yesterday(demo: Settings) -> date:
+    return datetime.now(ZoneInfo(demo.timezone)).date() - timedelta(1)
+
+
+def supply(wanted: Settings, day: date | None) -> None:
+    """If these are a demo's settings, load the weeks up to the day, or up to yesterday if that is earlier."""
+    from covisit.warehouse import hive
+
+    for demo in get_args(Demo):
+        if (home() / demo).is_dir() and wanted.database == settings(demo).database:
+            generate = import_module(f"covisit.demo.{demo}").generate
+            with locked(demo), hive.connect(wanted) as warehouse:
+                for statement in generate(home() / demo, min(day or date.max, yesterday(wanted))):
+                    warehouse.query(statement)
+
+
+def task_policy(task: Any) -> None:
+    """The embedded Airflow applies this to every task, as a cluster policy."""
+    if task.task_id == "wait":
+        task.on_execute_callback.append(_before_waiting)
+
+
+def _before_waiting(context: Any) -> None:
+    from covisit.scheduling.operators import build_of
+
+    if (build := build_of(context)).mode == "build":
+        supply(build.settings, build.day)

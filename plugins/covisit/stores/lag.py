@@ -1,0 +1,14 @@
+"""Whether a store is behind Hive, for commands that read it with no warehouse running."""
+
+from covisit.settings.home import folder, home
+from covisit.stores.base import Release
+
+
+def note_live(database: str, release_id: str | None) -> None:
+    """`publish` notes None before it changes anything, and the live release once the views show it."""
+    (folder("live") / database).write_text(release_id or "")
+
+
+def is_behind(database: str, held: Release | None) -> bool:
+    note = home() / "live" / database
+    return note.exists() and (held is None or note.read_text() != held.release_id)

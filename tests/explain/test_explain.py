@@ -1,16 +1,20 @@
 """`covisit explain` names the one rule or cut that decides, and its figures are the reference's."""
 
+from dataclasses import replace
+
 import pytest
 
 from covisit import config
-from covisit.explain.neighbourhood import Neighbourhood, measures
+from covisit.explain.neighbourhood import Neighbourhood
 from covisit.explain.reader import ReleaseReader
+from covisit.explain.users import UserCounts
 from covisit.explain.verdict import explain
 from covisit.warehouse import hive
 from covisit.warehouse.ledger import Ledger
+from covisit_spark.settings.method import Swing
 from support import shop
 from support.harness import covisit
-from support.shop import ODD_ID, reference
+from support.shop import NUL_ID, ODD_ID, reference
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +27,8 @@ def releases(warehouse):
             "merged": ledger.latest[built.merged],
             "refresh": ledger.latest[built.refreshed],
         }
-        yield {name: ReleaseReader(session, entry) for name, entry in entries.items()}
+        readers = {name: ReleaseReader(session, entry) for name, entry in entries.items()}
+        yield {name: UserCounts(release, release.definitions[0]) for name, release in readers.items()}
 
 
 @pytest.mark.parametrize(
@@ -41,9 +46,9 @@ def releases(warehouse):
         ("live", "a", "twin", None, ["cap"], "first (Harbour Court) at number 1. Without the cap it would be number 2"),
         ("live", "a", "tied", None, ["top_n"], "ends at number 3, which scores 0.5. A tie goes"),
         ("live", "a", "rare", None, ["min_co_count", "top_n"], "needs 2 shared users, and this one has 1"),
-        ("live", "a", "cold", None, ["no shared users", "top_n"], "cold has no events"),
+        ("live", "a", "cold", None, ["no shared users", "top_n"], "No user has both"),
         ("live", "cold", "a", 2, ["fill", "no shared users"], "popular fill added it (12)"),
-        ("live", "stranger", "third", None, ["no shared users", "fill"], "items that it ranks higher"),
+        ("live", "stranger", NUL_ID, None, ["no shared users", "top_n"], "popular fill scores it 6"),
         ("merged", "a", "twin", 1, ["listed"], "scores 0.75 by jaccard"),
         ("merged", "a", "first", None, ["cap"], "twin at number 1"),
         ("refresh", "a", "banned", None, ["refresh"], "number 1 of the 6"),
@@ -67,22 +72,26 @@ def test_a_pruned_pair_is_counted_again(releases, warehouse):
 
 def test_every_measure_ranks_as_the_reference_does(releases):
     live = releases["live"]
-    pairs = Neighbourhood(live, live.items(["third"])["third"])
-    for name in measures(live.settings):
-        truth = list(reference(name).neighbours("third"))
-        assert [place.item_id for place in pairs.ranking(name)] == truth, name
+    method = replace(live.definition.method, measure="swing", swing=Swing(users=4))
+    counts = UserCounts(live.release, replace(live.definition, method=method))
+    pairs = Neighbourhood(counts, live.items([NUL_ID])[NUL_ID])
+    assert len(counts.measures) == 9
+    for name in counts.measures:
+        truth = reference(name, swing={"users": 4}).neighbours(NUL_ID)
+        ranked = [(place.item_id, place.score) for place in pairs.allowed(pairs.measured(name))]
+        assert ranked == [(item, pytest.approx(score)) for item, (score, _) in truth.items()], name
 
 
 def test_merge_mode_ranks_the_svd_with_jaccard(releases):
     merged = releases["merged"]
-    listed = [(place.item_id, place.source) for place in merged.similar("stranger") if place.source != "popular"]
+    listed = [(place.item_id, place.source) for place in merged.listed("stranger") if place.source != "popular"]
     assert {source for _, source in listed} == {"jaccard", "svd"}
-    ranking = Neighbourhood(merged, merged.items(["stranger"])["stranger"]).ranking()
-    assert [(place.item_id, place.source) for place in ranking] == listed
+    pairs = Neighbourhood(merged, merged.items(["stranger"])["stranger"])
+    assert [(place.item_id, place.source) for place in pairs.allowed(pairs.candidates)] == listed
 
 
 def test_a_build_without_the_sim_step_computes_no_expectation(releases):
-    verdict = explain(releases["merged"], "a", "third")
+    verdict = explain(releases["merged"], "a", NUL_ID)
     assert verdict.expected is None and "jaccard" in verdict.scores and "probabilistic" not in verdict.scores
 
 

@@ -9,15 +9,18 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import httpx
+import jwt
 import pytest
 from playwright.sync_api import expect
 
 from covisit.embedded import airflow, processes
+from page.layout import PHONE, cut_off
 from support import shop
-from support.shop import ODD_ID, ODD_NAME, ODD_USER
+from support.shop import NUL_ID, ODD_ID, ODD_NAME, ODD_USER
 
 SHOP = "covisit/item_similarity_shop/"
 PASSWORD = "only-for-this-test"
+SECRET = PASSWORD * 4
 DAG_FILE = """
 # An Airflow DAG file of the user's own.
 from covisit.dags.item_similarity import create_dags
@@ -47,6 +50,7 @@ def url(warehouse, silent_port, tmp_path_factory):
         patch.setenv("COVISIT_HOME", str(folder / "home"))
         env = airflow.prepare(folder, {}, ports["ui"]) | {
             "AIRFLOW__API__BASE_URL": address,
+            "AIRFLOW__API_AUTH__JWT_SECRET": SECRET,
             "AIRFLOW__CORE__DAGS_FOLDER": str(folder),
             "AIRFLOW__CORE__AUTH_MANAGER": "per_dag.PerDag",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,guest:viewer",
@@ -75,18 +79,34 @@ def client(url, user=None):
     return session
 
 
-@pytest.fixture(scope="module")
-def logged_in(browser, url):
-    context = browser.new_context(base_url=url, viewport={"width": 1400, "height": 900}, color_scheme="null")
-    context.set_default_timeout(120_000)
-    tab = context.new_page()
-    tab.goto(url)
-    tab.locator("[name=username]").fill("admin")
+def log_in(tab, user):
+    tab.locator("[name=username]").fill(user)
     tab.locator("[name=password]").fill(PASSWORD)
     tab.locator("[type=submit]").click()
+
+
+def new_context(browser, url):
+    context = browser.new_context(base_url=url, viewport={"width": 1400, "height": 900}, color_scheme="null")
+    context.set_default_timeout(120_000)
+    return context
+
+
+@pytest.fixture(scope="module")
+def logged_in(browser, url):
+    context = new_context(browser, url)
+    tab = context.new_page()
+    tab.goto(url)
+    log_in(tab, "admin")
     tab.get_by_role("link", name="covisit", exact=True).first.wait_for()
     tab.close()
     return context
+
+
+@pytest.fixture
+def stranger(browser, url):
+    """A tab in a browser that has not logged in."""
+    with new_context(browser, url) as context:
+        yield context.new_page()
 
 
 @pytest.fixture
@@ -114,6 +134,39 @@ def test_nothing_shows_without_a_login(url, path):
     assert (response.status_code, "Log in first" in response.text, "Harbour" in response.text) == (401, True, False)
 
 
+def test_signed_out_the_page_leads_to_the_login_and_back(stranger):
+    stranger.goto(SHOP + "item?id=a")
+    stranger.get_by_role("link", name="Log in").click()
+    log_in(stranger, "admin")
+    expect(stranger.locator("h1")).to_have_text("Harbour View")
+
+
+@pytest.mark.parametrize(("expiry", "secret"), [({"exp": 1}, SECRET), ({}, SECRET[::-1])], ids=["expired", "new key"])
+def test_a_login_that_ends_inside_airflows_frame_can_be_renewed(stranger, logged_in, url, expiry, secret):
+    (cookie,) = (cookie for cookie in logged_in.cookies() if cookie["name"] == "_token")
+    stranger.context.add_cookies([cookie])
+    stranger.goto(url)
+    stranger.get_by_role("link", name="covisit", exact=True).first.click()
+    frame = stranger.frame_locator("iframe")
+    expect(frame.locator("h1")).to_have_text("The lists of 2024-03-02")
+    claims = jwt.decode(cookie["value"], options={"verify_signature": False}) | expiry
+    stranger.context.add_cookies([cookie | {"value": jwt.encode(claims, secret, "HS512")}])
+    frame.get_by_role("link", name="Users").click()
+    expect(frame.locator("h1")).to_have_text("Log in first")
+    frame.get_by_role("link", name="Log in").click()
+    log_in(frame, "admin")
+    expect(frame.locator("h1")).to_have_text("Look up a user")
+
+
+def test_a_user_without_permission_is_led_to_what_they_may_read(stranger):
+    stranger.goto(SHOP + "user?id=u1")
+    stranger.get_by_role("link", name="Log in").click()
+    log_in(stranger, "guest")
+    expect(stranger.locator("h1")).to_have_text("Not yours to see")
+    stranger.get_by_role("link", name="that you may read").click()
+    expect(stranger.locator("h1")).to_have_text("Nothing is published yet")
+
+
 def test_a_user_sees_only_the_dags_that_they_may_read(url):
     guest, admin = client(url, "guest"), client(url, "admin")
     assert guest.get(SHOP + "item?id=a").status_code == 403
@@ -133,6 +186,13 @@ def test_a_user_sees_only_the_dags_that_they_may_read(url):
         (SHOP + "item?" + urlencode({"id": "a' OR '1'='1"}), 404, "Unknown item"),
         (SHOP + "search?q=%25", 200, "holds that"),
         (SHOP + "user?id=nobody", 404, "has no events"),
+        (SHOP + "user?id=%20u1%C2%A0", 200, "User <bdi>u1</bdi>"),
+        (SHOP + "item?id=a%20", 200, "Harbour View"),
+        (SHOP + "item?id=a&list=nonsense", 400, "Choose from similar_items"),
+        (SHOP + "why?id=a&other=twi", 200, "Which one?"),
+        (SHOP + "why?id=a&other=prun", 200, "No item has the id “<bdi>prun</bdi>”. This is about <bdi>pruned</bdi>"),
+        (SHOP + "why?id=a&other=prunes", 200, ">unknown</span>"),
+        (SHOP + "search?q=prun", 200, "Items that match “<bdi>prun</bdi>”"),
         (SHOP + "user?id=crawler", 200, "left out as a bot"),
         (SHOP + "compare?id=a&left=nonsense", 400, "neither a measure"),
     ],
@@ -161,7 +221,7 @@ def test_from_airflows_menu_to_a_neighbours_list(tab, url):
     assert float(first[6]) == pytest.approx(shop.reference().expected("a", "first"), abs=0.005)
     frame.locator("td.item a").nth(1).click()
     expect(frame.locator(".chips dd").first).to_have_text(ODD_ID)
-    assert frame.locator("h1 bdi").text_content() == ODD_NAME
+    assert frame.locator("h1 bdi").text_content() == ODD_NAME.replace("\x1b", r"\x1b")
     assert frame.locator("script, img").count() == 0
 
 
@@ -185,11 +245,20 @@ def test_two_builds_and_two_measures_side_by_side(tab):
     tab.get_by_role("button", name="Compare").click()
     expect(tab.locator("section h2").last).to_contain_text("2024-03-01")
     assert [row[-1] for row in rows(tab.locator("section").first)] == ["absent", "#2", "#3"]
-    tab.goto(SHOP + "compare?id=third&left=lift&right=conditional")
+    tab.goto(SHOP + "compare?" + urlencode({"id": NUL_ID, "left": "lift"}))
+    tab.get_by_label("Right list").select_option("conditional")
+    tab.get_by_role("button", name="Compare").click()  # the form must carry the id whole
+    expect(tab.locator("section h2").last).to_contain_text("conditional")
     for side, measure in zip(tab.locator("section").all(), ("lift", "conditional"), strict=True):
         truth = shop.reference(measure)
-        scores = [score for score, _ in truth.neighbours("third").values()][:3]
+        scores = [score for score, _ in truth.neighbours(NUL_ID).values()][:3]
         assert [float(row[2]) for row in rows(side)] == pytest.approx(scores, abs=0.005)
+
+
+def test_a_move_stands_out(tab):
+    tab.goto(SHOP + "compare?id=a&left=jaccard&right=lift")
+    left, right = ([row[-1] for row in rows(side)] for side in tab.locator("section").all())
+    assert (left, right) == (["absent", "▲ 1 #3", "▼ 2 #1"], ["▲ 2 #3", "absent", "▼ 1 #2"])
 
 
 def test_a_users_history_and_list(tab, warehouse):
@@ -210,6 +279,12 @@ def test_why_not(tab):
     tab.get_by_label("Another item").fill("twin")
     tab.get_by_role("button", name="Explain").click()
     expect(tab.locator(".verdict")).to_contain_text("at most 1 with building 'mill'")
+
+
+@pytest.mark.parametrize("screen", ["", "item?id=a", "compare?id=a", "why?id=a&other=twin", "user?id=u10", "search"])
+def test_nothing_is_cut_off_on_a_phone(tab, screen):
+    tab.set_viewport_size(PHONE)
+    assert tab.goto(SHOP + screen).ok and cut_off(tab) == []
 
 
 def test_the_plugin_costs_a_task_nothing():

@@ -6,9 +6,9 @@ from importlib.resources import files
 import pytest
 
 from covisit.explain.reader import ReleaseReader
+from covisit.explain.users import UserCounts
 from covisit.page import screens
 from covisit.warehouse.ledger import Ledger
-from covisit_spark.settings.method import Svd
 from deployment.test_apache_hive import by_spark, engines  # noqa: F401 (fixtures)
 
 
@@ -21,7 +21,9 @@ def test_every_query_runs_on_hive(engines, by_spark):  # noqa: F811
         assert screens.why(release, ledger, {"id": "a", "other": "b"}).values["verdict"].shared == 2
         assert screens.user(release, ledger, {"id": "u1"}).values["items"]
         assert screens.user(release, ledger, {}).values["some"]
-        merging = replace(release.settings.method, svd=Svd(mode="merge"))
-        assert release.rows("co_visited", item_no=3, method=merging, columns=["city"])
+        swing = replace(release.definitions[0], method=replace(release.settings.method, measure="swing"))
+        counts, a = UserCounts(release, swing), release.item("a")
+        assert {pair.other.id: pair.scores["swing"] > 0 for pair in counts.pairs(a)} == {"b": True, "c": False}
+        counts.cosines(a, ["b"])
     queries = [f"explain/sql/{file.name}" for file in (files("covisit.explain") / "sql").iterdir()]
     assert [query for query in queries if not engines.has_run(query)] == []

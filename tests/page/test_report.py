@@ -1,12 +1,14 @@
 """The report that `covisit run --out` writes, and the plots that it shares with the page."""
 
 import json
+import re
 
 import pyarrow as pa
 
 from covisit.page import plots, report
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.figures import Figures
+from page.layout import PHONE, cut_off
 from support import shop
 
 
@@ -16,13 +18,27 @@ def test_the_report_stands_alone(browser, warehouse):
     tab.goto((out / "report.html").as_uri())
     assert len(requests) == 1 and tab.locator("a, script, img, form").count() == 0
     assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(13, 18, 29)"
-    assert shop.ODD_NAME in tab.locator("td bdi").all_text_contents()
+    assert not re.search("[\x00\x1b]", (out / "report.html").read_text())
     summary = json.loads((out / "summary.json").read_text())
     tiles = dict(zip(*(tab.locator(f".tiles {tag}").all_inner_texts() for tag in ("dt", "dd")), strict=True))
     assert [tiles[name.title()] for name in ("users", "pairs")] == [str(summary["users"]), str(summary["pairs"])]
     listed = tab.locator("section", has=tab.locator("h2", has_text="Harbour View")).locator("td.item > bdi")
-    assert listed.all_text_contents() == ["Harbour Court", shop.ODD_NAME, "third"]
+    assert listed.all_text_contents()[:3] == [
+        "Harbour Court",
+        shop.ODD_NAME.replace("\x1b", r"\x1b"),
+        r"third\x00\x1b[2J",
+    ]
     assert tab.locator("figure svg").count() == 6
+
+
+def test_the_report_reads_by_itself_on_a_phone(browser, warehouse):
+    out, tab = shop.build().out, browser.new_page(viewport=PHONE)
+    tab.goto((out / "report.html").as_uri())
+    assert cut_off(tab) == []
+    assert tab.locator(".inputs b").all_inner_texts() == ["events.csv", "items.csv"]
+    assert str(out.parent) not in tab.content()
+    used = {*tab.locator(".tiles dt, .list th, .list .tag").all_text_contents()} - {"#", "Item"}
+    assert len(used) > 10 and used <= {*tab.locator(".terms dt").all_text_contents()}
 
 
 def test_a_table_without_lists_gives_no_samples():

@@ -11,9 +11,10 @@ from covisit import config
 from support.harness import covisit, run_dag
 from support.reference import Reference
 
-#: An id and a name that would act if they were taken for SQL, a URL, markup, a template or a terminal's codes.
+#: Ids and a name that would act if they were taken for SQL, a URL, markup, a template or a terminal's codes.
 ODD_ID = "o'neil/../\\${x};&id=a#"
 ODD_NAME = """<script>document.title='ran'</script><img src=x> "{{ 7*7 }}" \x1b[31m楼盘"""
+NUL_ID = "third\x00\x1b[2J"
 ODD_USER = "<b>u'0</b>"
 FANS = [ODD_USER, *(f"u{n}" for n in range(1, 12))]
 
@@ -30,7 +31,7 @@ ITEMS = {
     "first": (10, 0, {"name": "Harbour Court", "building": "mill", "price": 130}),
     "twin": (9, 0, {"building": "mill"}),
     ODD_ID: (8, 0, {"name": ODD_NAME}),
-    "third": (6, 0, {}),
+    NUL_ID: (6, 0, {}),
     "tied": (6, 0, {}),
     "pruned": (2, 15, {}),
     "rare": (1, 0, {}),
@@ -62,9 +63,9 @@ RULES = {
 }
 
 
-def reference(measure="jaccard"):
+def reference(measure="jaccard", **settings):
     catalogue = [{k: v or None for k, v in row.items()} | {"eligible": row["eligible"] == "true"} for row in CATALOGUE]
-    return Reference(PAIRS, catalogue, RULES | {"measure": measure, "neighbours": "all"})
+    return Reference(PAIRS, catalogue, RULES | {"measure": measure, "neighbours": "all"} | settings)
 
 
 @cache

@@ -6,6 +6,9 @@ import typer
 
 from covisit.cli import configs, options
 from covisit.cli.console import print_table, results, safe
+from covisit.explain.facts import grouping_of
+from covisit.text import label
+from covisit_spark.settings.lists import PER_ITEM, Definition
 
 if TYPE_CHECKING:
     from covisit.explain.verdict import Verdict
@@ -16,28 +19,33 @@ def explain(
     other: Annotated[str, typer.Argument(metavar="B", help="The id of the item that is in it, or missing from it.")],
     config_file: options.Config = None,
     name: options.Name = None,
+    list_name: Annotated[str | None, typer.Option("--list", help="Which list. By default, similar_items.")] = None,
 ) -> None:
-    """Say why B is, or is not, among A's similar items. This needs the warehouse."""
+    """Say why B is, or is not, in A's list. This needs the warehouse."""
     from covisit.embedded import session
     from covisit.explain import verdict
     from covisit.explain.reader import ReleaseReader
+    from covisit.explain.users import UserCounts
     from covisit.warehouse import hive
     from covisit.warehouse.ledger import Ledger
 
     settings = configs.published_settings(config_file, name)
     with session.connected(settings), hive.connect(settings) as warehouse:
         release = ReleaseReader(warehouse, Ledger.open(warehouse).require_live(settings.database))
-        found = verdict.explain(release, item, other)
+        definition = release.definition(list_name, PER_ITEM)
+        found = verdict.explain(UserCounts(release, definition), item, other)
     results.print(safe(found.headline), style="bold")
     for reason in found.reasons:
         results.print(safe(f"  {reason.rule}: {reason.text}"))
     if found.shared is not None:
-        _print_evidence(found, release.entry.ds, release.settings.measure)
+        _print_evidence(found, release.entry.ds, definition)
 
 
-def _print_evidence(found: "Verdict", day: str, measure: str) -> None:
-    counts = [(f"users of {item.id}", f"{item.users:,}") for item in (found.item, found.other)]
-    counts.append(("shared users", f"{found.shared:,}"))
+def _print_evidence(found: "Verdict", day: str, definition: Definition) -> None:
+    unit, measure = grouping_of(definition).within, definition.method.measure
+    sides = (found.item.id, found.item.origins), (found.other.id, found.other.users)
+    counts = [(f"{unit}s of {label(item_id, 40)}", f"{count:,}") for item_id, count in sides]
+    counts.append((f"shared {unit}s", f"{found.shared:,}"))
     if found.expected is not None:
         counts.append(("expected by chance", f"{found.expected:,.6f}"))
     if found.expected:

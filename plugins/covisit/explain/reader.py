@@ -1,66 +1,30 @@
 """Looking up single items and users in one release of the lists."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from covisit.explain.facts import Item, Listed, require
+from covisit.text import label, spellings
 from covisit.warehouse.hive import Hive, Row
 from covisit.warehouse.ledger import Entry
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.lists import PER_ITEM, Definition, Shape
+from covisit_spark.settings.lists import Definition, Shape
 
 
-class UnknownItem(CovisitError):
-    def __init__(self, item_id: str) -> None:
-        super().__init__(
-            f"There is no item {item_id!r}: it is not in the catalogue, and no user but a bot met it in the window. "
-            "Ids are exact: 007 is not 7."
-        )
+def place_of(row: Row) -> Listed:
+    """From a row of a published list."""
+    item_id = row["similar_id" if "similar_id" in row else "item_id"]
+    return Listed(row["rank"], item_id, row["score"], row.get("source", ""), row.get("co_count"), row.get("because_id"))
 
 
-@dataclass(frozen=True)
-class Item:
-    id: str
-    #: None for an item without events.
-    number: int | None
-    users: int
-    #: None for an item that is not in the catalogue.
-    eligible: bool | None
-    attributes: Mapping[str, str | None]
-
-    @classmethod
-    def of(cls, row: Row, columns: Sequence[str]) -> "Item":
-        attributes = {column: row[f"a{n}"] for n, column in enumerate(columns)}
-        return cls(row["item_id"], row["item_no"], row["users"], row["eligible"], attributes)
-
-    @property
-    def name(self) -> str:
-        return (self.attributes.get("name") or "").strip()
-
-    def __str__(self) -> str:
-        return f"{self.id} ({self.name})" if self.name else self.id
+def item_of(row: Row, columns: Sequence[str]) -> Item:
+    attributes = {column: row[f"a{n}"] for n, column in enumerate(columns)}
+    return Item(row["item_id"], row["item_no"], row["users"], row["users"], row["eligible"], attributes)
 
 
-@dataclass(frozen=True)
-class Listed:
-    """One place in a list."""
-
-    rank: int
-    item_id: str
-    score: float
-    source: str
-    co: int | None = None
-    because_id: str | None = None
-
-    @classmethod
-    def of(cls, row: Row) -> "Listed":
-        """From a row of a published list."""
-        item_id = row["similar_id" if "similar_id" in row else "item_id"]
-        return cls(row["rank"], item_id, row["score"], row["source"], row.get("co_count"), row.get("because_id"))
-
-
-def mentioned(*lists: Iterable[Listed]) -> set[str]:
-    return {item for places in lists for place in places for item in (place.item_id, place.because_id) if item}
+def definitions_of(entry: Entry) -> list[Definition]:
+    """A release has no list that became a default after it was built."""
+    return [each for each in entry.build.settings.definitions if not each.recipe or each.name in entry.figures.rows]
 
 
 class ReleaseReader:
@@ -68,41 +32,66 @@ class ReleaseReader:
 
     def __init__(self, hive: Hive, entry: Entry) -> None:
         self.hive, self.entry, self.settings = hive, entry, entry.build.settings
+        self.definitions = definitions_of(entry)
         self.columns: list[str] = [column.name for column in entry.figures.attributes]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
         return self.hive.run(f"explain/sql/{query}.sql", release=self.entry, **values)[0]
 
-    def items(self, ids: Iterable[str]) -> dict[str, Item]:
-        """Those of the ids that are known."""
-        wanted = sorted(ids)
-        rows = self.rows("items", ids=wanted, columns=self.columns) if wanted else []
-        return {row["item_id"]: Item.of(row, self.columns) for row in rows}
+    def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
+        """Those of the ids that are known; for None, all."""
+        wanted = None if ids is None else sorted(ids)
+        rows = [] if wanted == [] else self.rows("items", ids=wanted, columns=self.columns)
+        return {row["item_id"]: item_of(row, self.columns) for row in rows}
+
+    def item(self, typed: str) -> Item:
+        """The item whose id someone typed or pasted."""
+        known = self.items(spellings(typed))
+        return require(known, next(filter(known.__contains__, spellings(typed)), typed))
 
     def search(self, words: str, limit: int) -> list[Item]:
         """Items whose id or name holds every word: the one with just that id, and then the most popular."""
-        rows = self.rows("items", ids=None, words=words, limit=limit, columns=self.columns)
-        return [Item.of(row, self.columns) for row in rows]
+        rows = self.rows("items", ids=None, spellings=spellings(words), limit=limit, columns=self.columns)
+        return [item_of(row, self.columns) for row in rows]
 
     def lists(self, shape: Shape) -> list[Definition]:
-        return [each for each in self.settings.definitions if each.shape == shape]
+        return [each for each in self.definitions if each.shape == shape]
+
+    def definition(self, name: str | None, shape: Shape) -> Definition:
+        """By default, the first of its shape."""
+        lists = self.lists(shape)
+        for each in lists:
+            if not name or each.name == name:
+                return each
+        kind = f"list by {shape.key.removesuffix('_id')}" + (f" named '{label(name)}'" if name else "")
+        choices = f" Choose from {', '.join(each.name for each in lists)}." if lists else ""
+        raise CovisitError(f"The build of {self.entry.ds} has no {kind}.{choices}")
 
     def listed(self, definition: Definition, key: str) -> list[Listed]:
-        return sorted(map(Listed.of, self.rows("entries", list=definition, key=key)), key=lambda place: place.rank)
+        return sorted(map(place_of, self.rows("entries", list=definition, key=key)))
 
-    def similar(self, item_id: str) -> list[Listed]:
-        return self.listed(self.lists(PER_ITEM)[0], item_id)
+
+class ListReader:
+    """The `Facts` of a list of items, from the warehouse."""
+
+    def __init__(self, release: ReleaseReader, definition: Definition) -> None:
+        self.release, self.definition, entry = release, definition, release.entry
+        self.size = entry.figures.rows["items"]
+        # A refresh counts the further lists again.
+        self.is_refresh = entry.build_id != entry.model_id and not definition.recipe
+
+    def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
+        return self.release.items(ids)
+
+    def listed(self, key: str) -> list[Listed]:
+        return self.release.listed(self.definition, key)
 
     def expected(self, item: Item, others: Iterable[Item]) -> dict[str, float]:
         """E by id, for those of the pairs that the `sim` step stored."""
         ids = {other.number: other.id for other in others if other.number is not None}
-        if not self.settings.steps.sim or item.number is None or not ids:
-            return {}
-        rows = self.rows("expected", item_no=item.number, others=list(ids))
+        is_stored = ids and self.release.settings.steps.sim and not self.definition.recipe
+        rows = self._rows("expected", item, others=list(ids)) if is_stored else []
         return {ids[row["other_no"]]: row["expected"] for row in rows}
 
-
-def require(items: Mapping[str, Item], item_id: str) -> Item:
-    if item_id not in items:
-        raise UnknownItem(item_id)
-    return items[item_id]
+    def _rows(self, query: str, item: Item, **values: Any) -> list[Row]:
+        return [] if item.number is None else self.release.rows(query, item_no=item.number, **values)

@@ -14,7 +14,8 @@ from pyhive.exc import Error as QueryError
 from starlette.exceptions import HTTPException
 from thrift.Thrift import TException
 
-from covisit.explain.reader import ReleaseReader, UnknownItem
+from covisit.explain.facts import UnknownItem
+from covisit.explain.reader import ReleaseReader
 from covisit.page import html, recommenders, screens
 from covisit.page.screens import Screen, notice
 from covisit.settings import Settings
@@ -27,10 +28,6 @@ _HEADERS = {
     "Content-Security-Policy": f"{html.POLICY}; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",  # users' histories
-}
-_REFUSALS = {
-    401: ("Log in first", "This page is behind Airflow's login. Log in to Airflow, and then open it again."),
-    403: ("Not yours to see", "This page needs a valid login with permission to read the DAG."),
 }
 #: A warehouse that hangs holds these threads, and not the API server's own, which tasks need too.
 _readers = ThreadPoolExecutor(8, "covisit-page")
@@ -74,8 +71,18 @@ def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
 
 @app.exception_handler(HTTPException)
 def refuse(request: Request, error: HTTPException) -> Response:
-    title, advice = _REFUSALS.get(error.status_code, ("No such page", "Choose covisit in Airflow's menu."))
-    return _respond(notice(title, advice, error.status_code))
+    status, home = error.status_code, {"See the recommenders that you may read": f"{request.scope['root_path']}/"}
+    # Airflow answers 403 to a token that it cannot verify, as after a change of its key.
+    if status == 401 or error.detail == "Invalid JWT token":
+        # Airflow's frame may not leave itself, so the login opens in it, and then comes back here.
+        back = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+        login = {"Log in": html.link(get_auth_manager().get_url_login(), next=back)}
+        advice = "You are not logged in to Airflow, or your login has expired."
+        return _respond(notice("Log in first", advice, status, links=login))
+    if status == 403:
+        advice = "This page needs permission to read the DAG. Ask Airflow's administrator for it."
+        return _respond(notice("Not yours to see", advice, status, links=home))
+    return _respond(notice("No such page", "The address names no recommender or screen.", status, links=home))
 
 
 def _read_in_time(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:

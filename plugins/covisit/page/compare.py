@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
-from covisit.explain.reader import Item, Listed, ReleaseReader, mentioned
+from covisit.explain.facts import Item, Listed, mentioned
+from covisit.explain.neighbourhood import Neighbourhood
+from covisit.explain.reader import ListReader, ReleaseReader
+from covisit.explain.users import UserCounts
+from covisit.text import label
 from covisit.warehouse.ledger import Ledger
 from covisit_spark.errors import CovisitError
 
@@ -24,38 +28,43 @@ def common(left: Side, right: Side) -> int:
 
 
 class Choices:
-    def __init__(self, live: ReleaseReader, ledger: Ledger) -> None:
-        from covisit.explain.neighbourhood import measures  # numba stays out of the API server until someone asks
-
-        kept = [entry for entry in ledger.latest.values() if entry.release_id and entry.status != "expired"]
-        kept.sort(key=lambda entry: (entry.build_id == live.entry.build_id, entry.recency), reverse=True)
-        self.live = live
-        #: The live one first, and then the newest.
-        self.builds = {entry.build_id: entry for entry in kept} | {live.entry.build_id: live.entry}
-        self.measures = measures(live.settings)
+    def __init__(self, live: ListReader, ledger: Ledger) -> None:
+        self.live, entry = live, live.release.entry
+        self.measures = live.measures if isinstance(live, UserCounts) else []
+        kept = [each for each in ledger.latest.values() if each.release_id and each.status != "expired"]
+        kept.sort(key=lambda each: each.recency, reverse=True)
+        releases = [live.release, *(ReleaseReader(live.release.hive, e) for e in kept if e.build_id != entry.build_id)]
+        #: Those that have the list: the live one first, and then the newest.
+        self.builds = {
+            release.entry.build_id: ListReader(release, definition)
+            for release in releases
+            for definition in release.lists(live.definition.shape)
+            if definition.name == live.definition.name
+        }
 
     def title(self, build_id: str) -> str:
-        entry = self.builds[build_id]
-        status = "live" if entry is self.live.entry else entry.status.replace("_", " ")
-        return f"{entry.ds}, {entry.settings['measure']}, {status} ({build_id[-6:]})"
+        build = self.builds[build_id]
+        entry = build.release.entry
+        status = "live" if build.release is self.live.release else entry.status.replace("_", " ")
+        return f"{entry.ds}, {build.definition.method.measure}, {status} ({build_id[-6:]})"
 
     def lists(self, item: Item, left: str | None, right: str | None) -> tuple[Side, Side]:
-        """By default, the live list beside another measure's."""
-        from covisit.explain.neighbourhood import Neighbourhood
-
-        left = left or self.live.entry.build_id
-        right = right or next(name for name in self.measures if name != self.live.settings.measure)
+        """By default, the live list beside another measure's, or else beside another build's."""
+        method, left = self.live.definition.method, left or self.live.release.entry.build_id
+        right = right or next(
+            (name for name in (*self.measures, *self.builds) if name not in (method.measure, left)), left
+        )
         if unknown := {left, right} - {*self.builds, *self.measures}:
-            raise CovisitError(f"{min(unknown)} is neither a measure of this build nor a build that is still kept.")
+            raise CovisitError(f"{label(min(unknown))} is neither a measure of this build nor a kept build.")
         sides = {choice: self._published(choice, item) for choice in {left, right} & self.builds.keys()}
-        if wanted := [name for name in self.measures if name in (left, right)]:
+        if isinstance(self.live, UserCounts) and (wanted := {left, right} - sides.keys()):
             pairs = Neighbourhood(self.live, item)
-            ranked = {name: pairs.ranking(name)[: self.live.settings.top_n] for name in wanted}
+            ranked = {name: pairs.allowed(pairs.measured(name))[: method.top_n] for name in wanted}
             items = self.live.items(mentioned(*ranked.values()))
             sides |= {name: Side(name, f"{name}, without fill", listed, items) for name, listed in ranked.items()}
         return sides[left], sides[right]
 
     def _published(self, build_id: str, item: Item) -> Side:
-        release = ReleaseReader(self.live.hive, self.builds[build_id])
-        listed = release.similar(item.id)
-        return Side(build_id, self.title(build_id), listed, release.items(mentioned(listed)))
+        build = self.builds[build_id]
+        listed = build.listed(item.id)
+        return Side(build_id, self.title(build_id), listed, build.items(mentioned(listed)))

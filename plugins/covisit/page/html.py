@@ -1,15 +1,18 @@
-"""Rendering the templates. Every value is escaped, and a page loads nothing and runs nothing."""
+"""Rendering the templates. Every value is escaped and made visible, and a page loads nothing and runs nothing."""
 
 import base64
 import hashlib
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import jinja2
 from markupsafe import Markup
 
 from covisit.page import plots
+from covisit.text import label, visible
+from covisit_spark.settings.inputs import Location
 
 _TEMPLATES = files("covisit.page") / "templates"
 _STYLE = (_TEMPLATES / "style.css").read_text("utf-8")
@@ -18,9 +21,19 @@ POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; form-action 'se
 _MISSING = "–"
 
 
-def link(screen: str, **query: str) -> str:
+def link(screen: str, **query: str | None) -> str:
     """A relative URL. Ids go in the query, where a slash or a dot means nothing."""
-    return f"{screen}?{urlencode(query)}"
+    return f"{screen}?{urlencode({name: value for name, value in query.items() if value is not None})}"
+
+
+def _shown(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _input_name(location: Location) -> str:
+    """A table's name, or a file's without the folders, host or password of whoever ran the build."""
+    path = location.path or getattr(location, "sql", None) or ""
+    return location.table or PurePath(urlsplit(path).path if "://" in path else path).name or "a bucket"
 
 
 def _count(value: float | None) -> str:
@@ -45,11 +58,12 @@ def _tick(value: float, is_share: bool) -> str:
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(str(_TEMPLATES)),
     autoescape=True,
+    finalize=_shown,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters.update(number=_count, share=_share, score=_score, tick=_tick)
+_environment.filters.update(number=_count, share=_share, score=_score, tick=_tick, label=label, input_name=_input_name)
 _environment.globals.update(style=Markup(_STYLE), policy=POLICY, link=link, canvas=plots)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.explain.reader import Listed, ReleaseReader, mentioned
+from covisit.explain.facts import Listed, mentioned
+from covisit.explain.reader import ReleaseReader, place_of
 from covisit.page import html, plots
 from covisit.warehouse import hive
 from covisit.warehouse.ledger import Entry, Ledger
@@ -29,7 +30,7 @@ def sample(table: pa.Table) -> Samples:
         chosen = best.to_pylist() + chosen
     samples: Samples = {owner_id: [] for owner_id in chosen}
     for row in table.filter(pc.is_in(table[owner], pa.array(chosen, pa.string()))).to_pylist():
-        samples[row[owner]].append(Listed.of(row))
+        samples[row[owner]].append(place_of(row))
     return {owner_id: listed[:_PLACES] for owner_id, listed in samples.items() if listed}
 
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
-from covisit.explain.reader import ReleaseReader, mentioned, require
-from covisit.page import compare, plots
+from covisit.explain.facts import Item, mentioned
+from covisit.explain.reader import ListReader, ReleaseReader
+from covisit.page import plots
 from covisit.page.html import link
+from covisit.text import spellings
 from covisit.warehouse.ledger import Entry, Ledger
-from covisit_spark.settings.lists import PER_USER
+from covisit_spark.settings.lists import PER_ITEM, PER_USER
 
 Query = Mapping[str, str]
 _FOUND, _HISTORY, _BUILDS, _SUGGESTED = 50, 100, 15, 12
@@ -21,8 +24,8 @@ class Screen(NamedTuple):
     status: int = 200
 
 
-def notice(title: str, advice: str, status: int, detail: str = "") -> Screen:
-    return Screen("notice.html", {"title": title, "advice": advice, "detail": detail}, status)
+def notice(title: str, advice: str, status: int, detail: str = "", links: Mapping[str, str] | None = None) -> Screen:
+    return Screen("notice.html", {"title": title, "advice": advice, "detail": detail, "links": links or {}}, status)
 
 
 def unpublished(ledger: Ledger) -> Screen:
@@ -38,53 +41,72 @@ def overview(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
 def search(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen | str:
     words = query.get("q", "")
     found = release.search(words, _FOUND + 1)
-    if words and len(found) == 1:
+    if len(found) == 1 and found[0].id in spellings(words):
         return link("item", id=found[0].id)
     return _screen("search", release, words=words, found=found[:_FOUND], more=len(found) > _FOUND)
 
 
 def item(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    item_id = query.get("id", "")
-    listed = release.similar(item_id)
-    items = release.items({item_id, *mentioned(listed)})
-    chosen = require(items, item_id)
-    expected = release.expected(chosen, [items[place.item_id] for place in listed if place.co])
-    return _screen("item", release, item=chosen, listed=listed, items=items, expected=expected)
+    facts, chosen = _subject(release, query)
+    listed = facts.listed(chosen.id)
+    items = facts.items(mentioned(listed))
+    expected = facts.expected(chosen, [items[place.item_id] for place in listed if place.co])
+    return _about("item", facts, chosen, listed=listed, items=items, expected=expected)
 
 
 def side_by_side(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    item_id, choices = query.get("id", ""), compare.Choices(release, ledger)
-    chosen = require(release.items([item_id]), item_id)
+    from covisit.page import compare
+
+    facts, chosen = _subject(release, query)
+    choices = compare.Choices(_counting(facts), ledger)
     sides = choices.lists(chosen, query.get("left"), query.get("right"))
-    return _screen("compare", release, item=chosen, choices=choices, sides=sides, common=compare.common(*sides))
+    return _about("compare", facts, chosen, choices=choices, sides=sides, common=compare.common(*sides))
 
 
 def why(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    from covisit.explain.verdict import explain  # numba stays out of the API server until someone asks
+    from covisit.explain.verdict import explain
 
-    item_id, other = query.get("id", ""), query.get("other", "")
+    (facts, chosen), other = _subject(release, query), query.get("other", "")
     found = release.search(other, _SUGGESTED) if other else []
-    if other and (len(found) < 2 or found[0].id == other):
-        verdict = explain(release, item_id, found[0].id if found else other)
-        return _screen("why", release, item=verdict.item, other=other, verdict=verdict, found=[])
-    chosen = require(release.items([item_id]), item_id)
-    return _screen("why", release, item=chosen, other=other, verdict=None, found=found)
+    is_exact = bool(found) and found[0].id in spellings(other)
+    if not other or (len(found) > 1 and not is_exact):
+        return _about("why", facts, chosen, other=other, verdict=None, found=found)
+    verdict = explain(_counting(facts), chosen.id, found[0].id if found else other)
+    return _about("why", facts, chosen, other=other, verdict=verdict, found=[], is_guess=found and not is_exact)
 
 
 def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    user_id = query.get("id", "")
-    history = release.rows("history", user_id=user_id, limit=_HISTORY) if user_id else []
-    if not history:
-        screen = _screen("users", release, user_id=user_id, some=release.rows("some_users", limit=_SUGGESTED))
-        return screen._replace(status=404 if user_id else 200)
-    lists, zone = (
-        {each: release.listed(each, user_id) for each in release.lists(PER_USER)},
-        ZoneInfo(release.settings.timezone),
-    )
+    typed = query.get("id", "")
+    for user_id in filter(None, spellings(typed)):
+        if history := release.rows("history", user_id=user_id, limit=_HISTORY):
+            break
+    else:
+        screen = _screen("users", release, user_id=typed, some=release.rows("some_users", limit=_SUGGESTED))
+        return screen._replace(status=404 if typed else 200)
+    lists = {each: release.listed(each, user_id) for each in release.lists(PER_USER)}
     items = release.items(mentioned(*lists.values()) | {visit["item_id"] for visit in history})
+    zone = ZoneInfo(release.settings.timezone)
     for visit in history:
         visit["time"] = None if visit["last_time"] is None else datetime.fromtimestamp(visit["last_time"] / 1000, zone)
     return _screen("user", release, user_id=user_id, history=history, found=lists, items=items)
+
+
+def _subject(release: ReleaseReader, query: Query) -> tuple[ListReader, Item]:
+    """The list and the item that a URL names. Forms quote the id, as a browser would alter its NULs and newlines."""
+    facts = ListReader(release, release.definition(query.get("list"), PER_ITEM))
+    return facts, release.item(query.get("id") or unquote(query.get("quoted", "")))
+
+
+def _counting(facts: ListReader) -> ListReader:
+    """A further list can be counted only by Spark, which the page does not use."""
+    from covisit.explain.users import UserCounts  # numba stays out of the API server until someone asks
+
+    return facts if facts.definition.recipe else UserCounts(facts.release, facts.definition)
+
+
+def _about(template: str, facts: ListReader, item: Item, **values: Any) -> Screen:
+    item_lists = facts.release.lists(PER_ITEM)
+    return _screen(template, facts.release, item=item, list=facts.definition, item_lists=item_lists, **values)
 
 
 def _screen(template: str, release: ReleaseReader, **values: Any) -> Screen:

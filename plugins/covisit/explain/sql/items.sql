@@ -1,5 +1,6 @@
 -- Items from the catalogue or the events, the most popular first. `eligible` is NULL for one outside the catalogue.
--- Parameters: release; columns, the attributes to read; and either ids, or words to search for and a limit.
+-- Parameters: release; columns, the attributes to read; ids, or none for all; and for a search, a limit and the
+-- spellings of what was typed.
 {% set chosen %}{% if ids %}AND item_id IN ({{ ids | map('text') | join(', ') }}){% endif %}{% endset %}
 WITH known AS (
   SELECT COALESCE(c.item_id, i.item_id) AS item_id, i.item_no, COALESCE(i.users, 0) AS users, c.eligible, c.attributes
@@ -14,13 +15,13 @@ WITH known AS (
 )
 SELECT item_id, item_no, users, eligible
   {%- for column in columns %}, attributes[{{ column | text }}] AS a{{ loop.index0 }}{% endfor %}
-{% if ids %}
+{% if spellings is not defined %}
 FROM known;
 {% else %}
-  , IF(item_id = {{ words | text }}, 0, 1) AS inexact
+  , IF(item_id = {{ spellings[0] | text }}, 0, IF(item_id = {{ spellings[-1] | text }}, 1, 2)) AS inexact
 FROM known
 WHERE TRUE
-{% for word in words.split() %}
+{% for word in spellings[-1].split() %}
   AND instr(lower(concat_ws(' ', item_id, attributes['name'])), lower({{ word | text }})) > 0
 {% endfor %}
 ORDER BY inexact, users DESC, item_id

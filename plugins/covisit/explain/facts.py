@@ -1,0 +1,113 @@
+"""What the reasoning needs to know of a list, wherever that is read from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from covisit.text import label
+from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import Definition, Grouping
+
+
+class UnknownItem(CovisitError):
+    def __init__(self, item_id: str) -> None:
+        super().__init__(
+            f"There is no item '{label(item_id)}': it is not in the catalogue, and has no events in the window, bots "
+            "and returns aside. Ids are exact: 007 is not 7."
+        )
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    #: None for an item without users.
+    number: int | None
+    #: L(b), and L(a). They differ only in a list whose `from` is not its `to`.
+    users: int
+    origins: int
+    #: None for an item that is not in the catalogue.
+    eligible: bool | None
+    attributes: Mapping[str, str | None]
+
+    @property
+    def name(self) -> str:
+        return " ".join((self.attributes.get("name") or "").split())
+
+    def __str__(self) -> str:
+        return f"{label(self.id)} ({label(self.name)})" if self.name else label(self.id)
+
+
+class Listed(NamedTuple):
+    """One place in a list."""
+
+    rank: int
+    item_id: str
+    score: float
+    source: str
+    co: int | None = None
+    because_id: str | None = None
+
+
+class Pair(NamedTuple):
+    """An item that shares groups with the one in hand. The groups of similar items are users."""
+
+    other: Item
+    co: int
+    #: Whose groups those are.
+    customers: int
+    #: By measure.
+    scores: Mapping[str, float]
+
+
+class Reason(NamedTuple):
+    #: The setting that decides, where there is one.
+    rule: str
+    text: str
+
+
+class Facts(Protocol):
+    """One list of items, in one release."""
+
+    definition: Definition
+    #: How many items the release offers or withholds.
+    size: int
+    #: Whether it was ranked from the pairs that an earlier build kept.
+    is_refresh: bool
+
+    def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
+        """Those of the ids that are known; for None, all."""
+
+    def listed(self, key: str) -> list[Listed]:
+        """As it was published."""
+
+
+@runtime_checkable
+class Counts(Facts, Protocol):
+    """The same, with the means to count an item's pairs again."""
+
+    def pairs(self, item: Item) -> list[Pair]:
+        """All of them, whatever the rules. Each other item has at least the attributes that the rules name."""
+
+    def chance(self, item: Item, other: Item) -> float | None:
+        """E, where it is known."""
+
+    def cosines(self, item: Item, ids: Iterable[str] | None) -> dict[str, float]:
+        """The SVD's score of at least those of the ids that have one; for None, of all."""
+
+
+def grouping_of(definition: Definition) -> Grouping:
+    return definition.recipe if isinstance(definition.recipe, Grouping) else Grouping()
+
+
+def find(places: Iterable[Listed], item_id: str) -> Listed | None:
+    return next((place for place in places if place.item_id == item_id), None)
+
+
+def mentioned(*lists: Iterable[Listed]) -> set[str]:
+    return {item for places in lists for place in places for item in (place.item_id, place.because_id) if item}
+
+
+def require(items: Mapping[str, Item], item_id: str) -> Item:
+    if item_id not in items:
+        raise UnknownItem(item_id)
+    return items[item_id]

@@ -1,0 +1,63 @@
+"""The build's own rules, applied to single items."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from covisit.explain.facts import Item, Reason
+from covisit.text import label
+from covisit_spark.kernels.core.items import PREFIX, Items, describe
+from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.ranking.rank import rank
+from covisit_spark.settings.method import Method
+
+
+def one_row(**columns: Array) -> Rows:
+    return Rows(np.array([0, len(next(iter(columns.values())))], np.int64), columns)
+
+
+def described(items: Sequence[Item], method: Method) -> Items:
+    """For the kernels, which number each item by its place here."""
+    blocked = set(method.block)
+    table = {
+        "users": pa.array([item.users for item in items], pa.int64()),
+        "eligible": pa.array([bool(item.eligible) and item.id not in blocked for item in items], pa.bool_()),
+    }
+    for column in items[-1].attributes:
+        table[PREFIX + column] = pa.array([item.attributes.get(column) for item in items], pa.string())
+    return describe(pa.table(table), method)
+
+
+def admitted(method: Method, item: Item, others: Sequence[Item]) -> list[int]:
+    """The places in `others`, which come best first, of those that the rules let into the item's list."""
+    method, count = replace(method, neighbours="all", min_co_count=1, fill=()), len(others)
+    places = np.arange(count, dtype=np.int32)
+    pairs = one_row(items=places, co=np.ones(count, np.int32), score=-places.astype(np.float64))
+    return list(rank(np.array([count]), pairs, described([*others, item], method), method, 1).items)
+
+
+def broken(method: Method, item: Item, other: Item) -> Iterator[Reason]:
+    """Each rule that bars the pair, whatever its score."""
+    is_blocked = other.id in method.block
+    if is_blocked:
+        yield Reason("block", "It is on the block list.")
+    if other.eligible is None:
+        yield Reason("catalogue", "It has events but is absent from the catalogue, so it is never recommended.")
+    elif not (other.eligible or is_blocked):  # a build stores a blocked item as not eligible
+        yield Reason("eligible", "The catalogue marks it as not eligible.")
+    rules = [("same", name, Method(same=(name,)), f"must have the same {name}") for name in method.same]
+    rules += [("differ", name, Method(differ=(name,)), f"must not have the same {name}") for name in method.differ]
+    if band := method.band:
+        near = f"must have a {band.column} within {band.within * 100:g}% of the item's own"
+        rules.append(("band", band.column, Method(band=band), near))
+    for rule, column, alone, demand in rules:
+        if not admitted(alone, item, [replace(other, eligible=True)]):
+            own, others = (f"{label(each.id)} has {quoted(each.attributes[column])}" for each in (item, other))
+            yield Reason(rule, f"A neighbour {demand}. {own}, and {others}.")
+
+
+def quoted(value: str | None) -> str:
+    return "none" if value is None else f"'{label(value)}'"

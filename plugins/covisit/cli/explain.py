@@ -8,14 +8,16 @@ from covisit.cli import configs, options
 from covisit.cli.console import print_table, results, safe
 from covisit.explain.facts import grouping_of
 from covisit.text import label
-from covisit_spark.settings.lists import PER_ITEM, Definition
+from covisit_spark.settings.lists import Definition
 
 if TYPE_CHECKING:
     from covisit.explain.verdict import Verdict
 
 
 def explain(
-    item: Annotated[str, typer.Argument(metavar="A", help="The id of the item whose list it is.")],
+    item: Annotated[
+        str, typer.Argument(metavar="A", help="The item, or for such a list the group or user, whose list it is.")
+    ],
     other: Annotated[str, typer.Argument(metavar="B", help="The id of the item that is in it, or missing from it.")],
     config_file: options.Config = None,
     name: options.Name = None,
@@ -23,17 +25,17 @@ def explain(
 ) -> None:
     """Say why B is, or is not, in A's list. This needs the warehouse."""
     from covisit.embedded import session
-    from covisit.explain import verdict
     from covisit.explain.reader import ReleaseReader
-    from covisit.explain.users import UserCounts
     from covisit.warehouse import hive
     from covisit.warehouse.ledger import Ledger
 
     settings = configs.published_settings(config_file, name)
     with session.connected(settings), hive.connect(settings) as warehouse:
+        from covisit.explain.answer import answer
+
         release = ReleaseReader(warehouse, Ledger.open(warehouse).require_live(settings.database))
-        definition = release.definition(list_name, PER_ITEM)
-        found = verdict.explain(UserCounts(release, definition), item, other)
+        definition = release.definition(list_name)
+        found = answer(release, definition, item, other)
     results.print(safe(found.headline), style="bold")
     for reason in found.reasons:
         results.print(safe(f"  {reason.rule}: {reason.text}"))

@@ -1,7 +1,7 @@
 """What the reasoning needs to know of a list, wherever that is read from."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from covisit.text import label
@@ -21,13 +21,13 @@ class UnknownItem(CovisitError):
 class Item:
     id: str
     #: None for an item without users.
-    number: int | None
+    number: int | None = None
     #: L(b), and L(a). They differ only in a list whose `from` is not its `to`.
-    users: int
-    origins: int
+    users: int = 0
+    origins: int = 0
     #: None for an item that is not in the catalogue.
-    eligible: bool | None
-    attributes: Mapping[str, str | None]
+    eligible: bool | None = None
+    attributes: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,33 +9,49 @@ from covisit.explain.facts import Counts, Item, Listed, grouping_of
 from covisit.explain.rules import admitted, described
 from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.vectors.projection import LEAST
-from covisit_spark.settings.method import Fill, Measure
+from covisit_spark.settings.method import Fill, Measure, Method
 
 
-class Neighbourhood:
+class Ranking:
+    """What could be in one list."""
+
+    def __init__(self, method: Method, item: Item, known: dict[str, Item], places: Iterable[Listed]) -> None:
+        self._method, self._item, self._known = method, item, known
+        #: All that compete before fill, best first.
+        self.candidates = self._sorted(places)
+
+    def filled(self, ids: Collection[str] | None) -> list[Listed]:
+        return self.candidates
+
+    def allowed(self, places: list[Listed], capped: bool = True) -> list[Listed]:
+        """Those that the rules leave, each with its rank."""
+        method = self._method if capped else replace(self._method, cap=None)
+        kept = admitted(method, self._item, [self._known[place.item_id] for place in places])
+        return [places[n]._replace(rank=number) for number, n in enumerate(kept, 1)]
+
+    def _sorted(self, places: Iterable[Listed]) -> list[Listed]:
+        return sorted(places, key=lambda p: (-float(np.float32(p.score)), self._known[p.item_id].users, p.item_id))
+
+
+class Neighbourhood(Ranking):
     """The stored pairs were pruned under the rules. These are not."""
 
     def __init__(self, facts: Counts, item: Item) -> None:
-        self._facts, self._item, self._method = facts, item, facts.definition.method
+        self._facts, method = facts, facts.definition.method
         self.pairs = {pair.other.id: pair for pair in facts.pairs(item)}
-        self._known = {pair.other.id: pair.other for pair in self.pairs.values()}
+        super().__init__(method, item, {other: pair.other for other, pair in self.pairs.items()}, ())
         # To a build, a pair of too few customers is no pair at all.
         min_users = grouping_of(facts.definition).min_users
         self._counted = {other: pair for other, pair in self.pairs.items() if pair.customers >= min_users}
+        self.candidates = self.measured(method.measure)
+        if method.svd.mode == "merge":
+            guessed = [p for p in self._offers("svd", self._rivals(None), None) if p.item_id not in self._counted]
+            self.candidates = self._sorted([*self.candidates, *guessed])
 
     def measured(self, measure: Measure) -> list[Listed]:
         """The pairs that have enough evidence, best first."""
         pairs = (pair for pair in self._counted.values() if pair.co >= self._method.min_co_count)
         return self._sorted(Listed(0, pair.other.id, pair.scores[measure], measure, pair.co) for pair in pairs)
-
-    @cached_property
-    def candidates(self) -> list[Listed]:
-        """All that compete before fill, best first."""
-        measured = self.measured(self._method.measure)
-        if self._method.svd.mode != "merge":
-            return measured
-        guessed = self._offers("svd", self._rivals(None), None)
-        return self._sorted([*measured, *(place for place in guessed if place.item_id not in self._counted)])
 
     def filled(self, ids: Collection[str] | None) -> list[Listed]:
         """The candidates, and then what each kind of fill offers among some items; for None, among all."""
@@ -45,12 +60,6 @@ class Neighbourhood:
             for place in self._offers(kind, rivals, ids):
                 places.setdefault(place.item_id, place)
         return list(places.values())
-
-    def allowed(self, places: list[Listed], capped: bool = True) -> list[Listed]:
-        """Those that the rules leave, each with its rank."""
-        method = self._method if capped else replace(self._method, cap=None)
-        kept = admitted(method, self._item, [self._known[place.item_id] for place in places])
-        return [places[n]._replace(rank=number) for number, n in enumerate(kept, 1)]
 
     def _rivals(self, ids: Collection[str] | None) -> list[Item]:
         """In the order of `popular` fill."""
@@ -72,6 +81,3 @@ class Neighbourhood:
         codes = described([*rivals, self._item], self._method).attributes
         shares = ((codes[:-1] == codes[-1]) & (codes[-1] != NULL)).sum(axis=1) / max(codes.shape[1], 1)
         return {other.id: share for other, share in zip(rivals, shares.tolist(), strict=True)}
-
-    def _sorted(self, places: Iterable[Listed]) -> list[Listed]:
-        return sorted(places, key=lambda p: (-float(np.float32(p.score)), self._known[p.item_id].users, p.item_id))

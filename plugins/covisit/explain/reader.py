@@ -32,7 +32,7 @@ class ReleaseReader:
 
     def __init__(self, hive: Hive, entry: Entry) -> None:
         self.hive, self.entry, self.settings = hive, entry, entry.build.settings
-        self.definitions = definitions_of(entry)
+        self.definitions, self.job = definitions_of(entry), entry.build.job(entry.figures)
         self.columns: list[str] = [column.name for column in entry.figures.attributes]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
@@ -57,13 +57,14 @@ class ReleaseReader:
     def lists(self, shape: Shape) -> list[Definition]:
         return [each for each in self.definitions if each.shape == shape]
 
-    def definition(self, name: str | None, shape: Shape) -> Definition:
+    def definition(self, name: str | None, shape: Shape | None = None) -> Definition:
         """By default, the first of its shape."""
-        lists = self.lists(shape)
+        lists = self.lists(shape) if shape else self.definitions
         for each in lists:
             if not name or each.name == name:
                 return each
-        kind = f"list by {shape.key.removesuffix('_id')}" + (f" named '{label(name)}'" if name else "")
+        kind = "list" + (f" by {shape.key.removesuffix('_id')}" if shape else "")
+        kind += f" named '{label(name)}'" if name else ""
         choices = f" Choose from {', '.join(each.name for each in lists)}." if lists else ""
         raise CovisitError(f"The build of {self.entry.ds} has no {kind}.{choices}")
 
@@ -72,7 +73,7 @@ class ReleaseReader:
 
 
 class ListReader:
-    """The `Facts` of a list of items, from the warehouse."""
+    """The `Facts` of a list, from the warehouse."""
 
     def __init__(self, release: ReleaseReader, definition: Definition) -> None:
         self.release, self.definition, entry = release, definition, release.entry

@@ -11,6 +11,7 @@ from covisit.explain.reader import ReleaseReader, place_of
 from covisit.page import html, plots
 from covisit.warehouse import hive
 from covisit.warehouse.ledger import Entry, Ledger
+from covisit_spark.settings.lists import ALL
 
 Samples = dict[str, list[Listed]]
 _LISTS, _PLACES = 4, 10
@@ -19,7 +20,8 @@ _LISTS, _PLACES = 4, 10
 def sample(table: pa.Table) -> Samples:
     """The heads of a few lists, from a table in order of owner and rank.
 
-    They are spread evenly, so that they show the usual list. The most recommended items come before them.
+    They are spread evenly, so that they show the usual list. The most recommended items, or a chart of all items,
+    come before them.
     """
     owner = table.column_names[0]
     owners = table[owner].filter(pc.equal(table["rank"], 1))
@@ -28,6 +30,8 @@ def sample(table: pa.Table) -> Samples:
         counts = table.group_by("similar_id").aggregate([([], "count_all")])
         best = counts.sort_by([("count_all", "descending"), ("similar_id", "ascending")])["similar_id"][:_LISTS]
         chosen = best.to_pylist() + chosen
+    elif owner == "group_id":
+        chosen = [ALL, *chosen[1:]]
     samples: Samples = {owner_id: [] for owner_id in chosen}
     for row in table.filter(pc.is_in(table[owner], pa.array(chosen, pa.string()))).to_pylist():
         samples[row[owner]].append(place_of(row))

@@ -12,10 +12,10 @@ from covisit.page import plots
 from covisit.page.html import link
 from covisit.text import spellings
 from covisit.warehouse.ledger import Entry, Ledger
-from covisit_spark.settings.lists import PER_ITEM, PER_USER
+from covisit_spark.settings.lists import ALL, PER_GROUP, PER_ITEM, PER_USER
 
 Query = Mapping[str, str]
-_FOUND, _HISTORY, _BUILDS, _SUGGESTED = 50, 100, 15, 12
+_FOUND, _HISTORY, _BUILDS, _SUGGESTED, _GROUPS = 50, 100, 15, 12, 100
 
 
 class Screen(NamedTuple):
@@ -91,6 +91,14 @@ def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     return _screen("user", release, user_id=user_id, history=history, found=lists, items=items)
 
 
+def charts(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
+    group = query.get("group", ALL)
+    found = {each: release.listed(each, group) for each in release.lists(PER_GROUP)}
+    groups = {row["group_id"] for each in found for row in release.rows("groups", list=each, limit=_GROUPS)}
+    items, others = release.items(mentioned(*found.values())), sorted(groups - {ALL})[:_GROUPS]
+    return _screen("charts", release, group=group, groups=[ALL, *others], found=found, items=items)
+
+
 def _subject(release: ReleaseReader, query: Query) -> tuple[ListReader, Item]:
     """The list and the item that a URL names. Forms quote the id, as a browser would alter its NULs and newlines."""
     facts = ListReader(release, release.definition(query.get("list"), PER_ITEM))
@@ -110,7 +118,8 @@ def _about(template: str, facts: ListReader, item: Item, **values: Any) -> Scree
 
 
 def _screen(template: str, release: ReleaseReader, **values: Any) -> Screen:
-    return Screen(f"{template}.html", {"release": release.entry, "settings": release.settings, **values})
+    frame = {"release": release.entry, "settings": release.settings, "definitions": release.definitions}
+    return Screen(f"{template}.html", frame | values)
 
 
 def _recent(ledger: Ledger) -> list[Entry]:
@@ -125,4 +134,5 @@ SCREENS: dict[str, Callable[[ReleaseReader, Ledger, Query], Screen | str]] = {
     "compare": side_by_side,
     "why": why,
     "user": user,
+    "charts": charts,
 }

@@ -1,13 +1,15 @@
 """Buy again: each user's row of the packed log holds all that their list needs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 from covisit_spark.kernels.lists.reorder import reorder_lists
-from covisit_spark.kernels.lists.roster import items_of
+from covisit_spark.kernels.lists.roster import items_of, roster_of
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, log_of
 from covisit_spark.runtime.stored import read_log_roster
@@ -32,3 +34,17 @@ def run(spark: SparkSession, args: Job, definition: Definition) -> None:
 
     users = args.read(spark, "log").where("user_id IS NOT NULL").drop("session")
     args.write(map_batches(users, choose, f"user_id string, entries array<{PER_USER.struct}>"), definition.step)
+
+
+def scores_of(spark: SparkSession, args: Job, definition: Definition, user_id: str) -> dict[str, float]:
+    """Every item of one user's orders, whatever the rules."""
+    assert isinstance(definition.recipe, Reorder)
+    rows = args.read(spark, "log").where(F.col("user_id") == user_id).toArrow().combine_chunks()
+    if not rows.num_rows:
+        return {}
+    roster, places = read_log_roster(spark, args)
+    ids = roster["item_id"].combine_chunks()
+    method = replace(definition.method, block=(), cap=None, top_n=len(ids))
+    log, items = log_of(rows.to_batches()[0], args.event_types, places), items_of(roster_of(ids, None), method)
+    lists = reorder_lists(log, items, method, definition.recipe, args.end)
+    return dict(zip(ids.take(lists.items).to_pylist(), lists.columns["score"].tolist(), strict=True))

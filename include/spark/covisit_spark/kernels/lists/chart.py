@@ -17,11 +17,15 @@ from covisit_spark.settings.lists import ALL, Chart, Rise
 from covisit_spark.settings.method import Method
 
 
-def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
-    """The groups, in order, and their `items` and `score`. `users` has a count per item for each period."""
+def chart_scores(users: Sequence[Array], method: Method, chart: Chart) -> Array:
+    """`users` has a count per item for each of the chart's periods."""
     scores = users[0].astype(np.float64)
-    if isinstance(chart, Rise):
-        scores = (scores - users[1]) / np.maximum(users[1] + method.shrink, 1)
+    return (scores - users[1]) / np.maximum(users[1] + method.shrink, 1) if isinstance(chart, Rise) else scores
+
+
+def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
+    """The groups, in order, and their `items` and `score`."""
+    scores = chart_scores(users, method, chart)
     charted = np.flatnonzero((users[0] >= chart.min_users) & (scores > 0)).astype(np.int32)
     values = attribute(roster, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())
     groups = pa.array(sorted({ALL, *filter(None, values.unique().to_pylist())}), values.type)

@@ -1,0 +1,29 @@
+"""Which reasoning a list needs, and where its counts come from."""
+
+from functools import partial
+
+from pyspark.sql import SparkSession
+
+from covisit.explain import tallies, verdict
+from covisit.explain.groups import GroupCounts
+from covisit.explain.reader import ListReader, ReleaseReader
+from covisit.explain.users import UserCounts
+from covisit.explain.verdict import Verdict
+from covisit.warehouse.spark import on_spark
+from covisit_spark.errors import CovisitError
+from covisit_spark.settings.lists import PER_ITEM, Definition
+
+
+def answer(release: ReleaseReader, definition: Definition, key: str, other_id: str) -> Verdict:
+    def within_groups(spark: SparkSession) -> Verdict:
+        return verdict.explain(GroupCounts(release, definition, spark), key, other_id)
+
+    if definition.recipe:
+        tallied = partial(tallies.explain, ListReader(release, definition), key, other_id)
+        return on_spark(release.hive.settings, within_groups if definition.shape == PER_ITEM else tallied)
+    if definition.shape == PER_ITEM:
+        return verdict.explain(UserCounts(release, definition), key, other_id)
+    raise CovisitError(
+        f"{definition.name} sums the similar items of a user's history. `covisit recommend USER` names the item behind "
+        "each entry, and `covisit explain ITEM B` explains that pair."
+    )

@@ -1,0 +1,52 @@
+"""Counting an item's pairs in a further list again, from the packed log, with the build's own scripts."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import SparkSession
+
+from covisit.explain.facts import Item, Pair
+from covisit.explain.reader import ListReader, ReleaseReader
+from covisit_spark.kernels.lists.item_list import all_pairs
+from covisit_spark.settings.lists import Definition
+from covisit_spark.steps.grouped import Grouped
+
+
+class GroupCounts(ListReader):
+    """The `Counts` of a list that is made from orders, sessions or some types of event."""
+
+    def __init__(self, release: ReleaseReader, definition: Definition, spark: SparkSession) -> None:
+        super().__init__(release, definition)
+        self._grouped = Grouped(spark, release.job, definition)
+        ids, counts = self._grouped.numbering.ids.to_pylist(), self._grouped.numbering.items
+        known = release.items(None)
+        self._items = {
+            item: replace(known.get(item, Item(item)), number=number, users=users, origins=origins)
+            for number, (item, users, origins) in enumerate(
+                zip(ids, counts.users.tolist(), counts.origins.tolist(), strict=True)
+            )
+        }
+        self._numbered = list(self._items.values())
+
+    def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
+        return {item: self._items[item] for item in (self._items if ids is None else ids) if item in self._items}
+
+    def pairs(self, item: Item) -> list[Pair]:
+        if not item.origins:
+            return []
+        grouped, method, wanted = self._grouped, self.definition.method, np.array([item.number], np.int32)
+        pairs = all_pairs(grouped.holders(wanted), wanted, grouped.numbering, method, grouped.grouping)
+        cells = zip(*(pairs.columns[name].tolist() for name in ("items", "co", "users", "score")), strict=True)
+        return [Pair(self._numbered[b], co, users, {method.measure: score}) for b, co, users, score in cells]
+
+    def chance(self, item: Item, other: Item) -> float | None:
+        return None
+
+    def cosines(self, item: Item, ids: Iterable[str] | None) -> dict[str, float]:
+        index, a = self._grouped.fill_index(), item.number
+        if a is None or a >= len(index.lengths) or not index.lengths[a]:
+            return {}
+        others = np.flatnonzero((index.pieces == index.pieces[a]) & (index.lengths > 0))
+        cosines = index.vectors[others] @ index.vectors[a] / (index.lengths[others] * index.lengths[a])
+        return {self._numbered[b].id: cosine for b, cosine in zip(others.tolist(), cosines.tolist(), strict=True)}

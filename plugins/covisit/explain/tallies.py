@@ -1,0 +1,80 @@
+"""Why an item is, or is not, in a chart or in a user's "buy again": lists in which an item scores by itself."""
+
+from dataclasses import replace
+
+from pyspark.sql import SparkSession
+
+from covisit.explain.cut import Cut, scores
+from covisit.explain.facts import Item, Listed, Reason, find
+from covisit.explain.neighbourhood import Ranking
+from covisit.explain.reader import ListReader
+from covisit.explain.rules import broken, quoted
+from covisit.explain.verdict import Verdict
+from covisit.text import label
+from covisit_spark.errors import CovisitError
+from covisit_spark.kernels.lists.chart import chart_scores
+from covisit_spark.settings.lists import ALL, HISTORY, Chart, Reorder
+from covisit_spark.steps import chart, reorder
+
+#: Every candidate whatever the rules, and what keeps the item in question from being one.
+Tally = tuple[list[Listed], list[Reason]]
+
+
+def explain(facts: ListReader, key: str, other_id: str, spark: SparkSession) -> Verdict:
+    """`key` is the chart's group, or the user."""
+    recipe, method = facts.definition.recipe, facts.definition.method
+    owner = Item(key, attributes=dict.fromkeys(facts.release.columns))
+    # With no users, ties go to the smaller id, as they do in these lists.
+    items = {item.id: replace(item, users=0) for item in facts.items(None).values()}
+    if other_id not in items:
+        return Verdict.unknown(owner, other_id)
+    other, listed = items[other_id], facts.listed(key)
+    if isinstance(recipe, Chart):
+        places, lacks = _charted(facts, recipe, key, other, items, spark)
+    else:
+        assert isinstance(recipe, Reorder)
+        places, lacks = _ordered(facts, recipe, key, other, spark)
+    ranking = Ranking(method, owner, items, (place for place in places if place.item_id in items))
+    cut = Cut(facts, ranking, other, listed, items)
+    if place := find(listed, other_id):
+        return Verdict(owner, other, place, [Reason("listed", f"{scores(place, cut.among(place))}.")])
+    return Verdict(owner, other, None, [*broken(method, owner, other), *lacks] or list(cut.reasons()))
+
+
+def _charted(
+    facts: ListReader, recipe: Chart, group: str, other: Item, items: dict[str, Item], spark: SparkSession
+) -> Tally:
+    name = facts.definition.name
+    members = {item.id for item in items.values() if group in (ALL, item.attributes.get(recipe.by or ""))}
+    if not members:
+        groups = f"`{ALL}` or a value of {recipe.by}" if recipe.by else f"`{ALL}`"
+        raise CovisitError(f"{name} has no group '{label(group)}'. As A, give {groups}.")
+    roster, users = chart.read_users(spark, facts.release.job, recipe)
+    figures = (*users, chart_scores(users, facts.definition.method, recipe))
+    counted = dict(zip(roster["item_id"].to_pylist(), zip(*(f.tolist() for f in figures), strict=True), strict=True))
+    places = [
+        Listed(0, item, score, "")
+        for item, (now, *_, score) in counted.items()
+        if item in members and now >= recipe.min_users and score > 0
+    ]
+
+    (now, *before, score), lacks = counted.get(other.id, [0] * len(figures)), []
+    if recipe.by and other.id not in members:
+        lacks.append(Reason("by", f"Its {recipe.by} is {quoted(other.attributes[recipe.by])}."))
+    had = f"{now:,} users{_with(recipe.to)} in the last {recipe.days:,} days"
+    if now < recipe.min_users:
+        lacks.append(Reason("min_users", f"It has {had}, and needs {recipe.min_users:,}."))
+    if before and score <= 0:
+        lacks.append(Reason("not rising", f"It has {had}, and {before[0]:,} in as many days before."))
+    return places, lacks
+
+
+def _ordered(facts: ListReader, recipe: Reorder, user: str, other: Item, spark: SparkSession) -> Tally:
+    found = reorder.scores_of(spark, facts.release.job, facts.definition, user)
+    never = f"No order of {label(user)} in the window holds it{_with(recipe.to)}. Bots and returns do not count."
+    places = [Listed(0, item, score, HISTORY) for item, score in found.items()]
+    return places, [] if other.id in found else [Reason("not ordered", never)]
+
+
+def _with(types: tuple[str, ...]) -> str:
+    return f" with a {' or '.join(types)} event" if types else ""

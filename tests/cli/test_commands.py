@@ -172,3 +172,11 @@ def test_the_demo(warehouse):
         "FROM covisit_demo.similar_items s JOIN covisit_demo.items a ON a.item_id = s.item_id "
         "JOIN covisit_demo.items b ON b.item_id = s.similar_id"
     ) == [(True, 0, 0, True, True)]
+
+
+@pytest.mark.slow
+def test_the_shops_demo(warehouse):
+    printed = covisit("demo", "shop").stdout
+    titles = ("Bought together", "Viewed next", "Best sellers", "Trending", "Buy again", "Viewed then bought")
+    assert [title for title in titles if title not in printed] == []
+    assert "Coffee Grinder" in covisit("similar", "1101", "--list", "bought_together", "--name", "demo_shop").stdout

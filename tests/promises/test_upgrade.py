@@ -85,3 +85,19 @@ def test_a_released_home_opens_builds_and_rolls_back(commit, tmp_path):
         assert set(before["similar_items"]["similar_id"]) - set(refreshed["similar_id"]) >= {"x02"}
     finally:
         covisit("down", home=home)
+
+
+def test_a_home_that_a_misdated_row_sent_into_the_future_recovers(tmp_path):
+    home, file, old = tmp_path / "home", tmp_path / "covisit.yaml", unpack(RELEASES[0], tmp_path / "release")
+    rows = [*((*pair, f"{day(1)} 10:00") for pair in visits(1)), ("x-user1", "x01", "2162-03-01 10:00")]
+    pd.DataFrame(rows, columns=["user", "item", "time"]).to_csv(tmp_path / "log.csv", index=False)
+    file.write_text(json.dumps({"sources": [{"path": "log.csv"}]}))
+
+    def live_days(**env):
+        printed = covisit("run", "--config", file, home=home, **env).stdout
+        covisit("export", "similar_items_history", tmp_path / "history.parquet", home=home, **env)
+        return set(pd.read_parquet(tmp_path / "history.parquet")["ds"]), printed
+
+    assert live_days(**old)[0] == {"2162-03-01"}
+    days, printed = live_days()
+    assert days == {str(day(1))} and "future" in printed

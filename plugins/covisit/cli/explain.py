@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 
 def explain(
-    item: Annotated[
-        str, typer.Argument(metavar="A", help="The item, or for such a list the group or user, whose list it is.")
-    ],
+    item: Annotated[str, typer.Argument(metavar="A", help="Whose list it is: an item, a chart's group or a user.")],
     other: Annotated[str, typer.Argument(metavar="B", help="The id of the item that is in it, or missing from it.")],
     config_file: options.Config = None,
     name: options.Name = None,

@@ -21,6 +21,7 @@ def test_every_query_runs_on_hive(engines, by_spark):  # noqa: F811
         assert screens.why(release, ledger, {"id": "a", "other": "b"}).values["verdict"].shared == 2
         assert screens.user(release, ledger, {"id": "u1"}).values["items"]
         assert screens.user(release, ledger, {}).values["some"]
+        assert any(screens.charts(release, ledger, {}).values["found"].values())
         swing = replace(release.definitions[0], method=replace(release.settings.method, measure="swing"))
         counts, a = UserCounts(release, swing), release.item("a")
         assert {pair.other.id: pair.scores["swing"] > 0 for pair in counts.pairs(a)} == {"b": True, "c": False}

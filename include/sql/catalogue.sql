@@ -2,6 +2,8 @@
 -- From XCom: the catalogue's query and columns (catalogue_source).
 {% from 'macros.sql' import clear, overwrite with context %}
 {% set catalogue = ti.xcom_pull('catalogue_source') %}
+{% set attributes %}{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %}{% endset %}
+{% set named %}{% for column in catalogue.attributes %}{{ 'a' ~ loop.index if column.name == 'name' }}{% endfor %}{% endset %}
 {{ clear('items_by_build') }};
 
 WITH listed AS (
@@ -28,13 +30,17 @@ WITH listed AS (
   ) c
 {% endif %}
 ),
--- Of rows that share an id, an eligible one wins, and then the one whose attributes sort first.
+-- Of rows that share an id, an eligible one wins, then one with its commonest name, then that whose attributes sort first.
 ordered AS (
-  SELECT item_id, eligible{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %},
-    ROW_NUMBER() OVER (
-      PARTITION BY item_id ORDER BY eligible DESC{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %}
-    ) AS place
+  SELECT item_id, eligible{{ attributes }},
+    ROW_NUMBER() OVER (PARTITION BY item_id ORDER BY eligible DESC{{ ', alike DESC' if named }}{{ attributes }}) AS place
+{% if named %}
+  FROM (
+    SELECT item_id, eligible{{ attributes }}, COUNT(*) OVER (PARTITION BY item_id, {{ named }}) AS alike FROM listed
+  ) counted
+{% else %}
   FROM listed
+{% endif %}
   WHERE item_id <> ''
 )
 {{ overwrite('items_by_build') }}

@@ -11,8 +11,9 @@ def values(warehouse):
         "CREATE DATABASE awkward",
         "CREATE VIEW awkward.log AS SELECT * FROM VALUES ('u', 1001, 20240131), ('u', 10000000, 20240131), "
         "('u', 7, 20240131), ('u', 8, 20230131), ('v', 1001, 21620131) t(who, what, day)",
-        "CREATE VIEW awkward.items AS SELECT * FROM VALUES (1001D, 1.00, 'x'), (1e7D, 1.00, 'x'), (7D, 0.00, 'x'), "
-        "(1.5D, 1.00, 'y') t(Artikel, eligible, City)",
+        "CREATE VIEW awkward.items AS SELECT * FROM VALUES (1001D, 1.00, 'x', 'Cup'), (1001D, 1.00, 'x', 'Cup'), "
+        "(1001D, 1.00, 'a', 'A slip'), (1e7D, 1.00, 'x', NULL), (7D, 0.00, 'x', NULL), (1.5D, 1.00, 'y', NULL) "
+        "t(Artikel, eligible, City, name)",
     )
     return {
         "database": "awkward_lists",
@@ -30,6 +31,7 @@ def test_numbers_as_days_and_ids_and_a_row_in_the_future(warehouse, values):
     assert run["events"]["dropped"] == {"future": 1, "before_window": 1}
     listed = "SELECT ds, item_id, similar_id FROM awkward_lists.similar_items WHERE item_id != '7' ORDER BY 2"
     assert warehouse.rows(listed) == [("2024-01-31", "10000000", "1001"), ("2024-01-31", "1001", "10000000")]
+    assert warehouse.rows("SELECT name FROM awkward_lists.items WHERE item_id = '1001'") == [("Cup",)]
 
 
 def test_a_window_without_times(warehouse, values):

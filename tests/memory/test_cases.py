@@ -138,6 +138,11 @@ def test_a_cold_item_is_filled_by_attributes_and_then_popularity():
     assert similar(model, "z", "source") == ["attributes"] * 2 + ["popular"] * 2
 
 
+def test_of_rows_that_share_an_id_the_commonest_name_wins():
+    items = catalogue("aaabc", city="xyyyx", name=["mailout", "Cup", "Cup", "Saucer", "Spoon"])
+    assert similar(fit(log(["abc"]), catalogue=items, same=["city"]), "a") == ["b"]
+
+
 def test_an_item_outside_the_catalogue_has_a_list_but_is_in_none():
     model = fit(log(WORKED), catalogue=catalogue("bcd"))
     assert similar(model, "a") == ["b", "c", "d"]

@@ -10,12 +10,12 @@ def random_catalogue(rng, items):
         {
             "item_id": str(item),
             "eligible": rng.random() < 0.85,
-            "name": "x",
+            "name": "xxy"[place % 3],
             "city": rng.choice(["北京", "b", "b", "b", "a", "a", None]),
             "price": rng.choice(["0.7", "0.91", "1", "1.2", "0.6", "0.8", None]),
             "building": rng.choice([*"pqrst", None]),
         }
-        for item in rng.choices(range(items + 14), k=2 * items)
+        for place, item in enumerate(rng.choices(range(items + 14), k=2 * items))
     ]
 
 

@@ -100,7 +100,8 @@ class Reference:
             return {k: None if v is None else str(v) for k, v in row.items() if k not in ("item_id", "eligible")}
 
         def preference(row):
-            return not row.get("eligible", True), [(v is not None, v or "") for v in attributes(row).values()]
+            alike = sum((r["item_id"], r.get("name")) == (row["item_id"], row.get("name")) for r in rows)
+            return not row.get("eligible", True), -alike, [(v is not None, v or "") for v in attributes(row).values()]
 
         merged = {}
         for row in sorted(rows, key=preference):

@@ -120,12 +120,17 @@ def places(ids: pa.Array, among: pa.Array) -> Array:
 
 
 def merge_catalogue(table: pa.Table) -> pa.Table:
-    """The reader's catalogue with one row per item, by id, and `attribute.<name>` as text. An eligible row wins."""
+    """The reader's catalogue with one row per item, by id, and `attribute.<name>` as text. catalogue.sql says which."""
     flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     attributes = {PREFIX + name: table[name].cast(pa.large_string()) for name in flat[2:]}
     rows = pa.table({"item_id": table["item_id"].cast(pa.large_string()), "eligible": table["eligible"], **attributes})
     order = [(name, "descending" if name == "eligible" else "ascending", "at_start") for name in rows.column_names]
-    rows = rows.sort_by(order)
+    if PREFIX + "name" in attributes:
+        items, names = (_coded(rows[column])[0] for column in ("item_id", PREFIX + "name"))
+        _, kind, counts = np.unique(items.astype(np.int64) * 2**32 + names, return_inverse=True, return_counts=True)
+        rows = rows.append_column("alike", pa.array(counts[kind]))
+        order.insert(2, ("alike", "descending", "at_start"))
+    rows = rows.sort_by(order).select(["item_id", "eligible", *attributes])
     ids = rows["item_id"].combine_chunks()
     return rows.take(places(pc.unique(ids), ids))
 

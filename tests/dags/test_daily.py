@@ -125,7 +125,7 @@ def a_day_run_again_after_a_city_lost_its_events(shop):
     live, other_day, shop.good = shop.live(), shop.similar(4), shop.runs[5]
     for number in range(2, 6):
         shop.log(number, visits(number, cities="x"))
-    with pytest.raises(CovisitError, match=r"events changed by 50.0% since 2024-03-05.*max_events_change allows 40.0%"):
+    with pytest.raises(CovisitError, match=r"events changed by 50.1% since 2024-03-05.*max_events_change allows 40.0%"):
         shop.run(5, reload=True, **{"check.max_events_change": 0.4})
     assert shop.live() == live
 

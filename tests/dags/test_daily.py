@@ -70,6 +70,10 @@ class Shop:
         columns = "item_id, rank, similar_id, score, source, co_count"
         return self.warehouse.rows(f"SELECT {columns} FROM daily.{table} ORDER BY 1, 2")
 
+    def counted_cities(self, number):
+        """The cities that have neighbours from events. Items without any still get popular ones."""
+        return {row[0][0] for row in self.similar(number) if row[5]}
+
     def live(self):
         """The build that every reader sees."""
         views = (f"SELECT build_id FROM daily.{name}" for name in ("similar_items", "user_recommendations"))
@@ -131,7 +135,7 @@ def a_day_run_again_after_a_city_lost_its_events(shop):
 
     assert shop.run(5, **{"check.max_events_change": 0.4, "check.enforce": False})["check"]["faults"]
     assert_same(shop.from_scratch(5), shop.similar())
-    assert {row[0][0] for row in shop.similar(5)} == {"x"}
+    assert shop.counted_cities(5) == {"x"}
     assert shop.similar(4) == other_day
 
 
@@ -142,7 +146,7 @@ def a_rollback_holds_against_retries(shop):
     rerun(shop.settings, bad, "publish", "serve")
     rerun(shop.settings, rollback, "publish", "serve")
     assert shop.live() == good
-    assert {row[0][0] for row in shop.similar(5)} == {"x", "y"}
+    assert shop.counted_cities(5) == {"x", "y"}
 
 
 def a_refresh_drops_sold_items_without_counting(shop):

@@ -29,7 +29,7 @@ LISTS = {
     "viewed_next": False,
     "then_bought": {"within": "session", "from": ["view"], "to": ["buy"], "direction": "forward", "top_n": 8},
     "best_sellers": {"days": 2, "by": "city", "min_users": 2},
-    "trending": {"days": 2, "min_users": 1},
+    "trending": {"days": 4, "min_users": 1},
     "buy_again": {"top_n": 1},
 }
 

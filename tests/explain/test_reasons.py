@@ -158,7 +158,7 @@ def random_shop(rng, kind=Shop):
 
 def check_what_is_named(shop, a, verdict):
     listed, text = shop.listed(a), " ".join(reason.text for reason in verdict.reasons)
-    for item, rank in re.findall(r"(\S+)(?: \(x\))? at number (\d+)(?:,|\.)(?! which)", text):
+    for item, rank in re.findall(r"(\S+)(?: \([xy]\))? at number (\d+)(?:,|\.)(?! which)", text):
         assert listed[int(rank) - 1].item_id == item
     for rank, score in re.findall(r"ends at number (\d+), which (?:scores (\S+?)\.(?: |$))?", text):
         assert int(rank) == len(listed) and score in ("", f"{listed[-1].score:.4g}")

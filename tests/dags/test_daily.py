@@ -184,6 +184,7 @@ def a_changed_source_reloads_and_retention_spares_the_last_two(shop):
     ]
 
 
+@pytest.mark.slow
 def test_a_week_in_a_shop(shop):
     """One test, since each step goes on from the one before."""
     the_first_run_sees_its_window_and_nothing_later(shop)

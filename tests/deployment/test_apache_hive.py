@@ -24,7 +24,7 @@ from deployment.apache_hive import SHORT_LIVED, Cursor, apache_hive
 from deployment.mirror import Mirror
 from support.harness import EXAMPLE, run_dag, write_pairs
 
-pytestmark = pytest.mark.java
+pytestmark = [pytest.mark.java, pytest.mark.slow]
 
 PORTAL = Path(str(files("covisit.demo") / "portal.yaml"))
 ODD_TEXT = ["it's", "a\\b", "a;b", "${hiveconf:x}", "tab\t1", "line\n2", "\x007", "楼盘😀", "100%_", "\\u0041", "--"]

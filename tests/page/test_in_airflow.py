@@ -236,7 +236,8 @@ def test_plots_and_the_build_log(tab):
         ["2024-03-02:", str(len(shop.PAIRS) - 30), "pairs"],
     ]
     assert [len(points[title]) for title in ("Coverage", "Fill share", "Churn", "Daily hit rate")] == [2, 2, 1, 2]
-    assert sorted(row[2] for row in rows(tab)) == ["live", "published", "rolled back"]
+    log = tab.locator("section", has_text="Recent builds")
+    assert sorted(row[2] for row in rows(log)) == ["live", "published", "rolled back"]
 
 
 def test_two_builds_and_two_measures_side_by_side(tab):
@@ -281,7 +282,9 @@ def test_why_not(tab):
     expect(tab.locator(".verdict")).to_contain_text("at most 1 with building 'mill'")
 
 
-@pytest.mark.parametrize("screen", ["", "item?id=a", "compare?id=a", "why?id=a&other=twin", "user?id=u10", "search"])
+@pytest.mark.parametrize(
+    "screen", ["", "item?id=a", "compare?id=a", "why?id=a&other=twin", "user", "user?id=u10", "search", "charts"]
+)
 def test_nothing_is_cut_off_on_a_phone(tab, screen):
     tab.set_viewport_size(PHONE)
     assert tab.goto(SHOP + screen).ok and cut_off(tab) == []

@@ -64,7 +64,8 @@ class Shop:
     def pairs(self, item):
         truth, a = self.truth, item.id
         shared = {b: co for b in truth.items if b != a and (co := truth.co(a, b))}
-        return [Pair(self.item(b), co, co, {truth.s["measure"]: truth.measure(a, b)}) for b, co in shared.items()]
+        measure = truth.s["measure"]
+        return [Pair(self.item(b), co, co, {measure: float(truth.measure(a, b))}) for b, co in shared.items()]
 
     def chance(self, item, other):
         return None

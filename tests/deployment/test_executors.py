@@ -75,7 +75,7 @@ def test_two_celery_workers_that_share_no_folder_build_the_same_lists(tmp_path, 
         for name in (name for name in servers.env if name.startswith("AIRFLOW_CONN_")):
             monkeypatch.setenv(name, servers.env[name])
         for name in LISTS:
-            rows = on_spark(settings, lambda spark: releases.read(spark, name, f"SELECT * FROM shop.{name}"))  # noqa: B023
+            rows = on_spark(settings, lambda spark: releases.Spooled(spark, name, f"SELECT * FROM shop.{name}"))  # noqa: B023
             write_table(rows, tmp_path / f"{name}.parquet")
         lists = read_lists(tmp_path)
         served = open_store(settings).get("similar_items", ["i1"])["i1"]

@@ -78,7 +78,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         top_n = spark(task_id="top_n", when=listing)
         user_top_n = spark(task_id="user_top_n", when=listing)
         log, links = spark(task_id="log", when=packing), spark(task_id="links", when=linking)
-        ranker = spark(task_id="ranker", through="ranker", when=learning)
+        ranker = spark(task_id="ranker", through="ranker", when=learning, priority_weight=10)  # it uses one core
         further = [each for each in settings.possible_definitions if each.recipe]
         with (
             TaskGroup("lists", tooltip="The lists beyond similar items and 'guess you like'")

@@ -48,3 +48,11 @@ def give_callbacks_the_error() -> None:
         finalize(ti, state, context, log, error)
 
     runner.finalize = with_error
+
+
+@cache
+def keep_the_execution_api() -> None:
+    """Before Airflow 3.3, `dag.test` may build its API anew for each task, which takes seconds."""
+    supervisor: Any = import_module("airflow.sdk.execution_time.supervisor")
+    if not hasattr(supervisor.in_process_api_server, "cache_clear"):
+        supervisor.in_process_api_server = cache(supervisor.in_process_api_server)

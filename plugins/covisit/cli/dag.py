@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -13,9 +13,10 @@ from rich.spinner import Spinner
 
 from covisit.cli import configs
 from covisit.cli.console import print_step, progress
-from covisit.embedded import dag_run, demo_logs, remembered, session
+from covisit.embedded import dag_run, demo_logs, lanes, remembered, session, warehouse
 from covisit.settings import Notify, Settings
 from covisit.settings.home import folder
+from covisit.warehouse.spark import by_connect
 from covisit_spark.errors import CovisitError
 
 
@@ -28,17 +29,21 @@ def ready(settings: Settings, light: bool = True) -> Iterator["Runner"]:
     attended = replace(settings, tasks=tasks, schedule=None, notify=Notify(deadline_minutes=None))
     progress.print("Starting Airflow")
     with session.connected(attended, meanwhile=dag_run.prepare, light=light, runs_dag=True) as connection:
-        if connection.own_server:
-            from covisit.embedded import warm_up
-
-            warm_up.start(connection.own_server)
-        yield Runner(settings, connection)
+        # By a master URL, each lane would start a driver of its own.
+        count = lanes.count(warehouse.cores()) if by_connect(settings) else 1
+        if connection.own_server or count > 1:
+            from covisit.embedded import warm_up  # and with it Spark's client, once for all lanes
+        with dag_run.side_by_side(count) if count > 1 else nullcontext() as forks:
+            if connection.own_server:
+                warm_up.start(connection.own_server)
+            yield Runner(settings, connection, forks)
 
 
 @dataclass
 class Runner:
     settings: Settings
     connection: session.Session
+    forks: lanes.Lanes | None
 
     def build(self, day: date | None, reload: bool) -> dag_run.Outcome:
         """Without a day, that of the last event."""
@@ -64,7 +69,7 @@ class Runner:
 
         try:
             with Live(spinner, console=progress, transient=True, redirect_stdout=False, redirect_stderr=False):
-                outcome = dag_run.run(dag_run.configured_dag(), conf, on_start, on_end)
+                outcome = dag_run.run(dag_run.configured_dag(), conf, on_start, on_end, forks=self.forks)
         except CovisitError as error:
             if str(spinner.text) == "serve":
                 raise CovisitError(f"{error}\n{connection.if_stopped}") from None

@@ -59,10 +59,13 @@ def environment() -> dict[str, str]:
     return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 
+def cores() -> int:
+    return int(_variable("COVISIT_CORES", r"[1-9]\d{0,3}", "a number from 1 to 9999") or os.cpu_count() or 1)
+
+
 def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
     require_usable()
     _require_connect()
-    cores = int(_variable("COVISIT_CORES", r"[1-9]\d{0,3}", "a number from 1 to 9999") or os.cpu_count() or 1)
     memory = _variable("COVISIT_MEMORY", r"[1-9]\d{0,12}[kmgt]?", "a size such as 4g or 1500m") or "2g"
     state = folder("warehouse")
     scratch = state / "scratch"
@@ -91,7 +94,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.sql.hive.filesourcePartitionFileCacheSize": 0,
         # Without this, a session's artifacts break the sessions after it.
         "spark.sql.artifact.isolation.enabled": "true",
-        "spark.sql.shuffle.partitions": cores,
+        "spark.sql.shuffle.partitions": cores(),
         # Partitions small enough to group without spilling, which cost nothing while a task writes one file for all.
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": 256,
         "spark.sql.adaptive.advisoryPartitionSizeInBytes": "8m",
@@ -116,7 +119,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         f"-Xmx{memory}",
         "-XX:+UseParallelGC",
         # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
-        *(["-XX:TieredStopAtLevel=1"] if light and cores <= 4 else _HOT_CODE_ONLY),
+        *(["-XX:TieredStopAtLevel=1"] if light and cores() <= 4 else _HOT_CODE_ONLY),
         "-XX:ReservedCodeCacheSize=256m",
         "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
         "-XX:+ExitOnOutOfMemoryError",
@@ -130,7 +133,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         f"-Dhive.server2.thrift.port={ports['hive']}",
         *(f"-D{key}={value}" for key, value in conf.items()),
         *extra,
-        *("-cp", class_path(), "org.apache.spark.deploy.SparkSubmit", "--master", f"local[{cores}]"),
+        *("-cp", class_path(), "org.apache.spark.deploy.SparkSubmit", "--master", f"local[{cores()}]"),
         *("--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"),
     ]
 

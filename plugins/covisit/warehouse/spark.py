@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 T = TypeVar("T")
-_CONNECT_PORT = 15002
+_CONNECT, _CONNECT_PORT = "spark_connect", 15002
 
 
 def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
@@ -40,13 +40,19 @@ def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
     }
 
 
+def by_connect(settings: Settings) -> bool:
+    from airflow.sdk import BaseHook
+
+    return BaseHook.get_connection(settings.spark.conn_id).conn_type == _CONNECT
+
+
 def _connection_conf(settings: Settings, shared_by: str | None) -> dict[str, str]:
     """Conf that depends on the kind of connection. Raises ConnectionError at once if Spark Connect is down."""
     from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
     from airflow.sdk import BaseHook
 
     connection = BaseHook.get_connection(settings.spark.conn_id)
-    if connection.conn_type != "spark_connect":
+    if connection.conn_type != _CONNECT:
         return {"spark.sql.catalogImplementation": "hive"}
     address = urlparse(f"//{(connection.host or '').removeprefix('sc://')}")
     host, port = address.hostname, connection.port or address.port or _CONNECT_PORT

@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import pytest
 
 from support.harness import command_environment
 from support.synthetic import sessions
@@ -37,6 +39,15 @@ class Servers:
     settings: dict = field(default_factory=dict)
     #: The Python whose Airflow and pyspark suit them.
     python: str = sys.executable
+
+
+@contextmanager
+def started(kind, folder):
+    """The servers of a module in `servers`, whose records and logs go in a home of their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COVISIT_HOME", str(folder / "servers"))
+        with kind.running(folder) as servers:
+            yield servers
 
 
 def write_shop(folder, **settings):

@@ -23,12 +23,10 @@ pytestmark = [pytest.mark.java, pytest.mark.slow]
 @pytest.fixture(scope="module", params=[hive3, hive4], ids=["hive3", "hive4"])
 def servers(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("servers")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COVISIT_HOME", str(folder / "home"))
-        with request.param.running(folder) as running:
-            for name, value in running.env.items():
-                patch.setenv(name, value)
-            yield running
+    with same_lists.started(request.param, folder) as running, pytest.MonkeyPatch.context() as patch:
+        for name, value in running.env.items():
+            patch.setenv(name, value)
+        yield running
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from covisit_spark.runtime.forgotten import Forgotten
 from covisit_spark.runtime.sources import has_day, last_day, open_source
 from covisit_spark.settings.inputs import Partition, Source
 from covisit_spark.steps import events
-from deployment.same_lists import LISTS, assert_same_as_embedded, build, command, write_shop
+from deployment.same_lists import LISTS, assert_same_as_embedded, build, command, started, write_shop
 from deployment.servers import iceberg
 from deployment.spark_server import session
 
@@ -29,11 +29,8 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def lake(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("iceberg")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COVISIT_HOME", str(folder / "servers"))
-        with iceberg.running(folder) as servers, session(servers) as spark:
-            yield SimpleNamespace(servers=servers, folder=folder, spark=spark)
+    with started(iceberg, folder := tmp_path_factory.mktemp("iceberg")) as servers, session(servers) as spark:
+        yield SimpleNamespace(servers=servers, folder=folder, spark=spark)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from deployment.erased import assert_forgets
-from deployment.same_lists import assert_same_as_embedded, build
+from deployment.same_lists import assert_same_as_embedded, build, started
 from deployment.servers import s3
 from deployment.spark_server import session
 
@@ -14,11 +14,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s3")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COVISIT_HOME", str(folder / "servers"))
-        with s3.running(folder) as servers:
-            yield SimpleNamespace(servers=servers, folder=folder, lists=build(servers, folder))
+    with started(s3, folder := tmp_path_factory.mktemp("s3")) as servers:
+        yield SimpleNamespace(servers=servers, folder=folder, lists=build(servers, folder))
 
 
 def test_the_lists_are_the_embedded_runs(shop):

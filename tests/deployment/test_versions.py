@@ -9,7 +9,7 @@ import pytest
 
 from deployment import older
 from deployment.cluster import _worker_python
-from deployment.same_lists import assert_same_as_embedded, build, command, write_shop
+from deployment.same_lists import assert_same_as_embedded, build, command, started, write_shop
 from deployment.servers import oldest
 from support.harness import command_environment
 
@@ -22,11 +22,8 @@ EVERY = OLDER | {"newest": lambda: sys.executable}
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("oldest")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COVISIT_HOME", str(folder / "home"))
-        with oldest.running(folder) as running:
-            yield running
+    with started(oldest, tmp_path_factory.mktemp("oldest")) as running:
+        yield running
 
 
 def succeeds(folder, *arguments):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from deployment.erased import assert_forgets
-from deployment.same_lists import Servers, assert_same_as_embedded, build, command
+from deployment.same_lists import Servers, assert_same_as_embedded, build, command, started
 from deployment.servers import yarn
 
 pytestmark = pytest.mark.slow
@@ -13,11 +13,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("yarn")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COVISIT_HOME", str(folder / "servers"))
-        with yarn.running(folder) as servers:
-            yield SimpleNamespace(servers=servers, folder=folder, lists=build(servers, folder))
+    with started(yarn, folder := tmp_path_factory.mktemp("yarn")) as servers:
+        yield SimpleNamespace(servers=servers, folder=folder, lists=build(servers, folder))
 
 
 def test_the_lists_are_the_embedded_runs(shop):

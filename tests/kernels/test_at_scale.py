@@ -9,6 +9,7 @@ import pytest
 from covisit import fit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.count import FEW, count
+from covisit_spark.kernels.ranking import search
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
@@ -140,8 +141,8 @@ def test_the_blend_matches_dense_algebra():
     assert lists.columns["because"].tolist() == parts.argmax(axis=1).tolist()
 
 
-def only_svd(search, **settings):
-    settings |= {"min_co_count": 10**6, "fill": ["svd"], "top_n": 10, "svd": {"rank": 5, "search": search}}
+def only_svd(limit, **settings):
+    settings |= {"min_co_count": 10**6, "fill": ["svd"], "top_n": 10, "svd": {"rank": 5, "search": limit}}
     return fit(synthetic(6), catalogue=catalogue(), **settings)
 
 
@@ -175,6 +176,28 @@ def test_clusters_pass_over_only_what_cannot_rank(rules):
     assert_equal(*lists)
     found = clustered.similar_items().merge(exact.similar_items(), on=["item_id", "similar_id"])
     assert len(found) > (0.6 if rules else 0.9) * len(exact.similar_items())
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_a_search_gives_a_basket_the_same_list_alone_as_among_many(rules, monkeypatch):
+    bounded, peaks = [], search._peaks
+
+    def noting(*arguments):
+        bounded.append(np.isfinite(found := peaks(*arguments)).sum())
+        return found
+
+    def lists():
+        bounded.clear()
+        model = only_svd(50, **rules)
+        return model.item_lists(np.arange(model.items.active)), model.user_lists(np.arange(model.log.users))
+
+    monkeypatch.setattr(search, "_peaks", noting)
+    together = lists()
+    assert sum(bounded) > 1000
+    monkeypatch.setattr(search, "FEW_ROWS", 10**9)
+    for pair in zip(together, lists(), strict=True):
+        assert_equal(*pair)
+    assert sum(bounded) == 0
 
 
 @pytest.mark.parametrize("normalise", [True, False])

@@ -28,10 +28,10 @@ def best_blended(
     """Bring each list up to `length`, from the basket's neighbours and the items that project above noise."""
     spans = region_spans(baskets, index)
     spans[spans[:, 1] - spans[:, 0] <= SMALL_REGION] = 0
-    order = np.lexsort(spans.T)
+    regions = by_region(spans)
     stored, scores = lists_of(neighbours), neighbours.columns["score"]
     parts = [Rows.empty(0, "items", "score")]
-    for rows in np.split(order, run_starts(*spans[order].T)[1:-1]) if len(order) else []:
+    for rows in regions:
         first, stop = map(int, spans[rows[0]])
         step = min(BLOCK_ROWS, max(16, BLOCK_CELLS // max(stop - first, 1)))
         product = np.empty((min(step, len(rows)), stop - first), np.float32)
@@ -41,7 +41,13 @@ def best_blended(
                 queries = normalised(queries_of(some, index, scaling)).astype(np.float32)
                 np.matmul(queries, index.units[first:stop].T, out=cosines)
             parts.append(rows_of(_blend(some, begun, stored, scores, index, scaling, cosines, first, rules, length)))
-    return Rows.concat(parts).take(np.argsort(order))
+    return Rows.concat(parts).take(np.argsort(np.concatenate(regions))) if regions else parts[0]
+
+
+def by_region(spans: Array) -> list[Array]:
+    """The rows that share a span."""
+    order = np.lexsort(spans.T)
+    return np.split(order, run_starts(*spans[order].T)[1:-1]) if len(order) else []
 
 
 @jit

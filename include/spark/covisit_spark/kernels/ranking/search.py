@@ -7,10 +7,24 @@ from covisit_spark.kernels.core.jit import Array, helper, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, suits
 from covisit_spark.kernels.core.top import clear, drain, key_of, lowest_score, new_top, offer
-from covisit_spark.kernels.ranking.blend import best_blended, region_spans
+from covisit_spark.kernels.ranking.blend import best_blended, by_region, queries_of, region_spans
 from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
+from covisit_spark.kernels.vectors.clusters import normalised
 from covisit_spark.kernels.vectors.fill_index import FillIndex
-from covisit_spark.kernels.vectors.projection import LEAST, Scaling, aim, clusters_of, dot, piece_of, rounding_error
+from covisit_spark.kernels.vectors.projection import (
+    LEAST,
+    Scaling,
+    aim,
+    clusters_of,
+    dot,
+    error_of,
+    piece_of,
+    rounding_error,
+)
+
+BLOCK_ROWS = 2048
+#: Fewer baskets than this share too few clusters for a matrix product to pay.
+FEW_ROWS = 16
 
 
 def search(
@@ -20,17 +34,50 @@ def search(
     found = Rows.empty(listed.count, "items", "score")
     if not len(index.members):
         return found
-    listed, sizes = listed.select("items"), np.diff(region_spans(baskets, index)).ravel()
+    listed, spans = listed.select("items"), region_spans(baskets, index)
+    sizes = np.diff(spans).ravel()
     if len(rows := np.flatnonzero(sizes <= limit)):
         no_votes = Rows.empty(0, "items", "score")
         more = best_blended(baskets.take(rows), listed.take(rows), no_votes, index, scaling, rules, length)
         found = found.extend(more, rows)
     if len(rows := np.flatnonzero(sizes > limit)):
-        reaches, begun = np.maximum.reduceat(scaling.reach, index.cluster_starts[:-1]), lists_of(listed.take(rows))
+        reaches = np.maximum.reduceat(scaling.reach, index.cluster_starts[:-1])
         free = rules._replace(caps=rules.caps.lifted())
-        more = rows_of(_search(baskets.take(rows), begun, index, scaling, reaches, rules, free, length, limit))
-        found = found.extend(more, rows)
+        for region in (rows[some] for some in by_region(spans[rows])):
+            first, stop = map(int, np.searchsorted(index.cluster_starts, spans[region[0]]))
+            parts = []
+            for block in np.split(region, range(BLOCK_ROWS, len(region), BLOCK_ROWS)):
+                some, begun = baskets.take(block), lists_of(listed.take(block))
+                peaks = _peaks(some, index, scaling, reaches, slice(first, stop), limit)
+                parts.append(
+                    rows_of(_search(some, begun, index, scaling, reaches, peaks, first, rules, free, length, limit))
+                )
+            found = found.extend(Rows.concat(parts), region)
     return found
+
+
+def _peaks(baskets: Baskets, index: FillIndex, scaling: Scaling, reaches: Array, clusters: slice, limit: int) -> Array:
+    """Baskets × a region's clusters: a bound on the members' scores for a unit query, or infinity if none was made.
+
+    It only spares `_search` from reading the members, which is quicker for many baskets at once.
+    """
+    starts = index.cluster_starts[clusters.start : clusters.stop + 1]
+    peaks = np.full((len(baskets.group), len(starts) - 1), np.inf, np.float32)
+    if len(peaks) < FEW_ROWS:
+        return peaks
+    queries = normalised(queries_of(baskets, index, scaling)).astype(np.float32)
+    nearness, reaches = queries @ index.centres[clusters].T * reaches[clusters].astype(np.float32), reaches[clusters]
+    # About those that the search will visit.
+    passed = int(len(reaches) * max(0, 1 - 1.2 * limit / (starts[-1] - starts[0])))
+    is_near = (nearness >= np.partition(nearness, passed)[:, passed, None]).T.copy()
+    slack = 2 * error_of(queries.shape[1])
+    for cluster, rows in enumerate(map(np.flatnonzero, is_near)):
+        if len(rows) > 1:
+            members = slice(starts[cluster], starts[cluster + 1])
+            shares = (scaling.reach[members, None] / max(reaches[cluster], 1e-300)).astype(np.float32)
+            best = (index.units[members] * shares @ queries[rows].T).max(axis=0)
+            peaks[rows, cluster] = (best + slack) * reaches[cluster]
+    return peaks
 
 
 @helper
@@ -49,12 +96,17 @@ def _search(
     index: FillIndex,
     scaling: Scaling,
     reaches: Array,
+    peaks: Array,
+    screened: int,
     rules: Rules,
     free: Rules,
     length: int,
     limit: int,
 ) -> tuple[Array, Array, Array]:
-    """Visit the clusters from the nearest on, passing over those that cannot hold a better item."""
+    """Visit the clusters from the nearest on, passing over those that cannot hold a better item.
+
+    `peaks` are for the clusters from `screened` on.
+    """
     writer, rank = new_writer(baskets, length, rules), len(scaling.gains)
     query, direction, error = np.empty(rank, np.float64), np.empty(rank, np.float32), rounding_error(rank)
     visited = np.zeros(len(index.pieces), np.int64)
@@ -85,6 +137,8 @@ def _search(
                 if scored >= limit or promise[cluster] < lowest_score(writer.top):
                     continue
                 scored += index.cluster_starts[cluster + 1] - index.cluster_starts[cluster]
+                if first == screened and size * peaks[row, cluster - first] < lowest_score(writer.top):
+                    continue
                 for member in range(index.cluster_starts[cluster], index.cluster_starts[cluster + 1]):
                     most = (dot(index.units, member, direction) + error) * size * scaling.reach[member]
                     if most > LEAST and most >= lowest_score(writer.top):

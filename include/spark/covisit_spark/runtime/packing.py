@@ -89,7 +89,7 @@ def gather(parts: Iterable[Rows], names: Sequence[str]) -> Rows | None:
 
 
 def by_number(batches: Iterable[pa.RecordBatch], number: str, names: Sequence[str], count: int) -> Rows:
-    """Packed rows in the order of their column `number`. One that was not sent is empty."""
+    """Packed rows in the order of their column `number`, mapped from local disk. One that was not sent is empty."""
     numbers = [np.empty(0, np.int32)]
 
     def noted() -> Iterator[Rows]:
@@ -100,7 +100,8 @@ def by_number(batches: Iterable[pa.RecordBatch], number: str, names: Sequence[st
     rows, sent = gather(noted(), names) or Rows.empty(0, *names), np.concatenate(numbers)
     places = np.full(count, len(sent))
     places[sent] = np.arange(len(sent))
-    return Rows(np.append(rows.starts, rows.starts[-1]), rows.columns).take(places)
+    padded = Rows(np.append(rows.starts, rows.starts[-1]), rows.columns)
+    return gather((padded.take(places[part]) for part in slices(count)), names) or Rows.empty(0, *names)
 
 
 def entries(lists: Rows, **fields: Any) -> pa.ListArray:

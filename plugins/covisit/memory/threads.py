@@ -1,12 +1,10 @@
 """Kernels on every core of this process."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce
-from itertools import pairwise
+from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -15,11 +13,10 @@ from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.vectors.pieces import pieces
-from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.kernels.vectors import svd
+from covisit_spark.runtime.machine import CORES
 from covisit_spark.settings.method import Method
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 SLICE_PAIRS = 400_000  # about how many kept pairs a thread scores at once; each slice sets up arrays for all items
 T = TypeVar("T")
 R = TypeVar("R")
@@ -70,16 +67,8 @@ def batches(rows: Array) -> list[Array]:
 
 
 def spans(rows: Rows) -> list[tuple[int, int]]:
-    """Runs of rows that hold all the cells, in equal shares for the threads."""
-    cuts = np.searchsorted(rows.starts, np.linspace(0, rows.starts[-1], min(CORES, 8) + 1))
-    return list(pairwise(cuts.tolist()))
+    return rows.spans(min(CORES, svd.MOST_THREADS))
 
 
 def factors(histories: Rows, users: Array, method: Method) -> tuple[Array, Array, Array]:
-    """The singular values, the item vectors and the pieces."""
-    shards = [Multiplier(histories.slice(*span), users, method) for span in spans(histories)]
-
-    def multiply(basis: Array) -> Array:
-        return reduce(np.add, each(lambda shard: shard(basis), shards))
-
-    return *decompose(multiply, users, method), pieces(histories, int(np.count_nonzero(users)))
+    return svd.factors(histories, users, method, CORES, each)

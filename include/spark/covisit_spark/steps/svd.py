@@ -1,6 +1,7 @@
 """Singular values, item vectors and connected pieces. The passes over the pairs run on the workers."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
 
@@ -12,7 +13,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
-from covisit_spark.kernels.vectors.svd import Multiplier, decompose
+from covisit_spark.kernels.vectors.svd import Multiplier, decompose, factors
+from covisit_spark.runtime import machine
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import gather_histories, slices
 from covisit_spark.runtime.versions import to_arrow
@@ -32,18 +34,19 @@ def solve(histories: DataFrame, users: NDArray[np.int64], method: Method, args: 
     """The table's rows, given each user's `items` and each item's L."""
     pairs = int(users.sum())
     if pairs <= args.shard_pairs:
-        return _in_one_task(histories.coalesce(1), share(histories.sparkSession, users), method)
+        return _in_one_task(histories.coalesce(1), share(histories.sparkSession, users), method, args.figures.cores)
     return _across_shards(histories.repartition(count_shards(histories.sparkSession, args, pairs)), users, method)
 
 
-def _in_one_task(histories: DataFrame, shared: Shared[NDArray[np.int64]], method: Method) -> DataFrame:
-    """With one shard, its task can run every pass without handing the basis back and forth."""
+def _in_one_task(histories: DataFrame, shared: Shared[NDArray[np.int64]], method: Method, cores: int) -> DataFrame:
+    """With one shard, its task runs every pass, on its machine's cores, without handing the basis back and forth."""
 
     def passes(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         rows, users = gather_histories(batches), shared.load()
         assert rows is not None
-        values, vectors = decompose(Multiplier(rows, users, method), users, method)
-        yield from _table(values, vectors, pieces(rows, len(users)))
+        with ThreadPoolExecutor(threads := max(1, min(cores, machine.CORES))) as pool:
+            found = factors(rows, users, method, threads, pool.map)
+        yield from _table(*found)
 
     return map_batches(histories, passes, _SCHEMA)
 

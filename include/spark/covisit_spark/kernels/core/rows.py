@@ -1,6 +1,7 @@
 """Rows of unequal length, as flat arrays: what every kernel takes and gives."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +96,10 @@ class Rows(NamedTuple):
         """Consecutive rows, without a copy."""
         starts = self.starts[first : stop + 1]
         return Rows(starts - starts[0], {name: cells[starts[0] : starts[-1]] for name, cells in self.columns.items()})
+
+    def spans(self, count: int) -> list[tuple[int, int]]:
+        """So many runs of rows, for `slice`, which hold all the cells in equal shares."""
+        return list(pairwise(np.searchsorted(self.starts, np.linspace(0, self.starts[-1], count + 1)).tolist()))
 
     def head(self, k: int) -> "Rows":
         """The first k cells of each row."""

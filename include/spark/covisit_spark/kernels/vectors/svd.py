@@ -1,15 +1,19 @@
 """The top singular vectors of the user × item matrix B, by subspace iteration over shards of users."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.vectors.pieces import pieces
 from covisit_spark.settings.method import Method
 
 SEED = 0
 SPARE_COLUMNS = 10
+MOST_THREADS = 8  # each holds a whole product
 NEAR = 1e-6  # singular values this close, as a share of the largest, are not told apart
 
 
@@ -37,6 +41,19 @@ class Multiplier:
             scaled = basis[strip] * self._columns[:, None]
             product[strip] = _multiply(self._histories.starts, self._histories.items, self._rows, scaled)
         return product
+
+
+def factors(
+    histories: Rows, item_users: Array, method: Method, threads: int, each: Callable[..., Iterable[Array]]
+) -> tuple[Array, Array, Array]:
+    """The singular values, the item vectors and the pieces, in one process. `each` is a `map` on that many threads."""
+    spans = histories.spans(min(threads, MOST_THREADS))
+    shards = [Multiplier(histories.slice(*span), item_users, method) for span in spans]
+
+    def multiply(basis: Array) -> Array:
+        return reduce(iadd, each(lambda shard: shard(basis), shards))
+
+    return *decompose(multiply, item_users, method), pieces(histories, int(np.count_nonzero(item_users)))
 
 
 def decompose(multiply: Callable[[Array], Array], item_users: Array, method: Method) -> tuple[Array, Array]:

@@ -25,10 +25,14 @@ def noted(database: str) -> Forgotten:
 def note(database: str, users: Sequence[str], salt: str | None = None) -> None:
     with locked("erasures"):
         known = _by_salt(rows := _noted(database))
-        salt = salt or next(iter(known.digests), None) or secrets.token_hex(16)
+        salt = salt or _salt(known)
         if new := [{"salt": salt, "digest": digest(salt, user)} for user in users if user not in known]:
             with replacing(_copy(database)) as draft:
                 draft.write_text(json.dumps(rows + new))
+
+
+def _salt(known: Forgotten) -> str:
+    return next(iter(known.digests), None) or secrets.token_hex(16)
 
 
 def _noted(database: str) -> list[Row]:
@@ -59,11 +63,10 @@ class Erasures:
         return _by_salt([*self.rows, *_read(twin), *_noted(self.hive.db)])
 
     def begin(self, users: Sequence[str]) -> None:
-        known = _by_salt(self.rows)
-        note(self.hive.db, users, next(iter(self.forgotten().digests), None))
+        known, salt = _by_salt(self.rows), _salt(self.forgotten())
+        note(self.hive.db, users, salt)
         if new := [user for user in users if user not in known]:
             self.hive.run("erasure_table.sql")
-            salt = next(iter(self.forgotten().digests))
             self._append(salt, sorted(digest(salt, user) for user in new))
 
     def finish(self) -> None:

@@ -22,6 +22,8 @@ SITE = {
     "yarn.resourcemanager.bind-host": LOOPBACK,
     "yarn.nodemanager.bind-host": LOOPBACK,
     "yarn.nodemanager.disk-health-checker.enable": "false",
+    # It checks once as it starts even so, and by default refuses a disk that is nine tenths full.
+    "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
     "yarn.minicluster.yarn.nodemanager.resource.memory-mb": "8192",
     "yarn.scheduler.minimum-allocation-mb": "128",
     "yarn.scheduler.capacity.root.queues": "default",

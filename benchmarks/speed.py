@@ -151,12 +151,14 @@ def squares(file):
 
 
 def fits(sets, data):
-    for name, length in product(sets, (20, 100)):
+    for name, ids, length in product(sets, ("integers", "UUIDs"), (20, 100)):
         file = data_file(name, data)
+        if ids == "UUIDs" and not (file := WORK / f"{name}-uuids.parquet").exists():
+            synthetic.write_uuids(data_file(name, data), file)
         peers = {peer: contender(peer, file, length) for peer in ("similaripy", "implicit", "sparse_dot_topn")}
         print(f"{name}: {peers}", file=sys.stderr)
         fastest = min(peers, key=lambda peer: peers[peer].seconds)
-        row(f"`fit`, {name}, top {length}", contender("covisit", file, length), fastest, peers[fastest])
+        row(f"`fit`, {name}, {ids}, top {length}", contender("covisit", file, length), fastest, peers[fastest])
 
 
 def local(sets, data):

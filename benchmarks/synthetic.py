@@ -1,6 +1,7 @@
 """Seeded synthetic logs with the skew of real ones: a few very popular items, a few very busy users, and tastes."""
 
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -53,3 +54,14 @@ def write_shop(name: str, pairs: Path, path: Path) -> None:
     places = np.arange(len(users)) - np.flatnonzero(begins)[visits]
     times = _START + rng.integers((_DAYS - 1) * 86_400, size=visits[-1] + 1)[visits] + 20 * places
     pq.write_table(pa.table({"user": users, "item": items, "time": times, "visit": visits}), path)
+
+
+def write_uuids(pairs: Path, path: Path) -> None:
+    """The same pairs, with a random UUID as text for each user and item."""
+    rng, columns = np.random.default_rng(2), {}
+    for name in ("user", "item"):
+        coded = pq.read_table(pairs, columns=[name])[name].combine_chunks().dictionary_encode()
+        columns[name] = pa.array(str(UUID(bytes=rng.bytes(16), version=4)) for _ in coded.dictionary).take(
+            coded.indices
+        )
+    pq.write_table(pa.table(columns), path)

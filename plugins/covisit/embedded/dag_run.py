@@ -85,7 +85,7 @@ def side_by_side(count: int) -> Iterator[lanes.Lanes]:
     # Each lane makes its own, since this one's thread stays behind. Were it collected there, it would wait for it.
     _transport = in_process_api_server().transport
     del in_process_api_server().transport
-    with lanes.forked(count, _run_task) as forks:
+    with lanes.forked(count, _run_in_lane) as forks:
         yield forks
 
 
@@ -124,8 +124,7 @@ def run(
     return outcome
 
 
-def _run_task(run_id: str, task_id: str) -> Outcome:
-    """In a lane."""
+def _run_in_lane(run_id: str, task_id: str) -> Outcome:
     from airflow.models import TaskInstance
     from airflow.sdk.definitions.dag import _run_task
     from airflow.utils.session import create_session

@@ -11,16 +11,7 @@ from covisit_spark.kernels.ranking.blend import best_blended, by_region, queries
 from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
 from covisit_spark.kernels.vectors.clusters import normalised
 from covisit_spark.kernels.vectors.fill_index import FillIndex
-from covisit_spark.kernels.vectors.projection import (
-    LEAST,
-    Scaling,
-    aim,
-    clusters_of,
-    dot,
-    error_of,
-    piece_of,
-    rounding_error,
-)
+from covisit_spark.kernels.vectors.projection import LEAST, Scaling, aim, clusters_of, dot, piece_of, rounding_error
 
 BLOCK_ROWS = 2048
 #: Fewer baskets than this share too few clusters for a matrix product to pay.
@@ -57,7 +48,7 @@ def search(
 
 
 def _peaks(baskets: Baskets, index: FillIndex, scaling: Scaling, reaches: Array, clusters: slice, limit: int) -> Array:
-    """Baskets × a region's clusters: a bound on the members' scores for a unit query, or infinity if none was made.
+    """Baskets × a region's clusters: a member's best score for a unit query, in 32 bits, or infinity if unknown.
 
     It only spares `_search` from reading the members, which is quicker for many baskets at once.
     """
@@ -70,13 +61,12 @@ def _peaks(baskets: Baskets, index: FillIndex, scaling: Scaling, reaches: Array,
     # About those that the search will visit.
     passed = int(len(reaches) * max(0, 1 - 1.2 * limit / (starts[-1] - starts[0])))
     is_near = (nearness >= np.partition(nearness, passed)[:, passed, None]).T.copy()
-    slack = 2 * error_of(queries.shape[1])
     for cluster, rows in enumerate(map(np.flatnonzero, is_near)):
         if len(rows) > 1:
             members = slice(starts[cluster], starts[cluster + 1])
             shares = (scaling.reach[members, None] / max(reaches[cluster], 1e-300)).astype(np.float32)
             best = (index.units[members] * shares @ queries[rows].T).max(axis=0)
-            peaks[rows, cluster] = (best + slack) * reaches[cluster]
+            peaks[rows, cluster] = best * reaches[cluster]
     return peaks
 
 
@@ -137,7 +127,8 @@ def _search(
                 if scored >= limit or promise[cluster] < lowest_score(writer.top):
                     continue
                 scored += index.cluster_starts[cluster + 1] - index.cluster_starts[cluster]
-                if first == screened and size * peaks[row, cluster - first] < lowest_score(writer.top):
+                peak = peaks[row, cluster - first] if first == screened else np.inf
+                if size * (peak + 2 * error * reaches[cluster]) < lowest_score(writer.top):
                     continue
                 for member in range(index.cluster_starts[cluster], index.cluster_starts[cluster + 1]):
                     most = (dot(index.units, member, direction) + error) * size * scaling.reach[member]

@@ -56,12 +56,10 @@ def dot(matrix: Array, row: int, vector: Array) -> float:
     return total  # type: ignore[no-any-return]
 
 
-def error_of(rank: int) -> float:
+@helper
+def rounding_error(rank: int) -> float:
     """A bound on the error of a 32-bit product of two unit vectors."""
     return 1.2e-7 * (rank + 8)
-
-
-rounding_error = helper(error_of)
 
 
 @helper

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.jit import Array, helper
 
 
 def _above_64(typing: Any, array: Any, start: Any, floor: Any) -> Any:
@@ -59,3 +59,10 @@ prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
 bit_count = cast(Callable[[int], int], intrinsic(_bit_count))
 above_64 = cast(Callable[[Array, int, int], int], intrinsic(_above_64))
 lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))
+
+
+@helper
+def prefetch_run(cells: Array, first: int, stop: int) -> None:
+    """Start to load each cache line of cells[first:stop]. The processor would not foresee so short a run."""
+    for cell in range(first, stop, 64 // cells.itemsize):
+        prefetch(cells, cell)

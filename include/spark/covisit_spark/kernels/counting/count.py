@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.core.bits import prefetch
+from covisit_spark.kernels.core.bits import prefetch, prefetch_run
 from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array, helper, jit
 from covisit_spark.kernels.core.rows import Rows
@@ -109,8 +109,7 @@ def _add_users(graph: Graph, a: int, tally: Tally) -> None:
     for place in range(graph.user_starts[a], last + 1):
         prefetch(graph.starts, graph.users[np.uint64(min(place + 2 * AHEAD, last))])
         coming = np.uint32(graph.users[np.uint64(min(place + AHEAD, last))])
-        for cell in range(graph.starts[coming], graph.starts[coming + 1], 64 // graph.items.itemsize):
-            prefetch(graph.items, cell)
+        prefetch_run(graph.items, graph.starts[coming], graph.starts[coming + 1])
         u = np.uint32(graph.users[np.uint64(place)])
         history = graph.items[graph.starts[u] : graph.starts[u + 1]]
         work += len(history)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covisit_spark.kernels.core.bits import prefetch, prefetch_run
 from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array, allocator, helper, jit
 from covisit_spark.kernels.core.rows import Rows
@@ -12,6 +13,8 @@ from covisit_spark.kernels.core.rules import Baskets, Rules, baskets_of, rules_o
 from covisit_spark.kernels.core.top import lowest_score
 from covisit_spark.kernels.ranking.writer import Lists, begin, finish, is_open, lists_of, new_writer, propose, rows_of
 from covisit_spark.settings.method import Method
+
+AHEAD = 2  # items whose neighbours are on their way from memory
 
 
 class Votes(NamedTuple):
@@ -41,11 +44,23 @@ def new_votes(rules: Rules) -> Votes:
 
 
 @helper
+def coming(baskets: Baskets, held: int, neighbours: Lists) -> tuple[int, int]:
+    """Where the neighbours lie of an item a little after `held`, to be prefetched."""
+    last, known = len(baskets.items) - 1, len(neighbours.starts) - 1
+    prefetch(neighbours.starts, baskets.items[min(held + 2 * AHEAD, last)])
+    a = min(baskets.items[min(held + AHEAD, last)], known)
+    return neighbours.starts[a], neighbours.starts[min(a + 1, known)]
+
+
+@helper
 def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Array, rules: Rules) -> int:
     """Add up one basket's votes. Returns how many items got any."""
     count = np.uint64(0)
     for held in range(baskets.starts[row], baskets.starts[row + 1]):
         a, weight = baskets.items[held], baskets.weights[held]
+        first, stop = coming(baskets, held, neighbours)
+        prefetch_run(neighbours.items, first, stop)
+        prefetch_run(scores, first, stop)
         if a < len(neighbours.starts) - 1:
             for pair in range(np.uint64(neighbours.starts[a]), np.uint64(neighbours.starts[a + 1])):
                 b = np.uint32(neighbours.items[pair])

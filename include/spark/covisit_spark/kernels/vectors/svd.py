@@ -6,6 +6,7 @@ from operator import iadd
 
 import numpy as np
 
+from covisit_spark.kernels.core.bits import prefetch_run
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.vectors.pieces import pieces
@@ -14,6 +15,7 @@ from covisit_spark.settings.method import Method
 SEED = 0
 SPARE_COLUMNS = 10
 MOST_THREADS = 8  # each holds a whole product
+AHEAD = 4  # items whose rows are on their way from memory
 NEAR = 1e-6  # singular values this close, as a share of the largest, are not told apart
 
 
@@ -93,10 +95,14 @@ def _multiply(starts: Array, items: Array, weights: Array, basis: Array) -> Arra
     width = basis.shape[1]
     product = np.zeros(basis.shape, np.int64)
     total, term = np.zeros(width, np.float64), np.zeros(width, np.int64)
+    read, written = basis.ravel(), product.ravel()
     for u in range(len(weights)):
-        for a in items[starts[u] : starts[u + 1]]:
+        for cell in range(starts[u], starts[u + 1]):
+            a, coming = np.uint32(items[cell]), items[min(cell + AHEAD, len(items) - 1)] * width
+            prefetch_run(read, coming, coming + width)
+            prefetch_run(written, coming, coming + width)
             for k in range(width):
-                total[k] += basis[np.uint32(a), k]
+                total[k] += basis[a, k]
         for k in range(width):
             term[k], total[k] = np.rint(total[k] * weights[u]), 0.0
         for b in items[starts[u] : starts[u + 1]]:

@@ -91,8 +91,11 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         if settings.variant_of:  # the catalogue says what `basic` pools
             chain(loaded, catalogue, seen, basic, index)
             chain(log, index)
-        else:  # there may be no catalogue, and then the items are those of the events
+        elif settings.catalogue:
             chain(loaded, basic, [catalogue, seen], index)
+            chain(log, catalogue)
+        else:  # the items are those of the events
+            chain(loaded, basic, seen, index, catalogue, totals)
             chain(log, catalogue)
         chain(plan, wait, loaded)
         chain(index, totals, [pi, fu, fi, co_count, svd])

@@ -3,14 +3,14 @@
 -- From XCom: the loads that hold the window's days (events).
 {% from 'macros.sql' import clear, overwrite, window_events with context %}
 {% set sources = settings.sources | sort(attribute='weight,name') %}
-{% set job = build.job() %}
+{% set job, loaded = build.job(), ti.xcom_pull('events') %}
 {% macro weight_by(column, weights) -%}
 CAST(CASE {{ column }} {% for name, weight in weights %}WHEN {{ name | text }} THEN '{{ weight }}' {% endfor %}ELSE '1' END AS DOUBLE)
 {%- endmacro %}
 {{ clear('basic_by_build') }};
 
 WITH window_events AS (
-  {{ window_events(ti.xcom_pull('events').loads) }}
+  {{ window_events(loaded.loads, loaded.get('is_one_load')) }}
   -- One shuffle then serves both the grouping and the count per user.
   -- Without the sort, which Spark optimises away, Hive merges the two shuffles and groups wrongly.
   DISTRIBUTE BY e.user_id SORT BY e.user_id, e.item_id
@@ -37,7 +37,11 @@ pooled AS (
 {% endif %}
 pairs AS (
   SELECT user_id, item_id, MAX(last_time) AS last_time,
+{% if sources | length > 1 %}
     MAX(CASE source {% for s in sources %}WHEN {{ s.name | text }} THEN {{ loop.index0 }} {% endfor %}END) AS heaviest,
+{% else %}
+    0 AS heaviest,
+{% endif %}
 {% if job.is_weighted %}
     MAX({{ weight_by('source', settings.source_weights.items()) }}
       {{- ' * ' ~ weight_by('event_type', settings.event_weights.items()) if settings.event_weights }}) AS weight,

@@ -12,9 +12,9 @@ WITH listed AS (
   FROM {{ db }}.log_items_by_build
   WHERE build_id = '{{ build.model_id }}'
 {% elif not settings.catalogue %}
-  SELECT DISTINCT item_id, TRUE AS eligible
-  FROM {{ db }}.basic_by_build
-  WHERE build_id = '{{ build.model_id }}' AND NOT bot
+  SELECT item_id, TRUE AS eligible
+  FROM {{ db }}.item_index_by_build
+  WHERE build_id = '{{ build.model_id }}'
 {% elif settings.catalogue.is_for_spark %}
   SELECT item_id, eligible
     {%- for column in catalogue.attributes %}, attributes[{{ column.name | text }}] AS a{{ loop.index }}{% endfor %}

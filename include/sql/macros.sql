@@ -40,14 +40,17 @@ INSERT OVERWRITE TABLE {{ db }}.{{ table }} PARTITION (build_id = '{{ build.buil
 {%- endmacro %}
 
 {# Users' kept events in this build's window, some of which earlier builds loaded. #}
-{% macro window_events(loads) -%}
+{% macro window_events(loads, is_one_load=false) -%}
 SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time, e.quantity,
     COALESCE(e.event_type, e.source) AS event_type
   FROM {{ db }}.events e
-  JOIN {{ db }}.event_days_by_build d
-    ON d.load_id = e.load_id AND d.source = e.source AND d.event_day = e.event_day
-  WHERE d.build_id = '{{ build.build_id }}' AND d.dropped IS NULL
-    AND e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL AND e.user_id IS NOT NULL
+{% if not is_one_load %}
+  JOIN (
+    SELECT load_id, source, event_day FROM {{ db }}.event_days_by_build
+    WHERE build_id = '{{ build.build_id }}' AND dropped IS NULL
+  ) d ON d.load_id = e.load_id AND d.source = e.source AND d.event_day = e.event_day
+{% endif %}
+  WHERE e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL AND e.user_id IS NOT NULL
 {%- endmacro %}
 
 {# Changes no row. It keeps Hive 3 from vectorising a view in a reader's session, which fails on a NULL in a map

@@ -1,11 +1,17 @@
 -- Each item's users as a histogram of their fu. Users with equally many items have the same fu, so E needs no more.
 {% from 'macros.sql' import overwrite with context %}
-WITH activity AS (
-  SELECT n.item_no, size(h.items) AS user_items, COUNT(*) AS users
-  FROM {{ db }}.histories_by_build h
+WITH by_length AS (
+  SELECT items, size(items) AS user_items
+  FROM {{ db }}.histories_by_build
+  WHERE build_id = '{{ build.build_id }}'
+  -- Whole histories cross the shuffle in place of pairs, and the counts of one length stay in the processor's cache.
+  DISTRIBUTE BY user_items SORT BY user_items
+),
+activity AS (
+  SELECT n.item_no, h.user_items, COUNT(*) AS users
+  FROM by_length h
   LATERAL VIEW explode(h.items) n AS item_no
-  WHERE h.build_id = '{{ build.build_id }}'
-  GROUP BY n.item_no, size(h.items)
+  GROUP BY h.user_items, n.item_no
 ),
 levels AS (
   SELECT DISTINCT user_items, fu

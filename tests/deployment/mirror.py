@@ -95,6 +95,12 @@ class Cursor:
     def execute(self, statement):
         self.description, self.rows = self._execute(statement)
 
+    def together(self, statements):
+        cursors = [Cursor(self._execute) for _ in statements]
+        for cursor, statement in zip(cursors, statements, strict=True):
+            cursor.execute(statement)
+        return cursors
+
     def fetchall(self):
         return self.rows
 

@@ -16,6 +16,8 @@ class Loaded:
     dropped: dict[str, int] = field(default_factory=dict)
     #: The event types that the ranker's signals tell apart, the commonest first.
     types: tuple[str, ...] = ()
+    #: Whether this build loaded the whole window. Earlier loads also hold other days, which a reader must leave out.
+    is_one_load: bool = False
 
 
 @dataclass(frozen=True)

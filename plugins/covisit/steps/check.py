@@ -21,7 +21,7 @@ def run(build: Build, context: Context) -> Figures:
     with hive.connect(settings) as warehouse:
         ledger = Ledger.read(warehouse)
         baseline = None if settings.scratch else ledger.baseline(build)
-        rows = warehouse.run("check.sql", build=build, baseline=baseline)
+        rows = warehouse.together(hive.render("check.sql", settings, build=build, baseline=baseline))
         names = [*(each.name for each in settings.definitions), "items"]
         counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
         figures, refusal = gate.judge(build, upstream.figures(build, context), counts, baseline)

@@ -72,9 +72,9 @@ def _release(
     if checked is None:
         raise CovisitError("This build has not passed `check`. Clear that task, whose log says what stops it.")
     figures, release_id = records.parse(Figures, checked), f"{build.build_id}_{uuid.uuid4().hex[:6]}"
-    copied = {
-        row["name"]: row["row_count"] for row in warehouse.run("publish.sql", build=build, release_id=release_id)[-1]
-    }
+    *copies, counting = hive.render("publish.sql", warehouse.settings, build=build, release_id=release_id)
+    warehouse.together(copies)
+    copied = {row["name"]: row["row_count"] for row in warehouse.query(counting)}
     if forgotten:
         figures = forget.figures_after(build, figures, forgotten, copied)
     if copied != figures.rows:

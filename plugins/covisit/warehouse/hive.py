@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from covisit.warehouse.hiveserver import Hook
 
 Row = dict[str, Any]
+#: Statements of one task. Each may broadcast the catalogue, or take a place in the cluster's queue.
+_AT_ONCE = 3
 #: For errors whose own words do not lead to the setting that mends them.
 _FIXES = {
     "Invalid method name: 'get_table'": "This is Hive 4's metastore, so Spark needs Hive 4's client. "
@@ -69,6 +71,11 @@ class Hive:
     def run(self, file: str, **values: Any) -> list[list[Row]]:
         """Run a file, and return each statement's rows."""
         return [self.query(statement) for statement in render(file, self.settings, **values)]
+
+    def together(self, statements: list[str]) -> list[list[Row]]:
+        """Run statements side by side, and return each one's rows. None may need what another writes."""
+        groups = (statements[first : first + _AT_ONCE] for first in range(0, len(statements), _AT_ONCE))
+        return [fetch(cursor) for group in groups for cursor in self.cursor.together(group)]
 
     def tables(self) -> set[str]:
         """The database's tables and views, or none if it does not exist."""

@@ -27,6 +27,18 @@ logging.getLogger(hive.__name__).addFilter(lambda record: not re.search(r"\bSET 
 class Cursor(hive.Cursor):  # type: ignore[misc]
     def execute(self, operation: str, parameters: Any = None) -> None:
         super().execute(operation, parameters, async_=True)
+        self._wait()
+
+    def together(self, statements: list[str]) -> list["Cursor"]:
+        """Start them all in this session, and give a cursor for each once all have ended."""
+        cursors = [Cursor(self._connection, self.arraysize) for _ in statements]
+        for cursor, statement in zip(cursors, statements, strict=True):
+            hive.Cursor.execute(cursor, statement, async_=True)
+        for cursor in cursors:
+            cursor._wait()
+        return cursors
+
+    def _wait(self) -> None:
         # The server holds a poll and answers the moment that the statement ends, so a short one never sleeps here.
         while (status := self.poll(get_progress_update=False)).operationState in _UNFINISHED:
             time.sleep(0.05)

@@ -65,6 +65,8 @@ class Job:
         """The kept events of the window, some of which earlier builds loaded."""
         events = spark.table(f"{self.database}.events")
         events = events.where(events.load_id.isin(*loads or self.figures.loads)).where("dropped IS NULL")
+        if self.figures.is_one_load:
+            return events
         days = self.read(spark, "event_days").where("dropped IS NULL").hint("broadcast")
         return events.join(days, ["load_id", "source", "event_day"], "left_semi")
 

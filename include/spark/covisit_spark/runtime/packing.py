@@ -60,6 +60,18 @@ def slices(count: int) -> Iterator[NDArray[np.int32]]:
         yield np.arange(start, min(start + _SLICE, count), dtype=np.int32)
 
 
+def in_tables(batches: Iterable[pa.RecordBatch], least: int) -> Iterator[pa.Table]:
+    """The same rows, at least so many at a time but for the last."""
+    waiting, rows = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (rows := rows + batch.num_rows) >= least:
+            yield pa.Table.from_batches(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
 def gather_histories(batches: Iterable[pa.RecordBatch]) -> Rows | None:
     return gather((Rows.from_arrow(batch, ["items"]) for batch in batches), ["items"])
 

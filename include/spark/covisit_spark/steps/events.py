@@ -108,6 +108,7 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
         days_read=len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
         dropped=dict(dropped),
         types=() if args.prediction.is_plain else told_apart(types, args.event_types),
+        is_one_load=loads == (load_id,),
     )
 
 

@@ -1,17 +1,26 @@
 """Numbers the items in (L, id) order, which is the tie order, and packs each user's history."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Bots, Indexed
+from covisit_spark.kernels.core.rows import starts_of
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.match import NO_PAIRS, SAMPLE, require_match
-from covisit_spark.runtime.workers import count_cores, wake_workers
+from covisit_spark.runtime.packing import in_tables, slices
+from covisit_spark.runtime.versions import to_arrow
+from covisit_spark.runtime.workers import count_cores, map_batches, share, wake_workers
 
+_PAIRS_AT_ONCE = 500_000
 _DAY_MILLISECONDS = 86_400_000
 
 
@@ -40,15 +49,37 @@ def _number(spark: SparkSession, args: Job, basic: DataFrame) -> None:
     number = F.row_number().over(Window.orderBy("users", "item_id")) - 1
     args.write(popularity.select(number, "item_id", *counts), "item_index")
 
-    # Shuffled first, since gathering lists before the shuffle as well takes longer than it saves.
-    numbered = basic.join(args.read(spark, "item_index"), "item_id", "inner").repartition("user_id").groupBy("user_id")
-    weight = _weight(args)
+    ids = to_arrow(args.read(spark, "item_index").select("item_no", "item_id")).sort_by("item_no")["item_id"]
+    args.write(_histories(basic, ids.combine_chunks(), _weight(args)), "histories")
+
+
+def _histories(basic: DataFrame, ids: pa.Array, weight: Column | None) -> DataFrame:
+    """`basic` is written user by user, so most histories are whole before the shuffle, which then moves few rows."""
+    shared = share(basic.sparkSession, ids)
+
+    def parts(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        ids = shared.load()
+        for pairs in in_tables(batches, max(_PAIRS_AT_ONCE, 4 * len(ids))):  # each hashes all the ids
+            users, items = pairs["user_id"].dictionary_encode().combine_chunks(), pc.index_in(pairs["item_id"], ids)
+            keys = np.asarray(users.indices, np.int64) * len(ids) + np.asarray(items)
+            order = np.argsort(keys, kind="stable")
+            cells = items.take(order).combine_chunks()
+            if weight is not None:
+                cells = pa.StructArray.from_arrays([cells, np.asarray(pairs["weight"])[order]], ["item_no", "weight"])
+            starts = starts_of(np.bincount(users.indices)).astype(np.int32)
+            for some in slices(len(users.dictionary)):
+                edges = starts[some[0] : some[-1] + 2]
+                part = pa.ListArray.from_arrays(edges - edges[0], cells[edges[0] : edges[-1]])
+                yield {"user_id": users.dictionary.take(some), "part": part}
+
+    pairs = basic.select("user_id", "item_id", *([] if weight is None else [weight.alias("weight")]))
+    cell = "int" if weight is None else "struct<item_no: int, weight: double>"
+    found = map_batches(pairs, parts, f"user_id string, part array<{cell}>").repartition("user_id")
+    users = found.groupBy("user_id").agg(F.collect_list("part").alias("parts"))
+    whole = F.when(F.size("parts") == 1, F.col("parts")[0]).otherwise(F.sort_array(F.flatten("parts")))
     if weight is None:
-        histories = numbered.agg(F.sort_array(F.collect_list("item_no")), F.lit(None).cast("array<double>"))
-    else:
-        entries = F.sort_array(F.collect_list(F.struct("item_no", weight.alias("weight"))))
-        histories = numbered.agg(entries.alias("entries")).select("user_id", "entries.item_no", "entries.weight")
-    args.write(histories, "histories")
+        return users.select("user_id", whole, F.lit(None).cast("array<double>"))
+    return users.select("user_id", whole.alias("cells")).select("user_id", "cells.item_no", "cells.weight")
 
 
 def _bots(marked: DataFrame) -> Bots:

@@ -28,6 +28,18 @@ def covisit(frame, length):
     return fit(frame, fill=[], neighbours=NEIGHBOURS, top_n=length).similar_items()
 
 
+def similar_items(frame, length):
+    from covisit import fit
+
+    return fit(frame, top_n=length).similar_items()
+
+
+def user_recommendations(frame, length):
+    from covisit import fit
+
+    return fit(frame, top_n=length).user_recommendations()
+
+
 def similaripy(frame, length):
     from similaripy import jaccard
 
@@ -90,6 +102,11 @@ def self_join(log):
         log.sparkSession.sql(query, log=log).write.parquet(f"{folder}/jaccard")
 
 
+def distinct_pairs(log):
+    with tempfile.TemporaryDirectory(dir=os.environ["SPARK_LOCAL_DIRS"]) as folder:
+        log.distinct().write.parquet(f"{folder}/pairs")
+
+
 def fp_growth(log):
     """Rules from one item to another. It needs a far higher support than covisit, or it would list every subset."""
     from pyspark.ml.fpm import FPGrowth
@@ -120,7 +137,7 @@ def on_spark(job, file):
     log = spark.read.parquet(file).select("user", "item")
     job(log.where("user < 200"))
     print("warm", flush=True)
-    return timed(job, log.repartition(CORES))
+    return timed(job, log if job is distinct_pairs else log.repartition(CORES))
 
 
 def in_memory(job, file, length):

@@ -1,13 +1,9 @@
 """covisit beside its peers: the same data, cores and list sizes, in one run. docs/performance.md explains the rows."""
 
 import argparse
-import json
 import os
 import platform
-import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -15,15 +11,28 @@ import load
 import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import scale
 import synthetic
+from harness import (
+    COVISIT,
+    HERE,
+    REAL,
+    TWO_LISTS,
+    WORK,
+    contender,
+    data_file,
+    new_home,
+    peers_python,
+    row,
+    uuid_file,
+    warm_warehouse,
+)
 from measure import Measured, measure
 
-HERE = Path(__file__).resolve().parent
-WORK = HERE.parent / ".bench"
-COVISIT = [sys.executable, "-m", "covisit"]
-REAL = {"gowalla": "gowalla/train.parquet", "ml-1m": "ml-1m-bars/train.parquet"}
-PARTS = ["fit", "local", "demo", "dag", "lists", "ranker", "api"]
-TWO_LISTS = ["--set", "lists={best_sellers: false, trending: false}"]
+PARTS = ["fit", "local", "fill", "demo", "dag", "day", "lists", "ranker", "api"]
+SETS = ["sparse-1m", "sparse-10m", "dense-1m", "dense-10m"]
+#: These take up to an hour each, and run only when they are named.
+LONG = {"large": scale.large, "wide": scale.wide}
 BARE_START = """
 from covisit import config
 from covisit.embedded import session
@@ -35,75 +44,9 @@ with session.connected(config.load(), meanwhile=airflow):
 """
 
 
-def data_file(name, data):
-    if name in REAL:
-        return data / REAL[name]
-    path = WORK / f"{name}.parquet"
-    if not path.exists() and name in synthetic.SHOPS:
-        synthetic.write_shop(name, data_file(synthetic.SHOPS[name][0], data), path)
-    elif not path.exists():
-        synthetic.write(name, path)
-    return path
-
-
-def peers_python():
-    python = WORK / "peers" / "bin" / "python"
-    uv = Path(sys.executable).with_name("uv")
-    if not python.exists():
-        subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, WORK / "peers"], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, "-r", HERE / "peers.txt"], check=True)
-    return python
-
-
-def contender(name, *arguments, limit=None):
-    python = sys.executable if name in ("covisit", "self_join", "fp_growth") else peers_python()
-    with tempfile.TemporaryDirectory(dir=WORK) as scratch:  # a stopped Spark leaves its shuffles behind
-        env = os.environ | {"SPARK_LOCAL_DIRS": scratch}
-        return measure([python, HERE / "contenders.py", name, *arguments], env, limit=limit, self_timed=True)
-
-
-def row(what, ours, beside="", theirs=None):
-    def cell(measured):
-        memory = f", {measured.gigabytes:.1f} GB" if measured.gigabytes else ""
-        return (
-            f"{'over ' if measured.stopped else ''}{measured.seconds:.{2 if measured.seconds < 10 else 0}f} s{memory}"
-        )
-
-    ratio = f"{'over ' if theirs.stopped else ''}{theirs.seconds / ours.seconds:.2f}×" if theirs else ""
-    print(f"| {what} | {cell(ours)} | {beside} | {cell(theirs) if theirs else ''} | {ratio} |", flush=True)
-
-
-@contextmanager
-def new_home():
-    with tempfile.TemporaryDirectory(dir=WORK) as home:
-        env = os.environ | {"COVISIT_HOME": home}
-        try:
-            yield Path(home), env
-        finally:
-            subprocess.run([*COVISIT, "down"], env=env, capture_output=True)
-
-
-@contextmanager
-def warm_warehouse(data):
-    """Times whole DAG runs on a warehouse which one earlier run has warmed, as the peers' sessions are."""
-    with new_home() as (home, env):
-        subprocess.run([*COVISIT, "up", "--warehouse-only"], env=env, check=True, capture_output=True)
-        warehouse = json.loads((home / "run" / "warehouse.json").read_text())["pid"]
-        pq.write_table(pq.read_table(data_file("dense-1m", data))[:100_000], home / "warm.parquet")
-        measure([*COVISIT, "run", home / "warm.parquet"], env)
-
-        def run(database, file, *flags):
-            whole = measure([*COVISIT, "run", file, "--set", f"database={database}", *flags], env, [warehouse])
-            seconds = json.loads((home / "logs" / "seconds.json").read_text())
-            print(f"{database}: {whole} {seconds}", file=sys.stderr)
-            return whole, seconds
-
-        yield run
-
-
 def further_lists(data):
     file, orders = data_file("shop-10m", data), WORK / "orders.parquet"
-    with warm_warehouse(data) as run:
+    with warm_warehouse() as run:
         two, _ = run("two", file, *TWO_LISTS)
         six, seconds = run("six", file, "--order", "visit")
     row("The DAG with four more lists, shop-10m", six, "with two lists", two)
@@ -115,7 +58,7 @@ def further_lists(data):
 
 def ranker(data):
     file = data_file("shop-10m", data)
-    with warm_warehouse(data) as run:
+    with warm_warehouse() as run:
         plain, _ = run("plain", file)
         ranked, _ = run("ranked", file, "--set", "predict=next_item")
     row("The DAG with the ranker, shop-10m", ranked, "without", plain)
@@ -128,7 +71,7 @@ def api(data):
 
 
 def dags(sets, data, replayed):
-    with warm_warehouse(data) as run:
+    with warm_warehouse() as run:
         results = {name: run(name.replace("-", "_"), data_file(name, data), *TWO_LISTS) for name in sets}
     for name, (ours, seconds) in results.items():
         file = data_file(name, data)
@@ -152,9 +95,7 @@ def squares(file):
 
 def fits(sets, data):
     for name, ids, length in product(sets, ("integers", "UUIDs"), (20, 100)):
-        file = data_file(name, data)
-        if ids == "UUIDs" and not (file := WORK / f"{name}-uuids.parquet").exists():
-            synthetic.write_uuids(data_file(name, data), file)
+        file = (uuid_file if ids == "UUIDs" else data_file)(name, data)
         peers = {peer: contender(peer, file, length) for peer in ("similaripy", "implicit", "sparse_dot_topn")}
         print(f"{name}: {peers}", file=sys.stderr)
         fastest = min(peers, key=lambda peer: peers[peer].seconds)
@@ -189,11 +130,11 @@ def demo():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="by default all but dense-100m")
+    parser.add_argument("--only", nargs="+", choices=[*PARTS, *LONG], default=PARTS)
+    parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="for fit, local and dag")
     parser.add_argument("--replay", nargs="*", default=["gowalla", "dense-10m"], help="the sets that RePlay runs on")
     arguments = parser.parse_args()
-    sets = arguments.sets or [*(REAL if arguments.data else ()), *(s for s in synthetic.SETS if s != "dense-100m")]
+    sets = arguments.sets or [*(REAL if arguments.data else ()), *SETS]
     if set(sets) & set(REAL) and not arguments.data:
         parser.error("the real sets need --data")
     WORK.mkdir(exist_ok=True)
@@ -204,16 +145,22 @@ def main():
         fits(sets, arguments.data)
     if "local" in arguments.only:
         local(sets, arguments.data)
+    if "fill" in arguments.only:
+        scale.fill()
     if "demo" in arguments.only:
         demo()
     if "dag" in arguments.only:
         dags(sets, arguments.data, arguments.replay)
+    if "day" in arguments.only:
+        scale.further_day()
     if "lists" in arguments.only:
         further_lists(arguments.data)
     if "ranker" in arguments.only:
         ranker(arguments.data)
     if "api" in arguments.only:
         api(arguments.data)
+    for name in (name for name in LONG if name in arguments.only):
+        LONG[name]()
     spent = {name: seconds - getattr(before, name) for name, seconds in psutil.cpu_times()._asdict().items()}
     print(f"\nOther virtual machines took {spent.get('steal', 0) / sum(spent.values()):.1%} of the processors' time.")
 

@@ -1,5 +1,6 @@
 """Seeded synthetic logs with the skew of real ones: a few very popular items, a few very busy users, and tastes."""
 
+from datetime import date
 from pathlib import Path
 from uuid import UUID
 
@@ -10,10 +11,12 @@ import pyarrow.parquet as pq
 #: Pairs, items and a typical user's items.
 SETS = {
     "sparse-1m": (1_000_000, 100_000, 8),
+    "sparse-1m-20k": (1_000_000, 20_000, 14),
     "sparse-10m": (10_000_000, 200_000, 14),
     "dense-1m": (1_000_000, 3_000, 80),
     "dense-10m": (10_000_000, 10_000, 90),
     "dense-100m": (100_000_000, 30_000, 120),
+    "wide-2m": (20_000_000, 2_300_000, 14),
 }
 #: A set with visits, each of which is an order too: its pairs' set, and a typical visit's items.
 SHOPS = {"shop-1m": ("dense-1m", 8), "shop-10m": ("dense-10m", 8)}
@@ -54,6 +57,14 @@ def write_shop(name: str, pairs: Path, path: Path) -> None:
     places = np.arange(len(users)) - np.flatnonzero(begins)[visits]
     times = _START + rng.integers((_DAYS - 1) * 86_400, size=visits[-1] + 1)[visits] + 20 * places
     pq.write_table(pa.table({"user": users, "item": items, "time": times, "visit": visits}), path)
+
+
+def write_days(pairs: pa.Table, days: list[date], folder: Path) -> None:
+    """Each pair on a random day, in a folder a day."""
+    dealt = np.random.default_rng(3).integers(len(days), size=len(pairs))
+    for number, day in enumerate(days):
+        (part := folder / f"dt={day:%Y%m%d}").mkdir(parents=True)
+        pq.write_table(pairs.filter(dealt == number), part / "part.parquet")
 
 
 def write_uuids(pairs: Path, path: Path) -> None:

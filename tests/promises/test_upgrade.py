@@ -3,39 +3,18 @@
 import json
 import subprocess
 import sys
-import tarfile
-from io import BytesIO
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from support.harness import command_environment, covisit
+from support.releases import RELEASES, unpack
 from support.served import as_command, framed, listed
 from support.synthetic import day, visits
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-RELEASES = ["48f7964"]
-PACKAGES = {
-    "plugins/covisit": "covisit",
-    "dags": "covisit/dags",
-    "include/sql": "covisit/sql",
-    "include/spark/covisit_spark": "covisit_spark",
-}
 TABLES = ("similar_items", "user_recommendations", "items", "sim", "builds")
-
-
-def unpack(commit, folder):
-    """The release's packages, laid out as its wheel has them."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, *PACKAGES], capture_output=True)
-    assert archive.returncode == 0, f"This needs the commit {commit}: git fetch --unshallow"
-    with tarfile.open(fileobj=BytesIO(archive.stdout)) as tar:
-        tar.extractall(folder / "source", filter="data")
-    for source, package in PACKAGES.items():
-        (folder / "source" / source).rename(folder / package)
-    return {"PYTHONPATH": str(folder)}
 
 
 @pytest.mark.parametrize("commit", RELEASES)

@@ -16,7 +16,7 @@ from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.learning.counts import Counts, links_of
 from covisit_spark.kernels.lists.chart import sellers
 from covisit_spark.runtime.learning import links_in, read_numbers, read_tallies, read_trees
-from covisit_spark.runtime.stored import Listing, factors_of, in_ranges, read_item_table
+from covisit_spark.runtime.stored import Listing, in_ranges, read_factors, read_item_table
 from covisit_spark.settings.lists import BEST_SELLERS, Chart
 from covisit_spark.steps.chart import read_users
 from covisit_spark.steps.user_top_n import read_neighbours
@@ -61,5 +61,5 @@ def _parts(spark: SparkSession, live: Entry) -> archive.Parts:
             Listing(table["item_id"].combine_chunks(), describe(table, job.method)),
         )
         parts["logged"] = read_numbers(spark, job, listing)
-    factors = factors_of(job.read(spark, "svd"))
+    factors = read_factors(spark, job)
     return parts | Recommender(live.build.settings, table, read_neighbours(spark, job), factors, ranker).parts()

@@ -1,6 +1,6 @@
 """The arrays with a row per item that the kernels need, read from a build's tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.settings.method import Method
+
+_CELLS_AT_ONCE = 16_000_000
 
 
 class Listing(NamedTuple):
@@ -76,26 +78,31 @@ def read_log_roster(spark: SparkSession, args: Job) -> tuple[pa.Table, NDArray[n
     return read_roster(spark, args, to_arrow(args.read(spark, "log_items")).sort_by("item_no")["item_id"])
 
 
-def in_ranges(rows: DataFrame, number: str, count: int, step: int) -> Iterator[pa.RecordBatch]:
+def in_ranges(rows: DataFrame, number: str, count: int, step: int, least: int = 0) -> Iterator[pa.RecordBatch]:
     """Rows that are numbered under `count`, some at a time, since Spark Connect holds a whole result on its heap."""
-    for first in range(0, count, step):
+    for first in range(least, count, step):
         yield from to_arrow(rows.where(F.col(number).between(first, first + step - 1))).to_batches()
 
 
 def read_fill_index(spark: SparkSession, args: Job, items: Items) -> FillIndex:
-    return fill_index_of(args.read(spark, "svd"), items, args.method)
+    return build_fill_index(*read_factors(spark, args), items, args.method, overwrite=True)
 
 
-def fill_index_of(vectors: DataFrame, items: Items, method: Method) -> FillIndex:
-    return build_fill_index(*factors_of(vectors), items, method)
+def read_factors(spark: SparkSession, args: Job) -> tuple[Array, Array, Array]:
+    count, step = args.figures.items, max(1, _CELLS_AT_ONCE // args.method.svd.rank)
+    return factors_of(in_ranges(args.read(spark, "svd"), "item_no", count, step, least=-1), count)
 
 
-def factors_of(vectors: DataFrame) -> tuple[Array, Array, Array]:
-    """The singular values, the item vectors and the pieces, from rows like those of the svd table."""
-    table = to_arrow(vectors).sort_by("item_no")
-    rank = len(table["vector"][0])
-    matrix = np.array(pc.list_flatten(table["vector"])).reshape(table.num_rows, rank)
-    return matrix[0], matrix[1:], np.array(table["piece"])[1:]
+def factors_of(batches: Iterable[pa.RecordBatch], count: int) -> tuple[Array, Array, Array]:
+    """The singular values, the vectors of `count` items and their pieces, from rows like those of the svd table."""
+    matrix, pieces = None, np.zeros(count + 1, np.int32)
+    for batch in filter(len, batches):
+        places, rank = np.asarray(batch["item_no"]) + 1, len(batch["vector"][0])
+        matrix = np.zeros((count + 1, rank)) if matrix is None else matrix
+        matrix[places] = np.asarray(pc.list_flatten(batch["vector"])).reshape(len(places), rank)
+        pieces[places] = batch["piece"]
+    assert matrix is not None
+    return matrix[0], matrix[1:], pieces[1:]
 
 
 def _read_seen(spark: SparkSession, args: Job) -> pa.Table | None:

@@ -18,7 +18,7 @@ from covisit_spark.kernels.lists.roster import counted_as
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import gather, log_of
-from covisit_spark.runtime.stored import fill_index_of, read_log_roster
+from covisit_spark.runtime.stored import factors_of, read_log_roster
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.runtime.workers import map_batches, share
 from covisit_spark.settings.lists import Definition, Grouping
@@ -74,7 +74,7 @@ class Grouped:
             yield {"items": pa.ListArray.from_arrays(rows.starts.astype(np.int32), rows.items)}
 
         vectors = svd.solve(self.map(histories, "items array<int>"), items.users, method, self._args)
-        return fill_index_of(vectors, items, method)
+        return build_fill_index(*factors_of(to_arrow(vectors).to_batches(), items.active), items, method)
 
     def _totals(self, size: int) -> tuple[Any, int]:
         shared, types, grouping, limit = self._places, self._types, self.grouping, self._limit

@@ -36,6 +36,7 @@ def run(spark: SparkSession, args: Job) -> None:
     if method.borrows:
         index = index.lending(_lent(pairs, listing.items, index, args))
     shared = share(spark, (listing, index))
+    del index  # gigabytes for a large catalogue, which only the workers need from here on
 
     def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         (ids, items), fill_index = shared.load()

@@ -6,7 +6,7 @@ from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, helper, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, suits
-from covisit_spark.kernels.core.top import clear, drain, key_of, lowest_score, new_top, offer
+from covisit_spark.kernels.core.top import PINNED, key_of, lowest_score, sink, tie_of
 from covisit_spark.kernels.ranking.blend import best_blended, by_region, queries_of, region_spans
 from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
 from covisit_spark.kernels.vectors.clusters import normalised
@@ -33,16 +33,13 @@ def search(
         found = found.extend(more, rows)
     if len(rows := np.flatnonzero(sizes > limit)):
         reaches = np.maximum.reduceat(scaling.reach, index.cluster_starts[:-1])
-        free = rules._replace(caps=rules.caps.lifted())
         for region in (rows[some] for some in by_region(spans[rows])):
             first, stop = map(int, np.searchsorted(index.cluster_starts, spans[region[0]]))
             parts = []
             for block in np.split(region, range(BLOCK_ROWS, len(region), BLOCK_ROWS)):
                 some, begun = baskets.take(block), lists_of(listed.take(block))
                 peaks = _peaks(some, index, scaling, reaches, slice(first, stop), limit)
-                parts.append(
-                    rows_of(_search(some, begun, index, scaling, reaches, peaks, first, rules, free, length, limit))
-                )
+                parts.append(rows_of(_search(some, begun, index, scaling, reaches, peaks, first, rules, length, limit)))
             found = found.extend(Rows.concat(parts), region)
     return found
 
@@ -89,7 +86,6 @@ def _search(
     peaks: Array,
     screened: int,
     rules: Rules,
-    free: Rules,
     length: int,
     limit: int,
 ) -> tuple[Array, Array, Array]:
@@ -100,8 +96,9 @@ def _search(
     writer, rank = new_writer(baskets, length, rules), len(scaling.gains)
     query, direction, error = np.empty(rank, np.float64), np.empty(rank, np.float32), rounding_error(rank)
     visited = np.zeros(len(index.pieces), np.int64)
-    queue, order = new_top(len(reaches), free), np.empty(len(reaches), np.int32)
-    promise = np.empty(len(reaches), np.float64)
+    # A heap of the clusters' keys, negated. Of a large region's, only the first few are ever taken out.
+    queue, unused = np.empty(len(reaches) + 2, np.int64), np.empty(len(reaches) + 2, np.int32)
+    cosines = np.empty(len(reaches), np.float64)
     for row in range(len(baskets.group)):
         resume(writer, baskets, row, listed, rules)
         # A user's history lies in one piece. Only a basket made by hand has more.
@@ -116,15 +113,19 @@ def _search(
             for k in range(rank):
                 direction[k] = query[k] / size
             first, stop = clusters_of(index, baskets.group[row], piece)
-            clear(queue, stop - first)
             for cluster in range(first, stop):
-                cosine = dot(index.centres, cluster, direction) * 1.0
-                promise[cluster] = size * reaches[cluster] * _best_cosine(cosine, index.spreads[cluster], error)
-                if promise[cluster] > LEAST:
-                    offer(queue, key_of(cosine * reaches[cluster], cluster), NULL)
-            scored = 0
-            for cluster in order[: drain(queue, order, writer.starts[0])]:
-                if scored >= limit or promise[cluster] < lowest_score(writer.top):
+                cosines[cluster] = dot(index.centres, cluster, direction)
+                queue[cluster - first + 1] = -key_of(cosines[cluster] * reaches[cluster], cluster)
+            waiting, scored = stop - first, 0
+            queue[waiting + 1] = PINNED
+            for place in range(waiting // 2, 0, -1):
+                sink(queue, unused, place, queue[place], NULL, waiting)
+            while waiting and scored < limit:
+                cluster, last = tie_of(-queue[1]), queue[waiting]
+                queue[waiting], waiting = PINNED, waiting - 1
+                sink(queue, unused, 1, last, NULL, waiting)
+                promise = size * reaches[cluster] * _best_cosine(cosines[cluster], index.spreads[cluster], error)
+                if promise <= LEAST or promise < lowest_score(writer.top):
                     continue
                 scored += index.cluster_starts[cluster + 1] - index.cluster_starts[cluster]
                 peak = peaks[row, cluster - first] if first == screened else np.inf

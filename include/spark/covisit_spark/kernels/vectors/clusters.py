@@ -35,7 +35,9 @@ def cones(units: Array, starts: Array) -> tuple[Array, Array]:
     if not len(units):
         return units, np.empty(0)
     centres = normalised(np.add.reduceat(units, starts[:-1]))
-    cosines = np.einsum("ij,ij->i", units, np.repeat(centres, np.diff(starts), axis=0))
+    runs = np.repeat(np.arange(len(centres)), np.diff(starts))
+    blocks = (slice(first, first + BLOCK) for first in range(0, len(units), BLOCK))
+    cosines = np.concatenate([np.einsum("ij,ij->i", units[block], centres[runs[block]]) for block in blocks])
     return centres, np.minimum.reduceat(cosines, starts[:-1]).astype(np.float64)
 
 

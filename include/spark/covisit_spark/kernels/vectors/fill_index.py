@@ -7,7 +7,7 @@ import numpy as np
 from covisit_spark.kernels.core.items import NULL, Items
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, starts_of
-from covisit_spark.kernels.vectors.clusters import cluster, cones, run_starts
+from covisit_spark.kernels.vectors.clusters import BLOCK, cluster, cones, run_starts
 from covisit_spark.kernels.vectors.likeness import Likeness, build_likeness
 from covisit_spark.settings.method import Method
 
@@ -42,15 +42,22 @@ class FillIndex(NamedTuple):
 
 
 def build_fill_index(
-    values: Array | None, vectors: Array | None, pieces: Array | None, items: Items, method: Method
+    values: Array | None,
+    vectors: Array | None,
+    pieces: Array | None,
+    items: Items,
+    method: Method,
+    overwrite: bool = False,
 ) -> FillIndex:
-    """The first three may be None when the settings need no SVD."""
+    """The first three may be None when the settings need no SVD. `overwrite` spares a copy of the vectors."""
     active = items.active
     if values is None or vectors is None or pieces is None or not method.needs_svd:
         values, vectors, pieces = np.empty(0), np.empty((active, 0)), np.zeros(active, np.int32)
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     lengths[lengths < SHORTEST] = 0
-    vectors, pieces = vectors * (lengths > 0)[:, None], np.asarray(pieces[:active], np.int32)
+    if vectors[lengths == 0].any():
+        vectors = np.multiply(vectors, (lengths > 0)[:, None], out=vectors if overwrite else None)
+    pieces = np.asarray(pieces[:active], np.int32)
     offered = np.flatnonzero(items.eligible & (items.group != NULL) & bool(method.fill or method.new_items.slots))
     popular = offered[np.lexsort((-items.users[offered], items.group[offered]))].astype(np.int32)
     popular_starts = starts_of(np.bincount(items.group[popular], minlength=items.group.max(initial=0) + 1))
@@ -82,13 +89,22 @@ def _regions(
     keys = items.group[members].astype(np.int64) * len(lengths) + pieces[members]
     order = np.argsort(keys, kind="stable")
     members, keys = members[order], keys[order]
-    units = (vectors[members] / lengths[members, None]).astype(np.float32)
+    units = np.empty((len(members), vectors.shape[1]), np.float32)
+
+    def fill_units() -> None:
+        for first in range(0, len(members), BLOCK):
+            some = members[first : first + BLOCK]
+            units[first : first + BLOCK] = vectors[some] / lengths[some, None]
+
+    fill_units()
     bounds, labels = run_starts(keys), np.zeros(len(members), np.int64)
     for region in np.flatnonzero(np.diff(bounds) > limit):
         span = slice(bounds[region], bounds[region + 1])
         labels[span] = cluster(units[span])
     order = np.lexsort((labels, keys))
-    members, units = members[order].astype(np.int32), units[order]
+    members = members[order].astype(np.int32)
+    if labels.any():
+        fill_units()
     starts = run_starts(keys, labels[order])
     return keys[bounds[:-1]], np.searchsorted(starts, bounds), starts, members, units, *cones(units, starts)
 

@@ -15,6 +15,8 @@ from covisit_spark.settings.method import Method
 SEED = 0
 SPARE_COLUMNS = 10
 MOST_THREADS = 8  # each holds a whole product
+STRIP_CELLS = 1 << 25  # of one product. A larger basis is multiplied some columns at a time
+BLOCK_ROWS = 1 << 16
 AHEAD = 4  # items whose rows are on their way from memory
 NEAR = 1e-6  # singular values this close, as a share of the largest, are not told apart
 
@@ -32,17 +34,15 @@ class Multiplier:
 
     def __init__(self, histories: Rows, item_users: Array, method: Method) -> None:
         self._histories = histories
-        self._columns, one = _scaling(item_users, method)
+        _, one = _scaling(item_users, method)
         self._rows = one / np.maximum(histories.lengths, 1) if method.svd.normalise else np.full(histories.count, one)
 
     def __call__(self, basis: Array) -> Array:
-        product = np.zeros(basis.shape, np.int64)
+        """`basis` has its rows scaled as B's columns are."""
         # In strips of columns, so that the rows of the popular items stay in cache.
-        for first in range(0, basis.shape[1], 96):
-            strip = np.s_[:, first : first + 96]
-            scaled = basis[strip] * self._columns[:, None]
-            product[strip] = _multiply(self._histories.starts, self._histories.items, self._rows, scaled)
-        return product
+        strips = np.split(basis, range(96, basis.shape[1], 96), axis=1)
+        products = [_multiply(self._histories.starts, self._histories.items, self._rows, strip) for strip in strips]
+        return np.hstack(products) if len(products) > 1 else products[0]
 
 
 def factors(
@@ -65,8 +65,11 @@ def decompose(multiply: Callable[[Array], Array], item_users: Array, method: Met
         return np.empty(0), np.empty((0, 0))
     width = min(method.svd.rank + SPARE_COLUMNS, len(columns))
     squares, basis = _left_singular(np.random.default_rng(SEED).standard_normal((len(columns), width)))
+    step = max(8, STRIP_CELLS // len(columns) // 8 * 8)
     for _ in range(method.svd.passes):
-        squares, basis = _left_singular(multiply(basis) * (columns / one)[:, None])
+        for strip in np.split(basis, range(step, width, step), axis=1):  # in place, since it may take gigabytes
+            np.multiply(multiply(strip * columns[:, None]), (columns / one)[:, None], out=strip)
+        squares, basis = _left_singular(basis)
     values = np.sqrt(squares)
     rank = cut(values, method.svd.rank, method.svd.rcond)
     return values[:rank], np.ascontiguousarray(basis[:, :rank])
@@ -81,11 +84,17 @@ def cut(values: Array, rank: int, rcond: float) -> int:
 
 
 def _left_singular(matrix: Array) -> tuple[Array, Array]:
-    """A tall matrix's singular values and left vectors: through its small Gram matrix where that is accurate."""
+    """A tall matrix's singular values and left vectors: through its small Gram matrix where that is accurate.
+
+    It overwrites the matrix.
+    """
     squares, rotation = np.linalg.eigh(matrix.T @ matrix)
     if squares[0] > 1e-5 * squares[-1]:
         values = np.sqrt(squares[::-1])
-        return values, matrix @ (rotation[:, ::-1] / values)
+        rotation = rotation[:, ::-1] / values
+        for block in np.split(matrix, range(BLOCK_ROWS, len(matrix), BLOCK_ROWS)):
+            block[:] = block @ rotation
+        return values, matrix
     vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
     return values, vectors
 

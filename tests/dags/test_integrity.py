@@ -101,6 +101,12 @@ def test_tasks_and_edges(dag):
     assert {t.task_id: t.upstream_task_ids for t in dag.tasks} == {t: set(up.split()) for t, up in UPSTREAM.items()}
 
 
+def test_without_a_catalogue_the_items_come_from_the_index():
+    dag = create_dag("plain", config.parse({"sources": [{"path": "a.csv"}]}))
+    assert dag.get_task("catalogue").upstream_task_ids == {"index", "catalogue_source", "log"}
+    assert dag.get_task("totals").upstream_task_ids == {"index", "catalogue"}
+
+
 def test_further_lists_are_a_group_of_tasks_that_share_one_packed_log():
     values = {"sources": [{"path": "a.csv", "time": "none", "order": "o"}], "lists": {"best_sellers": False}}
     dag = create_dag("shop", config.parse(values))

@@ -12,6 +12,7 @@ from covisit_spark.kernels.counting.count import FEW, count
 from covisit_spark.kernels.ranking import search
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
+from covisit_spark.kernels.vectors import svd
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, cut
 from covisit_spark.settings.method import MEASURES
@@ -106,6 +107,14 @@ def test_integer_ids_give_the_lists_of_their_text():
     numbers, text = (fit(frame, fill=[]) for frame in (events, events.astype(str)))
     pd.testing.assert_frame_equal(numbers.similar_items(), text.similar_items(), check_exact=True)
     pd.testing.assert_frame_equal(numbers.user_recommendations(), text.user_recommendations(), check_exact=True)
+
+
+def test_a_basis_in_strips_and_blocks_gives_the_same_vectors(monkeypatch):
+    whole = fit(synthetic(4), **SETTINGS).fill_index
+    monkeypatch.setattr(svd, "STRIP_CELLS", 1)
+    monkeypatch.setattr(svd, "BLOCK_ROWS", 100)
+    np.testing.assert_allclose(fit(synthetic(4), **SETTINGS).fill_index.vectors, whole.vectors, atol=1e-9)
+    assert whole.vectors.shape[1] > 8
 
 
 def test_shards_change_nothing():

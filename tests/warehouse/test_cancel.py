@@ -35,6 +35,11 @@ def in_a_python_step(statement):
         session.query(statement)
 
 
+def side_by_side(statement):
+    with timing_out(2), hive.connect(config.load()) as session:
+        session.together([statement, statement])
+
+
 def in_a_hive_step(statement):
     step = HiveStep(task_id="basic", settings=config.load())
     step.sql = [statement]
@@ -46,7 +51,7 @@ def in_a_killed_process(statement):
     assert subprocess.run([sys.executable, "-c", KILLED, statement]).returncode == -14
 
 
-@pytest.mark.parametrize("run", [in_a_python_step, in_a_hive_step, in_a_killed_process])
+@pytest.mark.parametrize("run", [in_a_python_step, side_by_side, in_a_hive_step, in_a_killed_process])
 def test_the_statement_ends_with_its_task(warehouse, run):
     start = time.monotonic()
     run(SLOW)
@@ -58,3 +63,11 @@ def test_a_statement_that_fails_as_it_runs_gives_the_reason(warehouse):
     with pytest.raises(OperationalError) as caught:
         warehouse.sql("SELECT raise_error(concat('row ', id)) FROM range(1)")
     assert hive.reason(caught.value).endswith("row 0")
+
+
+def test_statements_side_by_side_give_their_own_rows_or_the_failure(warehouse):
+    with hive.connect(config.load()) as session:
+        sums = session.together([f"SELECT SUM(id) AS total FROM range({count})" for count in range(2, 7)])
+        assert sums == [[{"total": total}] for total in (1, 3, 6, 10, 15)]
+        with pytest.raises(OperationalError, match="row 0"):
+            session.together(["SELECT 1", "SELECT raise_error(concat('row ', id)) FROM range(1)"])

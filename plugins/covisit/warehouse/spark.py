@@ -31,7 +31,7 @@ def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
         # A row holds thousands of values, so the usual batches would take hundreds of megabytes.
         "spark.sql.parquet.columnarReaderBatchSize": "1024",
         "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
-        # Parquet's dictionaries cost more time on these tables than they save in space.
+        # As in macros.sql, for tables that an earlier release made.
         "parquet.enable.dictionary": "false",
         **versions.CONF,
         **committer.CONF,

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
@@ -96,17 +97,18 @@ def write_out(
     from covisit.files.write import replacing_together, write_table
     from covisit.page import report
 
-    figures, written, samples = release.figures, [], {}
+    figures, writing, samples = release.figures, [], {}
     summary = {"date": release.ds, "build_id": release.build_id, **records.dump(figures), "seconds": seconds}
     stale = [file.name for file in earlier_tables(out) if file.resolve() not in _inputs(release.build.settings)]
-    with replacing_together(out, stale) as drafts:
+    with replacing_together(out, stale) as drafts, ThreadPoolExecutor(2) as writers:
         for name, parts in tables:
-            file = f"{name}.{extension}"
-            written.append((out / file, parts.rows, write_table(parts, drafts / file)))
             if name in figures.evidence:
                 samples[name] = report.sample(parts, figures.evidence[name].keys)
+            file = f"{name}.{extension}"
+            writing.append((out / file, parts.rows, writers.submit(write_table, parts, drafts / file)))
         (drafts / "report.html").write_text(report.render(release, ledger, samples, find, seconds), "utf-8")
         (drafts / "summary.json").write_text(json.dumps(summary, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        written = [(file, rows, escaped.result()) for file, rows, escaped in writing]
     for each in written:
         _say_written(*each)
     results.print(f"Wrote {out / 'report.html'}")

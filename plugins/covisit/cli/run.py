@@ -69,8 +69,10 @@ def _run_dag(settings: Settings, day: date | None, out: Path | None, extension: 
 
 def _run_locally(settings: Settings, day: date | None, out: Path | None, extension: str) -> None:
     from covisit.embedded import remembered, session
-    from covisit.local import build
-    from covisit.warehouse.ledger import Ledger
+
+    with session.importing():
+        from covisit.local import build
+        from covisit.warehouse.ledger import Ledger
 
     if settings.serving.store in ("postgres", "redis"):  # which are reached through an Airflow connection
         session.choose_airflow()

@@ -69,13 +69,22 @@ def connected(
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
         stack.enter_context(_interruptible(session))
         stack.enter_context(_quiet(log_file() if runs_dag else str(folder("logs") / "query.log")))
-        gc.disable()  # importing Airflow makes millions of objects, and none of them is garbage
-        meanwhile()
-        gc.freeze()
-        gc.enable()
+        with importing():
+            meanwhile()
         if server:
             warehouse.wait(server)
         yield session
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Large libraries make millions of objects as they load, and none of them is garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def turn() -> AbstractContextManager[object]:

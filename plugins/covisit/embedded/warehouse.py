@@ -56,6 +56,7 @@ def environment() -> dict[str, str]:
     # Another Spark or Hadoop on this machine must not lend its conf, and with it someone's real metastore.
     ours = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
     ours["LC_ALL"] = "C.UTF-8"  # Java spells file names in the locale's encoding
+    ours.setdefault("MALLOC_ARENA_MAX", "4")  # as Hadoop does, or each thread keeps what it has freed
     return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 

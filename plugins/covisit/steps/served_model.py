@@ -13,16 +13,12 @@ from covisit.stores import pieces
 from covisit.warehouse.ledger import Entry
 from covisit_spark.kernels.core.items import describe
 from covisit_spark.kernels.counting.log import COLUMNS
-from covisit_spark.kernels.learning.counts import Counts, links_of
 from covisit_spark.kernels.lists.chart import sellers
-from covisit_spark.runtime.learning import links_in, read_numbers, read_tallies, read_trees
-from covisit_spark.runtime.stored import Listing, in_ranges, read_factors, read_item_table
+from covisit_spark.runtime.learning import read_counts, read_numbers, read_trees
+from covisit_spark.runtime.stored import Listing, read_factors, read_item_table
 from covisit_spark.settings.lists import BEST_SELLERS, Chart
 from covisit_spark.steps.chart import read_users
 from covisit_spark.steps.user_top_n import read_neighbours
-
-#: Of the ranker's table, at about a kilobyte each.
-_LINKS_AT_ONCE = 100_000
 
 
 def model(spark: SparkSession, live: Entry) -> Iterator[tuple[str, str]]:
@@ -49,17 +45,8 @@ def _parts(spark: SparkSession, live: Entry) -> archive.Parts:
             places = np.asarray(pc.index_in(table["item_id"], roster["item_id"]).fill_null(-1))
             parts["sellers"] = sellers(users, chart, places)
     if not job.is_plain:
-        links = in_ranges(
-            job.read(spark, "ranker_links"),
-            "link_no",
-            job.figures.items * len(links_of(job.prediction)),
-            _LINKS_AT_ONCE,
-        )
-        counts = Counts(links_in(links, job), read_tallies(spark, job), job.event_types)
-        ranker, listing = (
-            Ranker(counts, read_trees(spark, job)),
-            Listing(table["item_id"].combine_chunks(), describe(table, job.method)),
-        )
+        ranker = Ranker(read_counts(spark, job), read_trees(spark, job))
+        listing = Listing(table["item_id"].combine_chunks(), describe(table, job.method))
         parts["logged"] = read_numbers(spark, job, listing)
     factors = read_factors(spark, job)
     return parts | Recommender(live.build.settings, table, read_neighbours(spark, job), factors, ranker).parts()

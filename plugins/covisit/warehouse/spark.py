@@ -88,6 +88,8 @@ def script(function: Callable[["SparkSession"], T], leave_open: bool = False) ->
     """A function as PySparkOperator calls it."""
 
     def run(spark: "SparkSession") -> T:
+        import pyarrow
+
         from covisit_spark.runtime.versions import connect_step, is_connect, limit_retries
         from covisit_spark.runtime.workers import forget_artifacts
 
@@ -98,6 +100,7 @@ def script(function: Callable[["SparkSession"], T], leave_open: bool = False) ->
                 return function(spark)
         finally:
             forget_artifacts()
+            pyarrow.default_memory_pool().release_unused()  # a command's process goes on to other tasks
 
     return run
 

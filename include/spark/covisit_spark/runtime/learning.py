@@ -1,7 +1,5 @@
 """The ranker's side of a build's tables: trails from the packed log, and the counts and trees that were stored."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,15 +9,17 @@ from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import COLUMNS
-from covisit_spark.kernels.learning.counts import links_of, tallies_of
+from covisit_spark.kernels.learning.counts import Counts, links_of, tallies_of
 from covisit_spark.kernels.learning.trails import trails_of
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import by_number, from_bytes
-from covisit_spark.runtime.stored import Listing
+from covisit_spark.runtime.stored import Listing, in_ranges
 from covisit_spark.runtime.versions import to_arrow
 
 LINKED = ("items", "strength")
+#: At about a kilobyte each.
+_LINKS_AT_ONCE = 100_000
 
 
 def read_log_ids(spark: SparkSession, args: Job) -> pa.Array:
@@ -42,7 +42,7 @@ def no_tallies(args: Job) -> dict[str, Array]:
     return tallies_of(nothing, args.event_types, args.prediction, args.figures.items, 0)
 
 
-def read_tallies(spark: SparkSession, args: Job) -> dict[str, Array]:
+def _read_tallies(spark: SparkSession, args: Job) -> dict[str, Array]:
     tallies, table = no_tallies(args), to_arrow(args.read(spark, "ranker_tallies"))
     for name, tally in tallies.items():
         own = table.filter(pc.field("name") == name)
@@ -50,9 +50,10 @@ def read_tallies(spark: SparkSession, args: Job) -> dict[str, Array]:
     return tallies
 
 
-def links_in(batches: Iterable[pa.RecordBatch], args: Job) -> Rows:
-    """From all the rows of their table."""
-    return by_number(batches, "link_no", LINKED, args.figures.items * len(links_of(args.prediction)))
+def read_counts(spark: SparkSession, args: Job) -> Counts:
+    count = args.figures.items * len(links_of(args.prediction))
+    links = in_ranges(args.read(spark, "ranker_links"), "link_no", count, _LINKS_AT_ONCE)
+    return Counts(by_number(links, "link_no", LINKED, count), _read_tallies(spark, args), args.event_types)
 
 
 def read_trees(spark: SparkSession, args: Job) -> Trees | None:

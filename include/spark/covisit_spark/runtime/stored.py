@@ -19,7 +19,7 @@ from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.settings.method import Method
 
-_CELLS_AT_ONCE = 16_000_000
+_CELLS_AT_ONCE = 8_000_000
 
 
 class Listing(NamedTuple):

@@ -10,75 +10,56 @@ from pyspark.sql import functions as F
 
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import COLUMNS
-from covisit_spark.kernels.learning.counts import Counts
 from covisit_spark.kernels.learning.ranker import ranked_lists
 from covisit_spark.kernels.learning.signals import Signals
 from covisit_spark.kernels.learning.trails import held_by, trails_of
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import source_names
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.learning import LINKED, links_in, read_numbers, read_tallies, read_trees, trails_in
+from covisit_spark.runtime.learning import read_counts, read_numbers, read_trees, trails_in
 from covisit_spark.runtime.packing import by_number, entries, slices
 from covisit_spark.runtime.stored import Listing, in_ranges, read_fill_index, read_listing
-from covisit_spark.runtime.versions import by_shard, to_arrow
+from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.runtime.workers import count_shards, map_batches, share
 from covisit_spark.settings.lists import PER_USER
 from covisit_spark.settings.method import Method
 
 _SCHEMA = f"user_id string, entries array<{PER_USER.struct}>"
 _STORED = ("items", "co", "score")
-_PAIRS_AT_ONCE = 10_000_000
+_PAIRS_AT_ONCE = 5_000_000
 
 
 def run(spark: SparkSession, args: Job) -> None:
     method, listing = args.method, read_listing(spark, args)
+    # One by one, so that the driver never holds two of them.
     shared = share(spark, (listing, read_fill_index(spark, args, listing.items)))
-    counts, users = _neighbours(spark, args), args.read(spark, "histories")
+    stored, users = share(spark, read_neighbours(spark, args)), args.read(spark, "histories")
     if not args.is_plain:
-        learnt = share(spark, (read_numbers(spark, args, listing), read_tallies(spark, args), read_trees(spark, args)))
-        counts = counts.unionByName(args.read(spark, "ranker_links"), allowMissingColumns=True)
+        learnt = share(spark, (read_numbers(spark, args, listing), read_counts(spark, args), read_trees(spark, args)))
         users = args.read(spark, "log").where("user_id IS NOT NULL").select("user_id", *COLUMNS)
-    own = ["user_id", "history", *users.columns[2:]]
 
-    def lister(neighbours: Rows, links: list[pa.RecordBatch]) -> Callable[[pa.RecordBatch], Rows]:
-        (_, items), index = shared.load()
+    def lister() -> Callable[[pa.RecordBatch], Rows]:
+        ((_, items), index), neighbours = shared.load(), stored.load()
         if args.is_plain:
             return lambda batch: recommend(_histories(batch), neighbours, items, index, method, keys=batch["user_id"])
-        numbers, tallies, trees = learnt.load()
-        counted = Counts(links_in(links, args), tallies, args.event_types)
-        signals = Signals(counted, neighbours, items, index, method, args.prediction)
+        numbers, counts, trees = learnt.load()
+        signals = Signals(counts, neighbours, items, index, method, args.prediction)
         return lambda batch: ranked_lists(trails_in(batch, numbers, args), signals, trees, keys=batch["user_id"])
 
     def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        owners: list[pa.RecordBatch] = []
-        links: list[pa.RecordBatch] = []
-
-        def neighbour_rows() -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                owners.append(batch.select(own).filter(batch["user_id"].is_valid()))
-                if not args.is_plain:
-                    links.append(batch.select(["link_no", *LINKED]).filter(batch["link_no"].is_valid()))
-                yield batch.select(["item_no", *_STORED]).filter(batch["item_no"].is_valid())
-
-        lists, listing = (
-            lister(by_number(neighbour_rows(), "item_no", _STORED, args.figures.items), links),
-            shared.load()[0],
-        )
-        links.clear()
+        if not (gathered := list(batches)):
+            return
+        lists, listing = lister(), shared.load()[0]
         # In order of id, so that a reader of some users can pass over most of a file.
-        table = pa.Table.from_batches(owners).rename_columns({"history": "items"}).sort_by("user_id").combine_chunks()
+        table = pa.Table.from_batches(gathered).sort_by("user_id").combine_chunks()
         for part in slices(table.num_rows):
             (batch,) = table.slice(part[0], len(part)).to_batches()
             yield {"user_id": batch["user_id"], "entries": _entries(lists(batch), listing, method)}
 
-    shards = count_shards(spark, args, args.figures.pairs)
-    # Every shard is sent all the neighbours through the shuffle, so that they never pass through the driver.
-    counts = counts.withColumn("shard", F.explode(F.sequence(F.lit(0), F.lit(shards - 1))))
-    users = users.withColumnRenamed("items", "history").withColumn("shard", F.pmod(F.hash("user_id"), F.lit(shards)))
-    both = by_shard(users.unionByName(counts, allowMissingColumns=True), shards)
     if args.is_plain:  # after each null list, Spark's Arrow writer walks the whole batch again
-        both = both.withColumns({name: F.coalesce(name, F.array()) for name in ("history", "weights")})
-    args.write(map_batches(both, choose, _SCHEMA), "user_top_n")
+        users = users.withColumn("weights", F.coalesce("weights", F.array()))
+    shards = users.repartition(count_shards(spark, args, args.figures.pairs), "user_id")
+    args.write(map_batches(shards, choose, _SCHEMA), "user_top_n")
 
 
 def for_history(spark: SparkSession, args: Job, listing: Listing, events: Rows) -> list[dict[str, Any]]:
@@ -90,9 +71,7 @@ def for_history(spark: SparkSession, args: Job, listing: Listing, events: Rows) 
     if args.is_plain:
         lists = recommend(held_by(trails).rows, neighbours, items, index, method)
     else:
-        links = links_in(to_arrow(args.read(spark, "ranker_links")).to_batches(), args)
-        counts = Counts(links, read_tallies(spark, args), args.event_types)
-        signals = Signals(counts, neighbours, items, index, method, args.prediction)
+        signals = Signals(read_counts(spark, args), neighbours, items, index, method, args.prediction)
         lists = ranked_lists(trails, signals, read_trees(spark, args))
     return list(_entries(lists, listing, method)[0].as_py())
 

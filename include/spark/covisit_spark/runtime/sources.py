@@ -205,7 +205,8 @@ def _is_number(text: Column) -> Column:
 
 
 def _is_blank(text: Column) -> Column:
-    return text.isNull() | (F.btrim(text, F.lit(_SPACES)) == "")
+    may_be = (text < "!") | (text >= "\xa0")  # far quicker than trimming
+    return text.isNull() | (may_be & (F.btrim(text, F.lit(_SPACES)) == ""))
 
 
 def _time(frame: DataFrame, source: Source) -> tuple[Column, Column]:

@@ -5,7 +5,9 @@
 INSERT OVERWRITE TABLE {{ db }}.{{ list.name }}_by_release {{ release }}
 SELECT {{ list.shape.key }}, entries, '{{ build.ds }}' AS ds
 FROM {{ db }}.{{ list.step }}_by_build
-WHERE build_id = '{{ build.build_id }}' AND size(entries) > 0;
+WHERE build_id = '{{ build.build_id }}' AND size(entries) > 0
+{#- Users' lists are in order already. It lets `serve` and `export` read a range of ids without scanning the rest. #}
+{{- ' SORT BY item_id' if list.shape.key == 'item_id' }};
 {% endfor %}
 
 INSERT OVERWRITE TABLE {{ db }}.items_by_release {{ release }}

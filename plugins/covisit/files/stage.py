@@ -39,7 +39,10 @@ def stage_events(source: Source, timezone: str, out: Path, days: Collection[date
         if days is not None:  # needed where the partition is a column of the files, not a folder
             tables = (table.filter(pc.is_in(log.days(table), pa.array(days, pa.date32()))) for table in tables)
     rows, staged = 0, pa.schema(schema.field(name).with_name(new) for name, new in names.items())
-    with replacing(out) as draft, pq.ParquetWriter(draft, staged, use_dictionary=False, write_statistics=False) as writer:
+    with (
+        replacing(out) as draft,
+        pq.ParquetWriter(draft, staged, use_dictionary=False, write_statistics=False) as writer,
+    ):
         for group in regrouped(tables):
             writer.write_table(group.select(list(names)).rename_columns(staged.names))
             rows += len(group)

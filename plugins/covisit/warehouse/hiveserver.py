@@ -30,10 +30,16 @@ class Cursor(hive.Cursor):  # type: ignore[misc]
         self._wait()
 
     def together(self, statements: list[str]) -> list["Cursor"]:
-        """Start them all in this session, and give a cursor for each once all have ended."""
+        """Start them all in this session, and give a cursor for each once all have ended.
+
+        On Apache Hive they take turns: a session has one Tez application, which refuses a second query.
+        """
+        takes_turns = self.hive_major() is not None
         cursors = [Cursor(self._connection, self.arraysize) for _ in statements]
         for cursor, statement in zip(cursors, statements, strict=True):
             hive.Cursor.execute(cursor, statement, async_=True)
+            if takes_turns:
+                cursor._wait()
         for cursor in cursors:
             cursor._wait()
         return cursors

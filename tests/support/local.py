@@ -10,7 +10,7 @@ import pytest
 from covisit.stores.base import PARTS
 from support.harness import covisit
 
-_OWN = ("build_id", "seconds", "loads", "cores", "singular_values")
+_OWN = ("build_id", "seconds", "loads", "is_one_load", "cores", "singular_values")
 _OF_EARLIER_BUILDS = ("churn", "scored_ds", "user_cases", "user_hit_rate", "item_cases", "item_hit_rate", "faults")
 
 

@@ -77,7 +77,6 @@ def dags(sets, data, replayed):
         file = data_file(name, data)
         beside = ("RePlay", contender("replay", file, limit=10 * ours.seconds)) if name in replayed else ()
         row(f"The DAG, {name}", ours, *beside)
-        row(f"its tasks alone, {name}", Measured(sum(seconds.values()), 0), *beside)
         if name == "gowalla":
             ours = Measured(seconds["co_count"] + seconds["jaccard"], 0)
             row("co_count and jaccard, gowalla", ours, "SQL self-join", contender("self_join", file))

@@ -14,7 +14,7 @@ from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.vectors import svd
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
-from covisit_spark.kernels.vectors.svd import Multiplier, cut
+from covisit_spark.kernels.vectors.svd import Multiplier, cut, in_strips
 from covisit_spark.settings.method import MEASURES
 
 
@@ -110,11 +110,12 @@ def test_integer_ids_give_the_lists_of_their_text():
 
 
 def test_a_basis_in_strips_and_blocks_gives_the_same_vectors(monkeypatch):
-    whole = fit(synthetic(4), **SETTINGS).fill_index
-    monkeypatch.setattr(svd, "STRIP_CELLS", 1)
+    settings = SETTINGS | {"svd": {"rank": 40}}
+    whole = fit(synthetic(4), **settings).fill_index
+    monkeypatch.setattr(svd, "PRODUCT_CELLS", 1)
     monkeypatch.setattr(svd, "BLOCK_ROWS", 100)
-    np.testing.assert_allclose(fit(synthetic(4), **SETTINGS).fill_index.vectors, whole.vectors, atol=1e-9)
-    assert whole.vectors.shape[1] > 8
+    np.testing.assert_allclose(fit(synthetic(4), **settings).fill_index.vectors, whole.vectors, atol=1e-9)
+    assert whole.vectors.shape[1] > svd.LANES
 
 
 def test_shards_change_nothing():
@@ -122,7 +123,7 @@ def test_shards_change_nothing():
     histories, items, method, size = model.log.histories, model.items, model.method, model.items.active
     shards = np.array_split(np.random.default_rng(0).permutation(histories.count), [1, 1, 200])
     parts = [histories.take(shard) for shard in shards]
-    basis = np.linalg.qr(np.random.default_rng(0).random((size, 100)))[0]
+    basis = in_strips(np.linalg.qr(np.random.default_rng(0).random((size, 100)))[0], np.ones(size))
     products = [Multiplier(part, items.users, method)(basis) for part in [histories, *parts]]
     np.testing.assert_array_equal(products[0], sum(products[1:]))
     merged = merge_pieces(pieces(parts[3], size), merge_pieces(pieces(parts[0], size), pieces(parts[2], size)))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from covisit_spark.kernels.core.bits import LANES
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose, factors
 from covisit_spark.runtime import machine
@@ -55,18 +56,18 @@ def _across_shards(histories: DataFrame, users: NDArray[np.int64], method: Metho
     spark = histories.sparkSession
     shared = share(spark, users)
 
-    def multiply(basis: NDArray[np.float64]) -> NDArray[np.int64]:
-        shared_basis = share(spark, basis)
+    def multiply(strips: NDArray[np.float64]) -> NDArray[np.int64]:
+        shared_strips = share(spark, strips)
 
         def part(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
             if rows := gather_histories(batches):
-                product = Multiplier(rows, shared.load(), method)(shared_basis.load())
+                product = Multiplier(rows, shared.load(), method)(shared_strips.load()).reshape(-1, LANES)
                 for block in slices(len(product)):
                     yield {"first": block[:1], "cells": pa.array([product[block].tobytes()])}
 
         parts = map_batches(histories, part, "first int, cells binary").repartition("first")
         blocks = to_arrow(map_batches(parts, _add_blocks, "first int, cells binary")).sort_by("first")
-        return np.frombuffer(bytearray().join(blocks["cells"].to_pylist()), np.int64).reshape(basis.shape)
+        return np.frombuffer(bytearray().join(blocks["cells"].to_pylist()), np.int64).reshape(strips.shape)
 
     def link(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         if rows := gather_histories(batches):

@@ -10,6 +10,8 @@ from numba.extending import intrinsic
 
 from covisit_spark.kernels.core.jit import Array, helper
 
+LANES = 16  # in 64 bits, two cache lines
+
 
 def _above_64(typing: Any, array: Any, start: Any, floor: Any) -> Any:
     """Bit i of the result says whether the integer array[start + i] exceeds floor."""
@@ -55,6 +57,24 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.none(array, types.int64), generate
 
 
+def _add_lanes(typing: Any, sums: Any, start: Any, terms: Any, first: Any) -> Any:
+    """Add LANES cells of `terms`, from `first`, to those of `sums`, from `start`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(sums.dtype), LANES)
+        cells = (
+            builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+            for kind, array, index in ((sums, *arguments[:2]), (terms, *arguments[2:]))
+        )
+        written, read = (builder.bitcast(cell, vector.as_pointer()) for cell in cells)
+        add = builder.fadd if isinstance(sums.dtype, types.Float) else builder.add
+        builder.store(add(builder.load(written, align=1), builder.load(read, align=1)), written, align=1)
+        return context.get_dummy_value()
+
+    return types.none(sums, types.int64, terms, types.int64), generate
+
+
+add_lanes = cast(Callable[[Array, int, Array, int], None], intrinsic(_add_lanes))
 prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
 bit_count = cast(Callable[[int], int], intrinsic(_bit_count))
 above_64 = cast(Callable[[Array, int, int], int], intrinsic(_above_64))
@@ -64,5 +84,6 @@ lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))
 @helper
 def prefetch_run(cells: Array, first: int, stop: int) -> None:
     """Start to load each cache line of cells[first:stop]. The processor would not foresee so short a run."""
-    for cell in range(first, stop, 64 // cells.itemsize):
-        prefetch(cells, cell)
+    while first < stop:  # a range with this step would begin with a division
+        prefetch(cells, first)
+        first += 64 // cells.itemsize

@@ -81,7 +81,10 @@ def _read_only(value: Any) -> Any:
 
 
 def jit(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a kernel that Python calls. It gets every array read-only, so that it has one signature."""
+    """Compile a kernel that Python calls. It gets every array read-only, so that it has one signature.
+
+    One that it must write to goes in a plain tuple.
+    """
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(OSError, RuntimeError):  # no home, or none that can be written: compile in each process
         compiled._cache = _Cache(function)

@@ -1,12 +1,13 @@
 """The top singular vectors of the user × item matrix B, by subspace iteration over shards of users."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import iadd
 
 import numpy as np
 
-from covisit_spark.kernels.core.bits import prefetch_run
+from covisit_spark.kernels.core.bits import LANES, add_lanes, prefetch
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.vectors.pieces import pieces
@@ -15,9 +16,9 @@ from covisit_spark.settings.method import Method
 SEED = 0
 SPARE_COLUMNS = 10
 MOST_THREADS = 8  # each holds a whole product
-STRIP_CELLS = 1 << 25  # of one product. A larger basis is multiplied some columns at a time
+PRODUCT_CELLS = 1 << 25  # a larger basis is multiplied some strips at a time
 BLOCK_ROWS = 1 << 16
-AHEAD = 4  # items whose rows are on their way from memory
+AHEAD = 16  # items whose rows are on their way from memory
 NEAR = 1e-6  # singular values this close, as a share of the largest, are not told apart
 
 
@@ -29,6 +30,25 @@ def _scaling(item_users: Array, method: Method) -> tuple[Array, float]:
     return (users**-0.5 if method.svd.normalise else np.ones(len(users))), 2.0 ** (62 - int(np.ceil(np.log2(bound))))
 
 
+def in_strips(matrix: Array, scales: Array) -> Array:
+    """Strips × rows × LANES, with each row scaled. A strip is narrow enough for many items' rows to stay in cache."""
+    parts = _columns(matrix, LANES)
+    strips = _aligned((len(parts), len(matrix), LANES), np.float64)
+    for part, strip in zip(parts, strips, strict=True):
+        np.multiply(part, scales[:, None], out=strip[:, : part.shape[1]])
+    return strips
+
+
+def _columns(matrix: Array, step: int) -> list[Array]:
+    return np.split(matrix, range(step, matrix.shape[1], step), axis=1)
+
+
+def _aligned(shape: tuple[int, ...], kind: type) -> Array:
+    """Zeros of 64 bits that begin a cache line."""
+    cells: Array = np.zeros(math.prod(shape) + 8, kind)
+    return cells[-cells.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+
 class Multiplier:
     """One shard's part of BᵀBQ, for Q with unit columns. It is in integers, so parts add up alike in any order."""
 
@@ -37,12 +57,12 @@ class Multiplier:
         _, one = _scaling(item_users, method)
         self._rows = one / np.maximum(histories.lengths, 1) if method.svd.normalise else np.full(histories.count, one)
 
-    def __call__(self, basis: Array) -> Array:
-        """`basis` has its rows scaled as B's columns are."""
-        # In strips of columns, so that the rows of the popular items stay in cache.
-        strips = np.split(basis, range(96, basis.shape[1], 96), axis=1)
-        products = [_multiply(self._histories.starts, self._histories.items, self._rows, strip) for strip in strips]
-        return np.hstack(products) if len(products) > 1 else products[0]
+    def __call__(self, strips: Array) -> Array:
+        """Q and the product are `in_strips`, and Q's rows are scaled as B's columns are."""
+        products, histories = _aligned(strips.shape, np.int64), self._histories
+        for strip, product in zip(strips, products, strict=True):
+            _multiply(histories.starts, histories.items, self._rows, strip.ravel(), (product.ravel(),))
+        return products
 
 
 def factors(
@@ -52,8 +72,8 @@ def factors(
     spans = histories.spans(min(threads, MOST_THREADS))
     shards = [Multiplier(histories.slice(*span), item_users, method) for span in spans]
 
-    def multiply(basis: Array) -> Array:
-        return reduce(iadd, each(lambda shard: shard(basis), shards))
+    def multiply(strips: Array) -> Array:
+        return reduce(iadd, each(lambda shard: shard(strips), shards))
 
     return *decompose(multiply, item_users, method), pieces(histories, int(np.count_nonzero(item_users)))
 
@@ -65,10 +85,11 @@ def decompose(multiply: Callable[[Array], Array], item_users: Array, method: Met
         return np.empty(0), np.empty((0, 0))
     width = min(method.svd.rank + SPARE_COLUMNS, len(columns))
     squares, basis = _left_singular(np.random.default_rng(SEED).standard_normal((len(columns), width)))
-    step = max(8, STRIP_CELLS // len(columns) // 8 * 8)
+    step, unscaled = max(1, PRODUCT_CELLS // len(columns) // LANES) * LANES, (columns / one)[:, None]
     for _ in range(method.svd.passes):
-        for strip in np.split(basis, range(step, width, step), axis=1):  # in place, since it may take gigabytes
-            np.multiply(multiply(strip * columns[:, None]), (columns / one)[:, None], out=strip)
+        for some in _columns(basis, step):  # in place, since it may take gigabytes
+            for part, product in zip(_columns(some, LANES), multiply(in_strips(some, columns)), strict=True):
+                np.multiply(product[:, : part.shape[1]], unscaled, out=part)
         squares, basis = _left_singular(basis)
     values = np.sqrt(squares)
     rank = cut(values, method.svd.rank, method.svd.rcond)
@@ -100,21 +121,17 @@ def _left_singular(matrix: Array) -> tuple[Array, Array]:
 
 
 @jit
-def _multiply(starts: Array, items: Array, weights: Array, basis: Array) -> Array:
-    width = basis.shape[1]
-    product = np.zeros(basis.shape, np.int64)
-    total, term = np.zeros(width, np.float64), np.zeros(width, np.int64)
-    read, written = basis.ravel(), product.ravel()
+def _multiply(starts: Array, items: Array, weights: Array, strip: Array, out: tuple[Array]) -> None:
+    (product,), total, term = out, np.zeros(LANES, np.float64), np.zeros(LANES, np.int64)
+    last = np.uint64(len(items) - 1)
     for u in range(len(weights)):
-        for cell in range(starts[u], starts[u + 1]):
-            a, coming = np.uint32(items[cell]), items[min(cell + AHEAD, len(items) - 1)] * width
-            prefetch_run(read, coming, coming + width)
-            prefetch_run(written, coming, coming + width)
-            for k in range(width):
-                total[k] += basis[a, k]
-        for k in range(width):
+        for cell in range(np.uint64(starts[u]), np.uint64(starts[u + 1])):
+            coming = items[min(cell + np.uint64(AHEAD), last)] * LANES
+            for line in range(0, LANES, 8):
+                prefetch(strip, coming + line)
+                prefetch(product, coming + line)
+            add_lanes(total, 0, strip, items[cell] * LANES)
+        for k in range(LANES):
             term[k], total[k] = np.rint(total[k] * weights[u]), 0.0
-        for b in items[starts[u] : starts[u + 1]]:
-            for k in range(width):
-                product[np.uint32(b), k] += term[k]
-    return product
+        for cell in range(np.uint64(starts[u]), np.uint64(starts[u + 1])):
+            add_lanes(product, items[cell] * LANES, term, 0)

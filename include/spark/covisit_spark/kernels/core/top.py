@@ -89,6 +89,22 @@ def sink(keys: Array, values: Array, place: int, key: int, value: int, k: int) -
 
 
 @helper
+def heapify(keys: Array, values: Array, count: int) -> None:
+    """Make a min-heap of keys[1 : count + 1]."""
+    keys[count + 1] = PINNED
+    for place in range(count // 2, 0, -1):
+        sink(keys, values, place, keys[place], values[place], count)
+
+
+@helper
+def drop_least(keys: Array, values: Array, count: int) -> int:
+    """Returns how many keys the heap then has."""
+    key, keys[count] = keys[count], PINNED
+    sink(keys, values, 1, key, values[count], count - 1)
+    return count - 1
+
+
+@helper
 def _rival(top: Top, key: int, b: int) -> int:
     """The place that b would take: that of the worst with a value of b's that is at its cap, or 1. 0 for none."""
     place = NULL
@@ -131,7 +147,5 @@ def drain(top: Top, out: Array, at: int) -> int:
         if top.keys[1] != VACANT:
             cell -= 1
             out[cell] = tie_of(top.keys[1])
-        key, top.keys[k] = top.keys[k], PINNED
-        k -= 1
-        sink(top.keys, top.items, 1, key, NULL, k)
+        k = drop_least(top.keys, top.items, k)
     return end

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.core.bits import prefetch_run
 from covisit_spark.kernels.core.items import NULL, Items
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets
 from covisit_spark.kernels.core.top import VACANT, key_of
-from covisit_spark.kernels.ranking.votes import coming
+from covisit_spark.kernels.ranking.votes import look_ahead
 from covisit_spark.kernels.ranking.writer import Lists, lists_of
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.projection import Scaling, dot, piece_of
@@ -54,9 +53,7 @@ def _credit(
         for cell in range(start, end):
             is_listed[lists.items[cell]], cell_of[lists.items[cell]], pair_of[cell] = True, cell, NULL
         for held in range(baskets.starts[row], baskets.starts[row + 1]):
-            first, stop = coming(baskets, held, neighbours)
-            prefetch_run(neighbours.items, first, stop)
-            prefetch_run(scores, first, stop)
+            look_ahead(baskets, held, neighbours, scores)
             a, first, stop, count = baskets.items[held], 0, 0, 0
             if a < len(neighbours.starts) - 1:
                 first, stop = neighbours.starts[a], neighbours.starts[a + 1]

@@ -6,7 +6,7 @@ from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, helper, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, suits
-from covisit_spark.kernels.core.top import PINNED, key_of, lowest_score, sink, tie_of
+from covisit_spark.kernels.core.top import drop_least, heapify, key_of, lowest_score, tie_of
 from covisit_spark.kernels.ranking.blend import best_blended, by_region, queries_of, region_spans
 from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
 from covisit_spark.kernels.vectors.clusters import normalised
@@ -117,13 +117,10 @@ def _search(
                 cosines[cluster] = dot(index.centres, cluster, direction)
                 queue[cluster - first + 1] = -key_of(cosines[cluster] * reaches[cluster], cluster)
             waiting, scored = stop - first, 0
-            queue[waiting + 1] = PINNED
-            for place in range(waiting // 2, 0, -1):
-                sink(queue, unused, place, queue[place], NULL, waiting)
+            heapify(queue, unused, waiting)
             while waiting and scored < limit:
-                cluster, last = tie_of(-queue[1]), queue[waiting]
-                queue[waiting], waiting = PINNED, waiting - 1
-                sink(queue, unused, 1, last, NULL, waiting)
+                cluster = tie_of(-queue[1])
+                waiting = drop_least(queue, unused, waiting)
                 promise = size * reaches[cluster] * _best_cosine(cosines[cluster], index.spreads[cluster], error)
                 if promise <= LEAST or promise < lowest_score(writer.top):
                     continue

@@ -44,12 +44,14 @@ def new_votes(rules: Rules) -> Votes:
 
 
 @helper
-def coming(baskets: Baskets, held: int, neighbours: Lists) -> tuple[int, int]:
-    """Where the neighbours lie of an item a little after `held`, to be prefetched."""
+def look_ahead(baskets: Baskets, held: int, neighbours: Lists, scores: Array) -> None:
+    """Start to load the neighbours of an item a little after `held`."""
     last, known = len(baskets.items) - 1, len(neighbours.starts) - 1
     prefetch(neighbours.starts, baskets.items[min(held + 2 * AHEAD, last)])
     a = min(baskets.items[min(held + AHEAD, last)], known)
-    return neighbours.starts[a], neighbours.starts[min(a + 1, known)]
+    first, stop = neighbours.starts[a], neighbours.starts[min(a + 1, known)]
+    prefetch_run(neighbours.items, first, stop)
+    prefetch_run(scores, first, stop)
 
 
 @helper
@@ -58,9 +60,7 @@ def cast(votes: Votes, baskets: Baskets, row: int, neighbours: Lists, scores: Ar
     count = np.uint64(0)
     for held in range(baskets.starts[row], baskets.starts[row + 1]):
         a, weight = baskets.items[held], baskets.weights[held]
-        first, stop = coming(baskets, held, neighbours)
-        prefetch_run(neighbours.items, first, stop)
-        prefetch_run(scores, first, stop)
+        look_ahead(baskets, held, neighbours, scores)
         if a < len(neighbours.starts) - 1:
             for pair in range(np.uint64(neighbours.starts[a]), np.uint64(neighbours.starts[a + 1])):
                 b = np.uint32(neighbours.items[pair])

@@ -9,7 +9,18 @@ from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, allocator, helper
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules
-from covisit_spark.kernels.core.top import PINNED, Top, clear, drain, key_of, new_top, offer, sink, tie_of
+from covisit_spark.kernels.core.top import (
+    PINNED,
+    Top,
+    clear,
+    drain,
+    drop_least,
+    heapify,
+    key_of,
+    new_top,
+    offer,
+    tie_of,
+)
 
 
 class Lists(NamedTuple):
@@ -97,18 +108,15 @@ def _go_down(writer: Writer, at: int) -> int:
             top.items[taken] = held
         else:
             tally(top.caps, top.used, held, -1)
-    keys[0], keys[count + 1] = 0, PINNED
-    for place in range(count // 2, 0, -1):
-        sink(keys, items, place, keys[place], items[place], count)
+    keys[0] = 0
+    heapify(keys, items, count)
     while count and taken < writer.length:
         if fits(top.caps, top.used, items[1]):
             tally(top.caps, top.used, items[1], 1)
             taken += 1
             top.items[taken], writer.items[at] = items[1], tie_of(-keys[1])
             at += 1
-        key, keys[count] = keys[count], PINNED
-        count -= 1
-        sink(keys, items, 1, key, items[count + 1], count)
+        count = drop_least(keys, items, count)
     return at
 
 

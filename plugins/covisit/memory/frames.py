@@ -34,10 +34,12 @@ class Frame(Part):
 
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         def column(name: str) -> pa.ChunkedArray:
+            if kinds[name] == "id":
+                return _ids(self._cells[name])
             values = _arrow(self._cells[name])
             if kinds[name] == "time" and pa.types.is_duration(values.type):  # as numbers, they would pass for times
                 return values
-            return _encoded(values) if kinds[name] == "id" else values.cast(plain_type(values.type), safe=False)
+            return values.cast(plain_type(values.type), safe=False)
 
         with ThreadPoolExecutor() as pool:
             columns = list(pool.map(column, kinds))
@@ -87,6 +89,16 @@ def _are_keys(cells: pd.Series) -> bool:
     """Tuples of one length are ids of several parts. Of different lengths, they are lists."""
     first = cells.head(SAMPLE_ROWS).dropna() if cells.dtype == object else []
     return all(isinstance(cell, tuple) for cell in first) and len(set(map(len, first))) == 1
+
+
+def _ids(cells: Any) -> pa.ChunkedArray:
+    """pandas' readers make one Python object for many equal cells. Told by its address, each is converted once."""
+    if not isinstance(cells, pd.Series) or cells.dtype != object:
+        return _encoded(_arrow(cells))
+    objects = pa.array(np.frombuffer(cells.to_numpy().tobytes(), np.uintp)).dictionary_encode()
+    rows = np.empty(len(objects.dictionary), np.intp)
+    rows[np.asarray(objects.indices)] = np.arange(len(cells))
+    return _encoded(_arrow(cells.take(rows))).take(objects.indices)
 
 
 def _encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:

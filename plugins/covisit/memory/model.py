@@ -45,11 +45,11 @@ class Model(Fitted):
 
     def similar_items(self) -> pd.DataFrame:
         """item_id, rank, similar_id, score, source and co_count, by id and rank."""
-        return self._similar_items.copy()
+        return self._similar_items.frame()
 
     def user_recommendations(self) -> pd.DataFrame:
         """user_id, rank, item_id, score, source and because_id, by id and rank."""
-        return self._user_recommendations.copy()
+        return self._user_recommendations.frame()
 
     def recommend(self, items: Iterable[object]) -> pd.DataFrame:
         """rank, item_id, score, source and because_id for a history, oldest first. Unknown items are ignored.
@@ -57,7 +57,7 @@ class Model(Fitted):
         An event is an id, or {"item_id": …, "event": …}. A list of these is one basket.
         """
         lists = self.recommender.lists(self.recommender.read([items]))
-        return results.frame([results.explained(lists, self.log.item_ids, self.method)]).copy()
+        return results.frame([results.explained(lists, self.log.item_ids, self.method)])
 
     def recommend_many(self, histories: Iterable[Iterable[object]]) -> pd.DataFrame:
         """history (its place in the input, from 0), rank, item_id and score. Each is as `recommend` takes it."""
@@ -65,7 +65,7 @@ class Model(Fitted):
         parts = each(lambda some: recommender.lists(rows.take(some), explain=False), batches(np.arange(rows.count)))
         lists = Rows.concat(parts)
         places = {"history": lists.spread(np.arange(lists.count))}
-        return results.frame([places | results.ranked(lists, self.log.item_ids)]).copy()
+        return results.frame([places | results.ranked(lists, self.log.item_ids)])
 
     @cached_property
     def recommender(self) -> Recommender:
@@ -140,12 +140,12 @@ class Model(Fitted):
         return Made("user_id", ids, parts, lambda some: results.explained(some, items, self.method))
 
     @cached_property
-    def _similar_items(self) -> pd.DataFrame:
-        return self.made(self.log.settings.definitions[0]).frame()
+    def _similar_items(self) -> Made:
+        return self.made(self.log.settings.definitions[0])
 
     @cached_property
-    def _user_recommendations(self) -> pd.DataFrame:
-        return self.made(self.log.settings.definitions[1]).frame()
+    def _user_recommendations(self) -> Made:
+        return self.made(self.log.settings.definitions[1])
 
     # Last, since within the class it hides the built-in of its name.
     def list(self, name: str) -> pd.DataFrame:
@@ -153,4 +153,4 @@ class Model(Fitted):
         definition = self.log.settings.definition(name)
         if definition.recipe is None:
             return self.similar_items() if definition.shape == PER_ITEM else self.user_recommendations()
-        return self._part(f"list {name}", definition, lambda one: self.made(one).frame()).copy()
+        return self._part(f"list {name}", definition, self.made).frame()

@@ -65,7 +65,7 @@ def explained(lists: Rows, ids: pa.Array, method: Method) -> Columns:
 
 def frame(parts: list[Columns]) -> pd.DataFrame:
     table = pa.Table.from_batches(map(pa.record_batch, parts))
-    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get, split_blocks=True)
+    return table.to_pandas(types_mapper={pa.large_string(): _TEXT}.get)
 
 
 def _sources(lists: Rows, method: Method) -> pa.Array:

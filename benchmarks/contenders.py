@@ -40,6 +40,13 @@ def user_recommendations(frame, length):
     return fit(frame, top_n=length).user_recommendations()
 
 
+def mostly_fill(frame, length):
+    """Similar items where so few pairs count that nearly every list is filled."""
+    from covisit import fit
+
+    return fit(frame, top_n=length, min_co_count=10).similar_items()
+
+
 def similaripy(frame, length):
     from similaripy import jaccard
 

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import Counter
 from typing import NamedTuple
 
 import psutil
@@ -17,23 +18,26 @@ class Measured(NamedTuple):
     gigabytes: float
     #: It was stopped at its limit, so `seconds` is a lower bound.
     stopped: bool = False
+    #: The peak without mapped files, which the system can drop and read again.
+    unmapped: float = 0.0
 
 
 def _memory(pids):
-    """Proportional set size: a page that processes share counts once. Mapped files count while they are resident."""
-    total = 0
+    """Proportional set size, in which a page that processes share counts once: with resident files, and without."""
+    sizes = Counter()
     for pid in pids:
         with contextlib.suppress(psutil.Error):
             leader = psutil.Process(pid)
             for process in (leader, *leader.children(recursive=True)):
                 with contextlib.suppress(OSError), open(f"/proc/{process.pid}/smaps_rollup") as file:
-                    total += sum(int(line.split()[1]) for line in file if line.startswith("Pss:"))
-    return total * 1024 / 1e9
+                    lines = (line.split() for line in file if line.startswith("Pss"))
+                    sizes.update({name: int(kilobytes) * 1024 / 1e9 for name, kilobytes, _ in lines})
+    return sizes["Pss:"], sizes["Pss:"] - sizes["Pss_File:"]
 
 
 def measure(command, env=None, helpers=(), limit=None, self_timed=False):
     """`helpers` are the pids of servers that it uses. A self-timed command prints "warm", and last its seconds."""
-    peak, done, lines = [0.0], threading.Event(), []
+    peak, done, lines = [0.0, 0.0], threading.Event(), []
     with tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         options = {"env": env, "stdout": subprocess.PIPE, "stderr": errors, "text": True, "start_new_session": True}
@@ -41,7 +45,7 @@ def measure(command, env=None, helpers=(), limit=None, self_timed=False):
 
             def watch():
                 while not done.wait(0.5 if time.perf_counter() - start < 20 else 1):
-                    peak[0] = max(peak[0], _memory([process.pid, *helpers]))
+                    peak[:] = map(max, peak, _memory([process.pid, *helpers]))
 
             threading.Thread(target=watch, daemon=True).start()
             timer = threading.Timer(limit or 0, os.killpg, [process.pid, signal.SIGKILL])
@@ -57,4 +61,4 @@ def measure(command, env=None, helpers=(), limit=None, self_timed=False):
         if process.returncode:
             errors.seek(0)
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
-    return Measured(float(lines[-1]) if self_timed else seconds, peak[0])
+    return Measured(float(lines[-1]) if self_timed else seconds, peak[0], unmapped=peak[1])

@@ -27,7 +27,15 @@ def large():
 
 def wide():
     with warm_warehouse() as run:
-        row("The DAG, wide-2m", run("wide", data_file("wide-2m"), *TWO_LISTS)[0])
+        ours, _ = run("wide", data_file("wide-2m"), *TWO_LISTS)
+    row("The DAG, wide-2m", ours)
+    row("The same, without mapped files", ours._replace(gigabytes=ours.unmapped))
+
+
+def long_ids():
+    with warm_warehouse() as run:
+        long, short = (run(file.__name__, file("dense-10m"), *TWO_LISTS)[0] for file in (uuid_file, data_file))
+    row("The DAG, dense-10m with UUIDs", long, "with integers", short)
 
 
 def further_day():
@@ -43,6 +51,6 @@ def further_day():
 
 def fill():
     """With the default fill and UUIDs, as both the log and the catalogue grow ten times."""
-    for name in ("similar_items", "user_recommendations"):
+    for name in ("similar_items", "user_recommendations", "mostly_fill"):
         small, big = (contender(name, uuid_file(each), 20) for each in ("sparse-1m-20k", "sparse-10m"))
-        row(f"`{name}()`, 1M pairs and 20,000 items", small, "ten times both", big)
+        row(f"{name}, 1M pairs and 20,000 items", small, "ten times both", big)

@@ -29,7 +29,7 @@ from harness import (
 )
 from measure import Measured, measure
 
-PARTS = ["fit", "local", "fill", "demo", "dag", "day", "lists", "ranker", "api"]
+PARTS = ["fit", "local", "fill", "demo", "dag", "ids", "day", "lists", "ranker", "api"]
 SETS = ["sparse-1m", "sparse-10m", "dense-1m", "dense-10m"]
 #: These take up to an hour each, and run only when they are named.
 LONG = {"large": scale.large, "wide": scale.wide}
@@ -150,6 +150,8 @@ def main():
         demo()
     if "dag" in arguments.only:
         dags(sets, arguments.data, arguments.replay)
+    if "ids" in arguments.only:
+        scale.long_ids()
     if "day" in arguments.only:
         scale.further_day()
     if "lists" in arguments.only:

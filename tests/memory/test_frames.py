@@ -154,6 +154,15 @@ def test_catalogues_are_read_the_same_way(catalogue):
     assert pairs(fit(PLAIN, catalogue=catalogue, same=["City"])) == [("10", "20"), ("20", "10")]
 
 
+def test_equal_ids_are_one_whether_or_not_they_are_one_object():
+    shared, rows = "item-10", np.empty((6, 2), object)  # so that a column is not contiguous
+    rows[:, 0] = [f"user-{n}" for n in (1, 1, 2, 2, 3, 3)]
+    rows[:, 1] = [shared, 20, shared.upper().lower(), "30", None, shared]
+    model = fit(pd.DataFrame(rows, columns=["user", "item"]))
+    assert pairs(model) == [("20", shared), ("30", shared), (shared, "20"), (shared, "30")]
+    assert (model.log.users, model.dropped) == (3, {"no_item": 1})
+
+
 def test_a_basket_is_read_as_the_frame_is():
     model = fit(PLAIN)
     assert all(model.recommend([item]).equals(model.recommend(["10"])) for item in (10, 10.0, b"10", np.int64(10)))

@@ -53,7 +53,7 @@ TASKS = {
     "jaccard": "Each item's best neighbours by Jaccard.",
     "svd": "Item vectors, for fill and the blend. Its XCom has the singular values.",
     "top_n": "Similar items: ranks by the measure, applies the rules and fills short lists.",
-    "user_top_n": "Guess you like. Its memory grows with items × `neighbours`.",
+    "user_top_n": "Guess you like. It takes local disk for items × `neighbours`, which it maps into memory.",
     "log": "Packs each customer's events for the ranker and the lists of sessions, orders and event types. If it runs "
     "out of memory, lower `spark.shard_pairs`.",
     "links": "Counts what the ranker's signals are made from. If it runs out of memory, lower `spark.shard_pairs`.",

@@ -205,7 +205,7 @@ def _is_number(text: Column) -> Column:
 
 
 def _is_blank(text: Column) -> Column:
-    may_be = (text < "!") | (text >= "\xa0")  # far quicker than trimming
+    may_be = (text < "!") | (text >= "\xa0")  # spares nearly every id the trimming
     return text.isNull() | (may_be & (F.btrim(text, F.lit(_SPACES)) == ""))
 
 

@@ -11,20 +11,15 @@ WITH today AS (
 ),
 -- Only users who had a list, which leaves bots out, and only what the lists predict.
 visits AS (
-  SELECT t.user_id, array_contains(r.entries.item_id, t.item_id) AS listed,
-    t.wanted = 1{{ ' AND NOT COALESCE(array_contains(h.items, i.item_no), FALSE)' if per_user.hides_seen }} AS is_case
+  SELECT t.user_id, t.item_id, t.last_time, t.wanted = 1{{ ' AND b.item_id IS NULL' if per_user.hides_seen }} AS is_case,
+    array_contains(r.entries.item_id, t.item_id) AS listed
   FROM today t
-{% if per_user.hides_seen %}
-  LEFT JOIN (
-    SELECT item_id, item_no FROM {{ db }}.item_index_by_build WHERE build_id = '{{ baseline.model_id }}'
-  ) i ON i.item_id = t.item_id
-  LEFT JOIN (
-    SELECT user_id, items FROM {{ db }}.histories_by_build WHERE build_id = '{{ baseline.model_id }}'
-  ) h ON h.user_id = t.user_id
-{% endif %}
   JOIN (
     SELECT user_id, entries FROM {{ db }}.{{ per_user.name }}_by_release WHERE release_id = '{{ baseline.release_id }}'
   ) r ON r.user_id = t.user_id
+  LEFT JOIN (
+    SELECT user_id, item_id FROM {{ db }}.basic_by_build WHERE build_id = '{{ baseline.model_id }}'
+  ) b ON b.user_id = t.user_id AND b.item_id = t.item_id
 ),
 moves AS (
   SELECT item_id, LEAD(item_id) OVER (PARTITION BY user_id ORDER BY last_time, item_id) AS next_id,

@@ -7,7 +7,7 @@ PARTITIONED BY ({{ partitions }})
 ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe'
 WITH SERDEPROPERTIES (
   'partitionOverwriteMode' = 'dynamic',
-  -- A dictionary costs a lookup for each value written, and most columns here hold too many values for one.
+  -- A dictionary costs a lookup for each value written.
   'parquet.enable.dictionary' = 'false',
   -- Parquet compares every value that it writes to keep statistics, which only the columns of lookups repay.
 {% for column in ('user_id', 'item_id', 'item_no', 'bot') %}

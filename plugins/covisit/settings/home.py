@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import stat
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from covisit_spark.errors import CovisitError
 
 #: The layout of the folder itself. A home without the file `format` has the first.
 _FORMAT = Format[None]({})
-#: Says what a process is waiting for. Commands print it, and tasks log it.
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+#: Says what a process is waiting for, or has changed unasked. Commands print it, and tasks log it.
 waits = logging.getLogger("covisit.waits")
 
 
@@ -35,11 +37,29 @@ def require_usable() -> None:
 
 
 def folder(name: str) -> Path:
-    """A folder of the home, made if need be. A new home is private: it holds logs of users and secrets."""
+    """A folder of the home, made if need be. The home is kept private: it holds logs of users and secrets."""
     root = home()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     (root / name).mkdir(parents=True, exist_ok=True)
+    if not _make_private(root):
+        _make_private(root / Path(name).parts[0], quietly=True)
     return root / name
+
+
+def _make_private(path: Path, quietly: bool = False) -> bool:
+    """Whether it now is. One that is meant for everyone, as /tmp is, or that we may not change, stays as it is."""
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if not mode & _OTHERS:
+        return True
+    if mode & stat.S_ISVTX:
+        return False
+    try:
+        path.chmod(mode & ~_OTHERS)
+    except OSError:
+        return False
+    if not quietly:
+        waits.info("Closed %s to other users, since it holds users' events and passwords", path)
+    return True
 
 
 def locked(name: str, holder: str = "another run") -> AbstractContextManager[object]:

@@ -60,10 +60,13 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
     sql = partial(HiveStep, settings=settings)
     spark = partial(SparkStep, settings=settings)
     lists = Asset(name=f"{settings.database}.lists", uri=f"covisit://{settings.database}/lists")
-    alone = partial(PythonStep, when=always, max_active_tis_per_dag=1)
+    # Airflow adds to a task's priority that of all the tasks after it. These count all before them, and with them the
+    # weight of `plan`. So they and `plan`, which are all that a rollback runs, go ahead of any other build's tasks.
+    alone = partial(PythonStep, when=always, max_active_tis_per_dag=1, weight_rule="upstream")
 
     with dag:
-        plan, wait = Plan(task_id="plan", settings=settings), Wait(task_id="wait", settings=settings)
+        plan = Plan(task_id="plan", settings=settings, priority_weight=10)
+        wait = Wait(task_id="wait", settings=settings)
         source = PythonStep(task_id="catalogue_source")
         loaded = spark(task_id="events", through="events")
         scored = PythonStep(task_id="hit_rate", when=counting)

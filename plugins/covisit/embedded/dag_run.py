@@ -134,6 +134,8 @@ def _run_in_lane(run_id: str, task_id: str) -> Outcome:
     try:
         with create_session() as session:
             ti = session.query(TaskInstance).filter_by(run_id=run_id, task_id=task_id).one()
+            if ti.state == "skipped":  # by an earlier task
+                return outcome
             ti.try_number += 1
         result = _run_task(ti=ti, task=dag.get_task(task_id))
     except _Failed as failure:

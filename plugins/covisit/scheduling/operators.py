@@ -1,15 +1,21 @@
-"""The kinds of task. Each reads the build from XCom, and skips itself where the build does not need it."""
+"""The kinds of task. Each reads the build from XCom, and is skipped where the build does not need it."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from importlib import import_module
 from types import ModuleType
 from typing import Any, cast
 
 from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperator
-from airflow.providers.common.compat.sdk import AirflowFailException, AirflowSensorTimeout, AirflowSkipException
+from airflow.providers.common.compat.sdk import (
+    AirflowFailException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    DownstreamTasksSkipped,
+)
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk.log import mask_secret
@@ -51,6 +57,33 @@ def _step(context: Context, when: When) -> Iterator[Build]:
         raise AirflowSkipException(f"This {build.mode} does not need the step.")
     with no_retry_of_user_errors():
         yield build
+
+
+def unneeded_after(task: Any, build: Build) -> list[str]:
+    """The tasks that would only skip themselves, and that have nothing else to wait for once this one has ended.
+
+    One that stands between two needed tasks is left to skip itself. Skipped early, it would let the second start
+    before the first has ended, or after it has failed.
+    """
+    ended = {task.task_id, *task.get_flat_relative_ids(upstream=True)}
+    later = {each.task_id: each.upstream_task_ids for each in task.get_flat_relatives(upstream=False)}
+    unneeded = []
+    for task_id in TopologicalSorter(later).static_order():
+        if task_id in later and later[task_id] <= ended and not task.dag.get_task(task_id).when(build):
+            ended.add(task_id)
+            unneeded.append(task_id)
+    return unneeded
+
+
+def _finish(task: BaseOperator, build: Build, context: Context, result: Any) -> Any:
+    """End a task with this XCom, and skip at once what the build does not need, so that none of it takes a worker."""
+    unneeded = unneeded_after(task, build)
+    if not unneeded:
+        return result
+    if result is not None:
+        context["ti"].xcom_push("return_value", result)
+    log.info("This %s does not need %s.", build.mode, ", ".join(unneeded))
+    raise DownstreamTasksSkipped(tasks=unneeded)
 
 
 @contextmanager
@@ -149,7 +182,8 @@ class PythonStep(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         with _step(context, self.when) as build:
-            return records.dump(_file("forget" if build.mode == "forget" else self.task_id).run(build, context))
+            result = _file("forget" if build.mode == "forget" else self.task_id).run(build, context)
+        return _finish(self, build, context, records.dump(result))
 
 
 class Plan(BaseOperator):
@@ -165,7 +199,8 @@ class Plan(BaseOperator):
         with no_retry_of_user_errors():
             run, own = context["dag_run"], _masked(self.settings)
             settings = with_params(own, context["params"], run.conf or {}, run.run_type == "backfill")
-            return _file("plan").run(settings, context).to_xcom()
+            build = _file("plan").run(settings, context)
+        return _finish(self, build, context, build.to_xcom())
 
 
 class Wait(BaseSensorOperator):
@@ -176,10 +211,11 @@ class Wait(BaseSensorOperator):
     def __init__(self, *, settings: Settings, **kwargs: Any) -> None:
         timeout, pause = settings.tasks.wait_minutes * 60, settings.tasks.poll_seconds
         super().__init__(mode="reschedule", timeout=timeout, poke_interval=pause, **kwargs)
+        self.when: When = waiting
         self.late = ""
 
     def poke(self, context: Context) -> bool:
-        with _step(context, waiting) as build:
+        with _step(context, self.when) as build:
             self.late = _file("wait").late_sources(build)
         if self.late:
             self.log.info(self.late)

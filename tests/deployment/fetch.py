@@ -62,15 +62,18 @@ def programs(name, *packages):
     return _once(name, packages, lambda folder: _run("micromamba", *create, folder, *packages))
 
 
-def python(name, *requirements):
+def python(name, *requirements, constraints=(), base=sys.executable):
     """The Python of an environment that has this checkout and these requirements, which may hold versions down."""
 
     def make(folder):
         uv = str(Path(sys.executable).with_name("uv"))
-        _run(uv, "venv", "--python", sys.executable, folder)
-        _run(uv, "pip", "install", "--python", folder / "bin" / "python", "--editable", CHECKOUT, *requirements)
+        _run(uv, "venv", "--python", base, folder)
+        (folder / "constraints.txt").write_text("\n".join(constraints))
+        wanted = ("--constraint", folder / "constraints.txt", "--editable", CHECKOUT, *requirements)
+        _run(uv, "pip", "install", "--python", folder / "bin" / "python", *wanted)
 
-    return _once(name, (requirements, CHECKOUT, (CHECKOUT / "pyproject.toml").read_text()), make) / "bin" / "python"
+    recipe = (requirements, constraints, CHECKOUT, (CHECKOUT / "pyproject.toml").read_text())
+    return _once(name, recipe, make) / "bin" / "python"
 
 
 def packages(name, *requirements):

@@ -1,6 +1,7 @@
 """Environments with older versions of Airflow and Spark, installed as docs/deployment.md says."""
 
 import shutil
+from pathlib import Path
 
 from deployment import fetch
 
@@ -19,6 +20,28 @@ def oldest():
 def between():
     """The Python of Airflow 3.2 and Spark 4.0."""
     return fetch.python("between", "apache-airflow==3.2.2", "pyspark==4.0.4", "pyspark-client==4.0.4", "pytest")
+
+
+def pins(airflow):
+    """What the constraints of that version of Airflow pin, by package."""
+    lines = Path(__file__).with_name("airflow_pins.txt").read_text().splitlines()
+    rows = [line.split() for line in lines if not line.startswith("#")]
+    column = rows[0].index(airflow)
+    return {row[0]: row[column] for row in rows if row[column] != "-"}
+
+
+def constrained(airflow):
+    """Python 3.12 under Airflow's constraints, as on Amazon MWAA. They pin pyspark-client, and leave pyspark to us."""
+    pinned = pins(airflow)
+    return fetch.python(
+        f"constrained-{airflow}",
+        f"{fetch.CHECKOUT}[postgres,redis]",
+        f"pyspark=={pinned['pyspark-client']}",
+        "polars",
+        "pytest",
+        constraints=[f"{name}=={version}" for name, version in pinned.items()],
+        base=fetch.programs("python-3.12", "python=3.12") / "bin" / "python",
+    )
 
 
 def spark_home(python):

@@ -9,7 +9,7 @@ import pytest
 
 from deployment import older
 from deployment.cluster import _worker_python
-from deployment.same_lists import assert_same_as_embedded, build, command, started, write_shop
+from deployment.same_lists import Servers, assert_same_as_embedded, build, command, started, write_shop
 from deployment.servers import oldest
 from support.harness import command_environment
 
@@ -56,6 +56,26 @@ def test_executors_get_code_arrays_and_their_shards_and_are_counted_once_they_jo
 @pytest.mark.parametrize("versions", OLDER)
 def test_airflow_takes_the_plugin_and_the_dag_with_its_deadline(versions, tmp_path):
     succeeds(tmp_path, OLDER[versions](), HERE / "in_airflow.py")
+
+
+@pytest.mark.parametrize("airflow", ["3.2.1", "3.3.1"])
+def test_under_airflows_constraints_the_dag_builds_the_same_lists(airflow, tmp_path):
+    constrained = Servers(python=str(older.constrained(airflow)))
+    succeeds(tmp_path, constrained.python, HERE / "in_airflow.py")
+    assert_same_as_embedded(build(constrained, tmp_path))
+    assert f"Airflow {airflow}," in command(constrained, tmp_path, "check", tmp_path / "log.parquet").stdout
+
+
+def test_frames_are_read_and_given_alike_under_pandas_3(tmp_path):
+    assert older.pins("3.3.1")["pandas"].startswith("3.")
+    tests = [HERE.parent / name for name in ("memory/test_frames.py", "memory/test_cases.py", "notebook")]
+    succeeds(tmp_path, older.constrained("3.3.1"), "-m", "pytest", "-p", "no:cacheprovider", *tests)
+
+
+@pytest.mark.parametrize("versions", OLDER)
+def test_the_embedded_warehouse_asks_for_its_password(versions, tmp_path):
+    test = HERE / "test_password.py::test_both_ports_ask_for_the_password"
+    succeeds(tmp_path, OLDER[versions](), "-m", "pytest", "-p", "no:cacheprovider", test)
 
 
 @pytest.mark.parametrize("versions", OLDER)

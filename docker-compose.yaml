@@ -18,8 +18,10 @@ x-airflow: &airflow
   environment:
     COVISIT_HOME: /var/lib/covisit
     COVISIT_CONFIG: /opt/covisit/plugins/covisit/demo/portal.yaml
-    AIRFLOW_CONN_COVISIT_HIVE: hiveserver2://covisit@warehouse:10000
-    AIRFLOW_CONN_COVISIT_SPARK: spark-connect://covisit@warehouse:15002
+    AIRFLOW_CONN_COVISIT_HIVE: >-
+      hiveserver2://covisit@warehouse:10000?auth_mechanism=CUSTOM&password_file=/var/lib/covisit/warehouse/password
+    AIRFLOW_CONN_COVISIT_SPARK: >-
+      spark-connect://covisit@warehouse:15002?use_ssl=false&password_file=/var/lib/covisit/warehouse/password
     AIRFLOW_HOME: /var/lib/covisit/airflow
     AIRFLOW__CORE__DAGS_FOLDER: /opt/covisit/dags
     AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION: "false"
@@ -68,7 +70,7 @@ services:
     depends_on:
       secrets: {condition: service_completed_successfully}
 
-  # It checks no passwords, so only the other services can reach it.
+  # It makes up its password, and keeps it in the home. It has no TLS, so its ports are not published.
   warehouse:
     <<: *covisit
     restart: unless-stopped

@@ -9,6 +9,7 @@ import pytest
 from pyhive import hive as pyhive
 from pyhive.exc import OperationalError
 
+from covisit.embedded import login
 from covisit.warehouse import hive, views
 from covisit.warehouse.hiveserver import Connection, Hook
 from covisit.warehouse.ledger import Ledger
@@ -39,8 +40,9 @@ class Session:
 
     @classmethod
     def at(cls, port):
-        """Anyone's session, with nothing set."""
-        return cls(Connection(pyhive.connect("127.0.0.1", port, username="covisit")))
+        """An SQL client's session, with nothing set. A server that asks for no password takes any."""
+        password = login.password()
+        return cls(Connection(pyhive.connect("127.0.0.1", port, username="covisit", password=password, auth="CUSTOM")))
 
     def execute(self, statement):
         self.cursor.execute(statement)

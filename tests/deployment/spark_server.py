@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 
 from covisit.embedded import processes, warehouse
 from covisit.embedded.processes import LOOPBACK
+from covisit.warehouse.connect_url import ConnectServer
 from deployment.apache_hive import SHORT_LIVED
 from deployment.cluster import _server_command
 
@@ -44,8 +45,9 @@ def spark_server(folder, conf, jars=(), env=(), master="local[2]", pyspark=None)
 @contextmanager
 def session(servers):
     """A session of the test's own, which covisit has not set up."""
-    port = json.loads(servers.env["AIRFLOW_CONN_COVISIT_SPARK"])["port"]
-    spark = SparkSession.builder.remote(f"sc://{LOOPBACK}:{port}").config("spark.sql.session.timeZone", "UTC").create()
+    connection = json.loads(servers.env["AIRFLOW_CONN_COVISIT_SPARK"])
+    url = ConnectServer(LOOPBACK, connection["port"], password=connection["password"]).url
+    spark = SparkSession.builder.remote(url).config("spark.sql.session.timeZone", "UTC").create()
     try:
         yield spark
     finally:

@@ -1,6 +1,7 @@
 """`covisit check`, as a user runs it."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -124,7 +125,7 @@ def test_names_dead_connections(tmp_path):
 @pytest.mark.slow
 def test_uses_the_connections_in_an_existing_airflow(warehouse, shop, tmp_path):
     airflow = {"AIRFLOW_HOME": str(tmp_path / "airflow")}
-    hive = json.dumps({"conn_type": "hiveserver2", "host": "127.0.0.1", "port": warehouse.server.ports["hive"]})
+    hive = os.environ["AIRFLOW_CONN_COVISIT_HIVE"]
     for arguments in (["db", "migrate"], ["connections", "add", "covisit_hive", "--conn-json", hive]):
         command = [sys.executable, "-m", "airflow", *arguments]
         subprocess.run(command, env=command_environment(tmp_path, **airflow), check=True, capture_output=True)

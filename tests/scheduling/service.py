@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import psutil
+import pytest
 import yaml
 
 import covisit as library
@@ -85,7 +86,9 @@ class Service:
         return json.loads((self.home / "run" / f"{name}.json").read_text())
 
     def connections(self):
-        return warehouse.connections(self.server("warehouse")["ports"])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("COVISIT_HOME", str(self.home))  # whose password they get
+            return warehouse.connections(self.server("warehouse")["ports"])
 
     def post(self, path, **body):
         response = self.client.post(path, json=body)

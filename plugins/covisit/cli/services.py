@@ -1,9 +1,11 @@
 """Starting and stopping the daily service on this machine."""
 
+import hashlib
 import os
+import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +16,9 @@ from covisit.embedded import remembered
 from covisit.settings import Settings
 from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
+
+if TYPE_CHECKING:
+    from covisit.embedded.processes import Server
 
 _USUAL_PORTS = {"--port": 8080, "--api-port": 8000}
 
@@ -51,21 +56,18 @@ def up(
         else:
             path = _choose_schedule(given, name)
             served = config.load_all(path)
-        server = processes.find(warehouse.NAME)
-        connections: dict[str, str] = {}
         embedded = [settings for settings in served.values() if not session.has_connections(settings)]
-        ui = processes.find("api-server")
-        if embedded and not server:
-            progress.print("Starting the warehouse")
-            # A running Airflow has the earlier ports in its connections.
-            ports = keeper.ports(warehouse.NAME) if ui or keeper.is_kept("api-server") else None
-            _stop(warehouse.NAME)
-            server = warehouse.start(tethered=False, ports=ports)
+        if warehouse_only:
+            _require_airflow_has_password(embedded)
+        server = _start_warehouse(is_needed=bool(embedded))
+        connections: dict[str, str] = {}
         for settings in embedded:
             assert server
             connections |= warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id)
 
+        ui = processes.find("api-server")
         running = all(map(_is_up, airflow.SERVICES)) and _served_path() == path
+        running = running and (not embedded or _airflow_has_password())
         if not warehouse_only and not running:
             _stop(*api.names())  # they may have read another config
         if not warehouse_only and not (running and ui and port in (None, ui.ports["ui"])):
@@ -73,6 +75,7 @@ def up(
             _stop(*airflow.SERVICES)
             env = airflow.prepare(path, connections, _choose_port(port, "--port"))
             _served().write_text(str(path))
+            _served_password().write_text(_password_digest() if embedded else "")
             if server:
                 warehouse.wait(server)
             airflow.start(env)
@@ -92,14 +95,68 @@ def up(
         how = f"covisit up --name {remembered.name_of(settings.database)}"
         results.print(f"DAG            {dag_id} builds {settings.database} when triggered; `{how}` schedules it")
     if server:
-        results.print(f"HiveServer2    jdbc:hive2://{processes.LOOPBACK}:{server.ports['hive']}")
-        results.print(f"Spark Connect  sc://{processes.LOOPBACK}:{server.ports['spark']}")
+        show_how_to_connect(server)
     for settings in served.values():
         if found := processes.find(api.name_of(settings.database)):
             results.print(f"API            http://{processes.LOOPBACK}:{found.ports['api']} serves {settings.database}")
     if ui := processes.find("api-server"):
         results.print(f"Airflow        http://{processes.LOOPBACK}:{ui.ports['ui']}")
         results.print(f"Login          {airflow.USER} / {airflow.password()}")
+
+
+def _start_warehouse(is_needed: bool) -> "Server | None":
+    """The one that is running, unless it asks for no password: then another takes its place and its ports."""
+    from covisit.embedded import keeper, processes, session, warehouse
+
+    server = processes.find(warehouse.NAME)
+    if server and warehouse.lacks_password(server):
+        if server.tethered:
+            progress.print(f"Warning: {session.NO_PASSWORD}")
+            return server
+        progress.print("Restarting the warehouse, so that it asks for a password")
+        ports: dict[str, int] | None = server.ports
+    elif is_needed and not server:
+        progress.print("Starting the warehouse")
+        # A running Airflow has the earlier ports in its connections.
+        ports = keeper.ports(warehouse.NAME) if _airflow_is_running() else None
+    else:
+        return server
+    _stop(warehouse.NAME)
+    return warehouse.start(tethered=False, ports=ports)
+
+
+def _require_airflow_has_password(embedded: list[Settings]) -> None:
+    if embedded and _airflow_is_running() and not _airflow_has_password():
+        raise CovisitError("The Airflow that is running lacks the warehouse's password. Leave out --warehouse-only.")
+
+
+def _airflow_is_running() -> bool:
+    from covisit.embedded import keeper, processes
+
+    return bool(processes.find("api-server")) or keeper.is_kept("api-server")
+
+
+def _airflow_has_password() -> bool:
+    return _served_password().exists() and _served_password().read_text() == _password_digest()
+
+
+def _password_digest() -> str:
+    from covisit.embedded import login
+
+    return hashlib.sha256(login.password().encode()).hexdigest()
+
+
+def show_how_to_connect(server: "Server") -> None:
+    """The password itself is not shown, since what a command prints is often kept or passed on."""
+    from covisit.embedded import login, warehouse
+
+    urls = warehouse.urls(server.ports)
+    for name, url in urls.items():
+        results.print(f"{name:<15}{url}")
+    file = str(login.password_file())
+    beeline = [str(warehouse.beeline()), "-u", urls["HiveServer2"], "-n", login.USER, "-w", file]
+    results.print(f"Password       in {file}, for the user {login.USER}")
+    results.print(f"SQL shell      {shlex.join(beeline)}")
 
 
 def _is_up(name: str) -> bool:
@@ -201,6 +258,11 @@ def scheduled() -> dict[str, Settings]:
 def _served() -> Path:
     """Holds the path of the config that Airflow was last given."""
     return folder("run") / "served-config"
+
+
+def _served_password() -> Path:
+    """Holds a digest of the warehouse's password that Airflow was last given."""
+    return folder("run") / "served-password"
 
 
 def _served_path() -> Path | None:

@@ -28,6 +28,7 @@ def status() -> None:
         names += [*airflow.SERVICES, *(api.name_of(s.database) for s in scheduled if s.serving.store != "none")]
     if names:
         faults += _show_services(list(dict.fromkeys(names)))
+        faults += _show_warehouse()
     else:
         results.print(f"Nothing is running in {home()}.")
     faults += _show_live([*scheduled, *remembered.beside({s.database: s for s in scheduled}).values()])
@@ -60,6 +61,19 @@ def _show_services(names: list[str]) -> list[str]:
         rows.append((name, state, since, " ".join(map(str, ports.values())), deaths.restarts, deaths.last))
     print_table("Services", ("name", "state", "since", "ports", "restarts", "last death"), rows)
     return faults
+
+
+def _show_warehouse() -> list[str]:
+    from covisit.embedded import processes, session, warehouse
+
+    server = processes.find(warehouse.NAME)
+    if not server:
+        return []
+    if warehouse.lacks_password(server):
+        return [session.NO_PASSWORD]
+    results.print()
+    services.show_how_to_connect(server)
+    return []
 
 
 def _show_live(recommenders: list[Settings]) -> list[str]:

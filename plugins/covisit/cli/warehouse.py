@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 
 from covisit.cli.console import progress
-from covisit.embedded import demo_logs
+from covisit.embedded import demo_logs, login
 from covisit.settings.home import folder, home
 from covisit_spark.errors import CovisitError
 
 
 def warehouse(
     host: Annotated[
-        str, typer.Option(help="The address to listen on. The warehouse checks no passwords.")
+        str, typer.Option(help="The address to listen on. The warehouse asks for a password, but has no TLS.")
     ] = "127.0.0.1",
     hive_port: Annotated[int, typer.Option(min=1, max=65535, help="HiveServer2's port.")] = 10000,
     spark_port: Annotated[int, typer.Option(min=1, max=65535, help="Spark Connect's port.")] = 15002,
@@ -34,10 +34,10 @@ def warehouse(
     local = processes.LOOPBACK if host == "0.0.0.0" else host
     if taken := [str(port) for port in ports.values() if processes.is_open(port, local)]:
         raise CovisitError(f"Port {' and '.join(taken)} is in use. Choose others with --hive-port and --spark-port.")
-    server = processes.start(embedded.NAME, embedded.command(host, ports), embedded.environment(), ports, tethered=True)
+    server = embedded.start(tethered=True, ports=ports, host=host)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:
-        server.wait_until(lambda: all(processes.is_open(port, local) for port in ports.values()))
+        embedded.wait(server)
         portal = _Portal(local, hive_port) if demo else None
         while server.is_alive():
             if portal:
@@ -45,6 +45,7 @@ def warehouse(
             if not ready.exists():
                 ready.touch()
                 progress.print(f"Ready on {host}, ports {hive_port} and {spark_port}. The log is {server.log}")
+                progress.print(f"The password of both is in {login.password_file()}")
             time.sleep(1)
         raise CovisitError(f"The warehouse has stopped. Its log is {server.log}")
     finally:
@@ -68,7 +69,8 @@ class _Portal:
         yesterday = demo_logs.yesterday(self.settings)
         if yesterday == self.last_day:
             return
-        with closing(hive.connect(self.host, self.port, username="covisit")) as session:
+        session = hive.connect(self.host, self.port, username=login.USER, password=login.password(), auth="CUSTOM")
+        with closing(session):
             for statement in portal.generate(folder("portal"), yesterday):
                 session.cursor().execute(statement)
         self.last_day = yesterday

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,19 @@ class Server:
             return bool(abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE)
         except psutil.Error:
             return False
+
+    def command(self) -> list[str]:
+        """Its command line, or nothing once it has ended."""
+        try:
+            return list(psutil.Process(self.pid).cmdline())
+        except psutil.Error:
+            return []
+
+    def holds_its_ports(self) -> bool:
+        """Whether it listens on all of them, and not some other program."""
+        if not _lists_sockets():
+            return all(map(is_open, self.ports.values()))
+        return _listening(self._session()) >= set(self.ports.values())
 
     def wait_until(self, ready: Callable[[], bool], seconds: float = 300) -> None:
         deadline = time.monotonic() + seconds
@@ -97,6 +111,21 @@ class Server:
         return found
 
 
+def _listening(owners: list[psutil.Process]) -> set[int]:
+    ports = set()
+    for process in owners:
+        with contextlib.suppress(psutil.Error, OSError):
+            ports |= {each.laddr.port for each in process.net_connections("tcp") if each.status == psutil.CONN_LISTEN}
+    return ports
+
+
+@cache
+def _lists_sockets() -> bool:
+    """Some sandboxes do not say which process holds a port."""
+    with socket.create_server((LOOPBACK, 0)) as own:
+        return own.getsockname()[1] in _listening([psutil.Process()])
+
+
 def _kill(doomed: list[psutil.Process]) -> bool:
     """Whether any was there to be killed."""
     killed = False
@@ -114,7 +143,10 @@ def _works_in_home(process: psutil.Process) -> bool:
         return False
 
 
-def start(name: str, command: Sequence[str], env: Mapping[str, str], ports: dict[str, int], tethered: bool) -> Server:
+def start(
+    name: str, command: Sequence[str], env: Mapping[str, str], ports: dict[str, int], tethered: bool, umask: int = -1
+) -> Server:
+    """By default it keeps our umask."""
     with (folder("logs") / f"{name}.log").open("wb") as log:
         child = subprocess.Popen(
             ["sh", "-c", _TETHER, name, *command] if tethered else command,
@@ -124,6 +156,7 @@ def start(name: str, command: Sequence[str], env: Mapping[str, str], ports: dict
             env=env,
             cwd=folder("run"),
             start_new_session=True,
+            umask=umask,
         )
     _children[child.pid] = child
     server = Server(name, child.pid, psutil.Process(child.pid).create_time(), ports, tethered)

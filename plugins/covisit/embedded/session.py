@@ -20,6 +20,10 @@ from covisit.settings.home import folder, locked, waits
 #: Set to use the connections of the Airflow that the shell is configured for.
 OWN_AIRFLOW = "COVISIT_OWN_AIRFLOW"
 WHOLE = "The published lists are whole."
+NO_PASSWORD = (
+    "The warehouse that is running was started by an earlier covisit, and asks for no password. "
+    "Run `covisit up` again, or restart `covisit warehouse`."
+)
 
 
 @dataclass
@@ -66,6 +70,8 @@ def connected(
                 server = session.own_server = warehouse.start(tethered=True, light=light)
                 stack.callback(_stop, server)
                 waits.info("Starting the warehouse")
+            elif warehouse.lacks_password(server):
+                waits.warning("Warning: %s", NO_PASSWORD)
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
         stack.enter_context(_interruptible(session))
         stack.enter_context(_quiet(log_file() if runs_dag else str(folder("logs") / "query.log")))

@@ -10,13 +10,19 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from covisit.embedded import processes
+from covisit.embedded import login, processes
 from covisit.embedded.processes import LOOPBACK, Server
 from covisit.settings.home import folder, home, require_usable
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.machine import CORES
 
 NAME = "warehouse"
+_MAIN_CLASS = "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2"
+_ASK_PASSWORD = "-Dhive.server2.authentication=CUSTOM"
+_URLS = {
+    "hive": ("HiveServer2", "jdbc:hive2://{host}:{port}"),
+    "spark": ("Spark Connect", "sc://{host}:{port}/;authorization=Bearer%20PASSWORD"),
+}
 _GET_JAVA = (
     "Install it with `sudo apt-get install openjdk-17-jre-headless` (Debian, Ubuntu) or `brew install openjdk@17` "
     "(macOS), or point JAVA_HOME at it."
@@ -34,23 +40,42 @@ _OPENED = "lang lang.invoke lang.reflect io net nio util util.concurrent util.co
 _OPENED_INTERNALS = "jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action sun.util.calendar"
 
 
-def start(tethered: bool, ports: dict[str, int] | None = None, light: bool = False) -> Server:
+def start(tethered: bool, ports: dict[str, int] | None = None, light: bool = False, host: str = LOOPBACK) -> Server:
     """Start the JVM, without waiting for it. `light` says that it will see little data."""
     ports = ports or processes.free_ports("hive", "spark")
-    return processes.start(NAME, command(LOOPBACK, ports, light), environment(), ports, tethered)
+    # Its Python workers listen on sockets in /tmp, which only their mode protects.
+    return processes.start(NAME, command(host, ports, light), environment(), ports, tethered, umask=0o077)
 
 
 def wait(server: Server) -> None:
-    server.wait_until(lambda: all(map(processes.is_open, server.ports.values())))
+    """Until the JVM itself listens. Another program that took one of its ports must not be sent the password."""
+    server.wait_until(server.holds_its_ports)
+
+
+def lacks_password(server: Server) -> bool:
+    """Whether it was started by a release whose warehouse let anyone in."""
+    words = server.command()
+    return _MAIN_CLASS in words and _ASK_PASSWORD not in words
 
 
 def connections(
     ports: dict[str, int], hive_id: str = "covisit_hive", spark_id: str = "covisit_spark"
 ) -> dict[str, str]:
     """The environment variables that give Airflow its two connections."""
-    hive = {"conn_type": "hiveserver2", "host": LOOPBACK, "port": ports["hive"], "login": "covisit"}
-    spark = {"conn_type": "spark_connect", "host": LOOPBACK, "port": ports["spark"], "login": "covisit"}
+    both = {"host": LOOPBACK, "login": login.USER, "password": login.password()}
+    hive = {"conn_type": "hiveserver2", "port": ports["hive"], "extra": {"auth_mechanism": "CUSTOM"}, **both}
+    spark = {"conn_type": "spark_connect", "port": ports["spark"], **both}
     return {f"AIRFLOW_CONN_{hive_id.upper()}": json.dumps(hive), f"AIRFLOW_CONN_{spark_id.upper()}": json.dumps(spark)}
+
+
+def urls(ports: dict[str, int]) -> dict[str, str]:
+    """What a user gives to a client, by the name of the server."""
+    return {name: url.format(host=LOOPBACK, port=ports[kind]) for kind, (name, url) in _URLS.items() if kind in ports}
+
+
+def beeline() -> Path:
+    """The SQL shell that comes with Spark."""
+    return _spark_home() / "bin" / "beeline"
 
 
 def environment() -> dict[str, str]:
@@ -58,6 +83,7 @@ def environment() -> dict[str, str]:
     ours = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
     ours["LC_ALL"] = "C.UTF-8"  # Java spells file names in the locale's encoding
     ours.setdefault("MALLOC_ARENA_MAX", "4")  # as Hadoop does, or each thread keeps what it has freed
+    ours[login.VARIABLE] = login.password()
     return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 
@@ -73,7 +99,15 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
     scratch = state / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)  # what a killed JVM left
     scratch.mkdir()
+    program = java()
+    is_spark_3 = metadata.version("pyspark").startswith("3.")
+    checks = login.compile_checks(["HivePassword", *["ConnectPassword"] * is_spark_3], program, class_path())
     conf = {
+        "hive.server2.custom.authentication.class": "HivePassword",
+        **({"spark.connect.grpc.interceptor.classes": "ConnectPassword"} if is_spark_3 else {}),
+        # For the ports of the driver and the block manager. Spark makes up this secret, and keeps it in memory.
+        "spark.authenticate": "true",
+        "spark.hadoop.fs.permissions.umask-mode": "077",  # for tables that hive.location puts outside the home
         "spark.covisit.home": home(),
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": host,
@@ -117,7 +151,7 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
     }
     extra = os.environ.get("COVISIT_JAVA_OPTIONS", "").split()
     return [
-        java(),
+        program,
         f"-Xmx{memory}",
         "-XX:+UseParallelGC",
         # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
@@ -133,10 +167,11 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "-Dderby.language.statementCacheSize=2000",
         f"-Dhive.server2.thrift.bind.host={host}",
         f"-Dhive.server2.thrift.port={ports['hive']}",
+        _ASK_PASSWORD,
         *(f"-D{key}={value}" for key, value in conf.items()),
         *extra,
-        *("-cp", class_path(), "org.apache.spark.deploy.SparkSubmit", "--master", f"local[{cores()}]"),
-        *("--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2", "spark-internal"),
+        *("-cp", f"{class_path()}{os.pathsep}{checks}", "org.apache.spark.deploy.SparkSubmit"),
+        *("--master", f"local[{cores()}]", "--class", _MAIN_CLASS, "spark-internal"),
     ]
 
 

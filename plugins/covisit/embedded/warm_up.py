@@ -5,8 +5,10 @@ from contextlib import suppress
 
 from pyspark.sql.connect.session import SparkSession
 
+from covisit.embedded import login
 from covisit.embedded.processes import LOOPBACK, Server
 from covisit.settings.home import folder
+from covisit.warehouse.connect_url import ConnectServer
 from covisit_spark.runtime.versions import limit_retries, to_arrow
 
 _ROWS = """
@@ -17,13 +19,14 @@ _ROWS = """
 
 
 def start(server: Server) -> None:
-    threading.Thread(target=_exercise, args=[server.ports["spark"]], daemon=True).start()
+    url = ConnectServer(LOOPBACK, server.ports["spark"], password=login.password()).url
+    threading.Thread(target=_exercise, args=[url], daemon=True).start()
 
 
-def _exercise(port: int) -> None:
+def _exercise(url: str) -> None:
     path = str(folder("warehouse") / "scratch" / "warm-up")
     with suppress(Exception):  # the tasks meet the same fault, and report it
-        spark = SparkSession(f"sc://{LOOPBACK}:{port}")  # not through the builder, which would make it the tasks' too
+        spark = SparkSession(url)  # not through the builder, which would make it the tasks' too
         limit_retries(spark, 0)  # or a command that fails early would wait for it
         spark.sql(_ROWS).write.parquet(path)
         to_arrow(spark.read.parquet(path).selectExpr("a", "inline(entries)").orderBy("id"))

@@ -23,6 +23,8 @@ _AT_ONCE = 3
 _FIXES = {
     "Invalid method name: 'get_table'": "This is Hive 4's metastore, so Spark needs Hive 4's client. "
     "Set spark.sql.hive.metastore.version and spark.sql.hive.metastore.jars, as in docs/deployment.md.",
+    "Error validating the login": "HiveServer2 refused the connection's password. If this is the embedded warehouse, "
+    "whose password is in warehouse/password in COVISIT_HOME, restart it after changing that file.",
 }
 
 

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from threading import Thread
 from typing import Any
 
@@ -16,6 +17,8 @@ from airflow.providers.apache.hive.hooks.hive import HiveServer2Hook
 from pyhive import hive
 from pyhive.exc import OperationalError
 from TCLIService.ttypes import TGetInfoReq, TGetInfoType, TOperationState  # type: ignore[import-untyped]
+
+from covisit.warehouse.passwords import password_of
 
 _UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
 #: Longer than the five seconds for which a server may hold a poll.
@@ -95,6 +98,12 @@ class Hook(HiveServer2Hook):
     def __init__(self, conn_id: str, prepare: Callable[[Cursor], None]) -> None:
         super().__init__(hiveserver2_conn_id=conn_id)
         self.prepare = prepare
+
+    @classmethod
+    def get_connection(cls, conn_id: str) -> Any:
+        connection = copy(super().get_connection(conn_id))
+        connection.password = password_of(connection)
+        return connection
 
     def get_conn(self, schema: str | None = None) -> Connection:
         connection = Connection(super().get_conn(schema))

@@ -1,20 +1,19 @@
 """Sessions from the Spark provider, set up the same way for every step."""
 
-import socket
 import uuid
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlparse
 
 from covisit.settings import Settings
 from covisit.warehouse import committer
+from covisit.warehouse.connect_url import ConnectServer
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 T = TypeVar("T")
-_CONNECT, _CONNECT_PORT = "spark_connect", 15002
+_CONNECT = "spark_connect"
 
 
 def conf(settings: Settings, shared_by: str | None = None) -> dict[str, str]:
@@ -48,24 +47,18 @@ def by_connect(settings: Settings) -> bool:
 
 def _connection_conf(settings: Settings, shared_by: str | None) -> dict[str, str]:
     """Conf that depends on the kind of connection. Raises ConnectionError at once if Spark Connect is down."""
-    from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
     from airflow.sdk import BaseHook
 
     connection = BaseHook.get_connection(settings.spark.conn_id)
     if connection.conn_type != _CONNECT:
         return {"spark.sql.catalogImplementation": "hive"}
-    address = urlparse(f"//{(connection.host or '').removeprefix('sc://')}")
-    host, port = address.hostname, connection.port or address.port or _CONNECT_PORT
-    try:
-        socket.create_connection((host, port), timeout=10).close()
-    except OSError as error:
-        raise ConnectionError(f"Spark Connect does not answer at {host}:{port}: {error}") from None
+    server = ConnectServer.of(connection)
+    server.require_answer()
     if shared_by is None:
-        return {}
-    url = SparkConnectHook(settings.spark.conn_id).get_connection_url()
+        return {"spark.remote": server.url}
     session_id = uuid.uuid5(uuid.NAMESPACE_URL, f"covisit://{settings.database}/{shared_by}")
     return {
-        "spark.remote": f"{url};session_id={session_id}",
+        "spark.remote": f"{server.url};session_id={session_id}",
         # It goes by plan ids, which each task's process counts from 0.
         "spark.connect.session.planCache.enabled": "false",
     }

@@ -71,7 +71,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
         loaded = spark(task_id="events", through="events")
         scored = PythonStep(task_id="hit_rate", when=counting)
         basic, catalogue = sql(task_id="basic"), sql(task_id="catalogue", when=listing)
-        seen, index = spark(task_id="seen", when=seeing), spark(task_id="index")
+        seen, index = spark(task_id="seen", through="seen", when=seeing), spark(task_id="index")
         totals = sql(task_id="totals", answers=True)
         pi = PythonStep(task_id="pi", when=counting)
         fu, fi = sql(task_id="fu"), sql(task_id="fi")
@@ -93,6 +93,7 @@ def create_dag(dag_id: str, settings: Settings) -> DAG:
 
         if settings.variant_of:  # the catalogue says what `basic` pools
             chain(loaded, catalogue, seen, basic, index)
+            chain(seen, scored)
             chain(log, index)
         elif settings.catalogue:
             chain(loaded, basic, [catalogue, seen], index)

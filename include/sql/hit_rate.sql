@@ -1,22 +1,67 @@
 -- Scores the lists of an earlier day against this day's events: were the items that users went on to meet listed?
+-- With variant_of, any variant is a hit, as in `covisit evaluate`.
 -- Parameters: baseline, the earlier release; loads, as in basic.sql.
 {% from 'macros.sql' import window_events with context %}
 {% set per_item, per_user = settings.definitions[:2] %}
-WITH today AS (
-  SELECT w.user_id, w.item_id, MAX(w.last_time) AS last_time,
+{% set variant_of = baseline.build.settings.variant_of %}
+{% macro lists(definition, key, listed) -%}
+{% if variant_of %}
+  -- A pin or a refresh may list another variant than the one that was counted.
+  SELECT l.{{ key }}, collect_list(COALESCE(v.counted_as, l.listed_id)) AS listed
+  FROM (
+    SELECT r.{{ key }}, e.listed_id FROM {{ db }}.{{ definition.name }}_by_release r
+    LATERAL VIEW OUTER explode(r.entries.{{ listed }}) e AS listed_id
+    WHERE r.release_id = '{{ baseline.release_id }}'
+  ) l
+  LEFT JOIN counted v ON v.item_id = l.listed_id
+  GROUP BY l.{{ key }}
+{% else %}
+  SELECT r.{{ key }}, r.entries.{{ listed }} AS listed FROM {{ db }}.{{ definition.name }}_by_release r
+  WHERE r.release_id = '{{ baseline.release_id }}'
+{% endif %}
+{%- endmacro %}
+WITH
+{% if variant_of %}
+counted AS (
+  SELECT item_id, family, counted_as FROM {{ db }}.item_history_by_build
+  WHERE build_id = '{{ baseline.model_id }}' AND family <> ''
+),
+-- The variant that stood for each item in the earlier lists. One that has come since is known by this day's catalogue.
+variants AS (
+  SELECT item_id, counted_as FROM counted
+{% if settings.variant_of == variant_of %}
+  UNION ALL
+  SELECT n.item_id, f.counted_as
+  FROM (SELECT item_id, family FROM {{ db }}.item_history_by_build WHERE build_id = '{{ build.build_id }}') n
+  JOIN (SELECT DISTINCT family, counted_as FROM counted) f ON f.family = n.family
+  LEFT JOIN counted known ON known.item_id = n.item_id
+  WHERE known.item_id IS NULL
+{% endif %}
+),
+{% endif %}
+{% set item = 'COALESCE(v.counted_as, w.item_id)' if variant_of else 'w.item_id' %}
+today AS (
+  SELECT w.user_id, {{ item }} AS item_id, MAX(w.last_time) AS last_time,
     MAX({{ 'IF(w.event_type IN (' ~ settings.target | map('text') | join(', ') ~ '), 1, 0)' if settings.target else 1 }}) AS wanted
   FROM ({{ window_events(loads) }} AND e.event_day = '{{ build.ds }}') w
+{% if variant_of %}
+  LEFT JOIN variants v ON v.item_id = w.item_id
+{% endif %}
   WHERE COALESCE(w.quantity, 1) > 0
-  GROUP BY w.user_id, w.item_id
+  GROUP BY w.user_id, {{ item }}
+),
+user_lists AS (
+{{ lists(per_user, 'user_id', 'item_id') }}
+),
+item_lists AS (
+{{ lists(per_item, 'item_id', 'similar_id') }}
 ),
 -- Only users who had a list, which leaves bots out, and only what the lists predict.
 visits AS (
   SELECT t.user_id, t.item_id, t.last_time, t.wanted = 1{{ ' AND b.item_id IS NULL' if per_user.hides_seen }} AS is_case,
-    array_contains(r.entries.item_id, t.item_id) AS listed
+    array_contains(r.listed, t.item_id) AS listed
   FROM today t
-  JOIN (
-    SELECT user_id, entries FROM {{ db }}.{{ per_user.name }}_by_release WHERE release_id = '{{ baseline.release_id }}'
-  ) r ON r.user_id = t.user_id
+  JOIN user_lists r ON r.user_id = t.user_id
   LEFT JOIN (
     SELECT user_id, item_id FROM {{ db }}.basic_by_build WHERE build_id = '{{ baseline.model_id }}'
   ) b ON b.user_id = t.user_id AND b.item_id = t.item_id
@@ -29,8 +74,8 @@ moves AS (
 SELECT 'user' AS kind, COUNT(*) AS cases, SUM(u.hit) AS hits
 FROM (SELECT MAX(IF(listed, 1, 0)) AS hit FROM visits WHERE is_case GROUP BY user_id) u
 UNION ALL
-SELECT 'item' AS kind, COUNT(*) AS cases, SUM(IF(array_contains(s.entries.similar_id, m.next_id), 1, 0)) AS hits
+SELECT 'item' AS kind, COUNT(*) AS cases, SUM(IF(array_contains(s.listed, m.next_id), 1, 0)) AS hits
 FROM moves m
-JOIN {{ db }}.{{ per_item.name }}_by_release s ON s.item_id = m.item_id
-WHERE s.release_id = '{{ baseline.release_id }}' AND m.next_id IS NOT NULL
+JOIN item_lists s ON s.item_id = m.item_id
+WHERE m.next_id IS NOT NULL
 {% if settings.max_user_items %} AND m.user_items <= {{ settings.max_user_items }}{% endif %};

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from covisit.files import read_events
@@ -21,6 +22,7 @@ from covisit_spark.settings.inputs import Source
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 TEXT = st.text(st.sampled_from([*"07aZé北,;|\t\n\"' \\{}:-"]), min_size=1, max_size=6).filter(str.strip)
+TEXT = TEXT.filter(lambda text: not re.fullmatch(r"{.*,.*}", text.strip()))  # which is refused as a list
 NUMBERS = st.integers(-5, 5) | st.integers(-(2**63), 2**63 - 1)
 # Spaces before every item would be taken for the layout of a text file.
 PAIRS = st.lists(st.tuples(TEXT, TEXT.map(str.lstrip)), min_size=1, max_size=8) | st.lists(
@@ -68,6 +70,8 @@ def through_file(table, name):
 @seeded
 @given(PAIRS)
 def test_ids_in_any_file(name, pairs):
+    for ids in zip(*pairs, strict=True):  # one id with and without spaces around it is refused
+        assume(len(set(ids)) == len({str(each).strip() for each in ids}))
     read = through_file(table_of(pairs), name).to_pylist()
     assert [(row["user"], row["item"]) for row in read] == [(str(user), str(item)) for user, item in pairs]
 

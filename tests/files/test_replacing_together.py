@@ -3,7 +3,7 @@
 import pytest
 
 from covisit import CovisitError
-from covisit.files.write import replacing_together
+from covisit.drafts import replacing_together
 
 OLD = {"a.csv": "old", "b.csv": "old", "gone.csv": "old", "notes.txt": "mine"}
 
@@ -20,7 +20,7 @@ def contents(folder):
 
 
 def test_the_new_set_replaces_the_old_and_a_killed_commands_drafts(folder):
-    (folder / ".covisit-set-killed").mkdir()
+    (folder / ".covisit-set-k1ll3d_0" / ".new").mkdir(parents=True)
     with replacing_together(folder, ["gone.csv"]) as drafts:
         for name in ("a.csv", "b.csv"):
             (drafts / name).write_text("new")

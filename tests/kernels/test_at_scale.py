@@ -9,7 +9,7 @@ import pytest
 from covisit import fit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.count import FEW, count
-from covisit_spark.kernels.ranking import search
+from covisit_spark.kernels.ranking import fill, search
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.vectors import svd
@@ -224,3 +224,18 @@ def test_many_passes_reach_the_dense_svd(normalise):
 def test_the_cut_never_separates_equal_values():
     values = np.array([1, 0.5, 0.5 - 1e-7, 0.2, 1e-7])
     assert [cut(values, rank, 1e-6) for rank in (1, 2, 3, 9)] == [1, 1, 3, 4]
+
+
+def test_fill_is_asked_only_for_the_length_that_the_caps_allow(monkeypatch):
+    """A search for more would read the whole catalogue for every list."""
+    asked = []
+
+    def noting(baskets, listed, index, scaling, rules, length, most):
+        asked.append(length)
+        return search.search(baskets, listed, index, scaling, rules, length, most)
+
+    monkeypatch.setattr(fill, "search", noting)
+    model = fit(synthetic(0), catalogue=catalogue(), cap={"column": "shop", "at_most": 1}, top_n=20)
+    assert set(model.similar_items().groupby("item_id").size()) == {12}
+    assert set(model.user_recommendations().groupby("user_id").size()) == {12}
+    assert set(asked) == {12}

@@ -193,7 +193,7 @@ def test_the_half_life_counts_from_the_end_of_the_last_local_day():
         ({"weight": "item", "item": "item"}, "not a number"),
         ({"time": "item", "half_life_days": 1}, "as times"),
         ({"same": ["city"]}, "no column 'city'"),
-        ({"catalogue": catalogue("ab", price=["1", "dear"]), "band": {"column": "price", "within": 1}}, "dear"),
+        ({"catalogue": catalogue("ab", price=["1", "2 kg"]), "band": {"column": "price", "within": 1}}, "2 kg"),
         ({"catalogue": log(WORKED)[["user"]]}, "needs a column item_id"),
         ({"frame": log([])}, "no events"),
         ({"frame": log(["ab"]), "max_user_items": 1}, "Raise max_user_items"),

@@ -229,3 +229,17 @@ def test_a_malformed_history_is_refused(histories, message):
 def test_a_target_that_never_occurs_is_refused():
     with pytest.raises(CovisitError, match="'purchase', which never occurs"):
         covisit.fit(LOG, event="event", target=["purchase"])
+
+
+@pytest.mark.parametrize("options", [{}, {"zero_as_missing": True}, {"use_missing": False}])
+@pytest.mark.parametrize("trains_on_nan", [False, True])
+def test_missing_signals_go_the_way_that_lightgbm_sends_them(options, trains_on_nan):
+    rng = np.random.default_rng(0)
+    whole = rng.normal(size=(3000, 3)).astype(np.float32) * (rng.random((3000, 3)) < 0.8)
+    holed = np.where(rng.random(whole.shape) < 0.2, np.float32("nan"), whole)
+    learnt = holed if trains_on_nan else whole
+    target = np.nan_to_num(learnt, nan=2) @ [1, -2, 0.5]
+    data = lightgbm.Dataset(learnt, target, feature_name=[*"abc"])
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1, **options}, data, 20)
+    scores = Trees(booster.model_to_string()).scores(dict(zip("abc", holed.T, strict=True)))
+    assert scores == pytest.approx(booster.predict(holed, raw_score=True), abs=1e-12)

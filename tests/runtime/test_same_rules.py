@@ -82,6 +82,11 @@ CASES = {
     "days": times([date(2024, 1, 31)], [MIDNIGHT]),
     "year first": times(["2024-01-31 18:30:00", "2024-01-31T18:30", "2024-01-31"], [EVENING, EVENING, MIDNIGHT]),
     "zones": times(["2024-01-31T10:30:00Z", "2024-01-31T05:30:00-05:00", "2024-01-31 10:30:00 UTC"], [EVENING] * 3),
+    "zones by their abbreviations": times(
+        [f"2024-01-31 {clock}" for clock in ("02:30:00 PST", "03:30:00 PDT", "12:30:00 CEST", "11:30:00 BST")],
+        [EVENING] * 4,
+    ),
+    "an abbreviation of the shop's own zone": times(["2024-01-31 18:30:00 CST"], [EVENING]),
     "seconds and milliseconds": times([1706697000, 1706697000000], [EVENING] * 2),
     "seconds as floats": times([1706697000.0, None], [EVENING], {"no_time": 1}),
     "seconds as text": times(["1706697000", "1706697000000", " "], [EVENING] * 2, {"no_time": 1}),
@@ -112,6 +117,7 @@ REFUSED = {
     "too long an id": (ids(["u", "é" * (MAX_ID_BYTES // 2 + 1)], []), "longer than the limit of 10,000 bytes"),
     "rounded ids": (ids([1.0, 2.0**60], []), "lost their last digits"),
     "rounded ids of 32 bits": (ids(pa.array([1.0, 2.0**25], pa.float32()), []), "lost their last digits"),
+    "ids that a spreadsheet has rounded": (ids(["u", "1.23457E+17"], []), "lost their last digits"),
     "a list of users": (ids([["u", "v"]], []), "not ids"),
     "a quantity in words": (details({"quantity": ["1", "1,200"]}, []), "not a number|no number"),
     "an infinite position": (details({"position": [1, inf]}, []), "not a number|no number"),
@@ -170,7 +176,7 @@ def test_in_spark(warehouse, tmp_path):
         pq.write_table(pa.table(columns), file := tmp_path / f"{name}.parquet")
         source = source_of(settings, path=f"file://{file}")
         window = events.Window(date.min, date.max, 0)
-        rows = events._events(open_source(spark, source), source, window, set(), False, Forgotten())
+        rows = events.judged(open_source(spark, source), source, window, set(), False, Forgotten())
         kept, dropped = Counter(), Counter()
         for row in rows.fillna({"event_type": source.name}).collect():
             if row.dropped:

@@ -16,6 +16,7 @@ from covisit.cli import (
     forget,
     init,
     lookup,
+    memory_limit,
     run,
     services,
     status,
@@ -27,6 +28,8 @@ from covisit_spark.errors import CovisitError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 #: Commands that run until they are stopped, and whose silence is no fault.
 _SERVERS = ("api", "warehouse")
+#: Commands that read a log in this process.
+_READERS = ("run", "check", "evaluate", "tune", "explain", "backfill", "refresh", "demo")
 
 
 @app.callback()
@@ -42,6 +45,8 @@ def covisit(
     """
     if airflow:
         os.environ["COVISIT_OWN_AIRFLOW"] = "1"
+    if context.invoked_subcommand in _READERS:
+        memory_limit.require_enough()
     if context.invoked_subcommand not in _SERVERS:
         context.with_resource(never_silent())
 
@@ -76,6 +81,7 @@ app.command(add_help_option=False, context_settings={"allow_extra_args": True, "
 
 
 def main() -> None:
+    memory_limit.reserve_less()
     show_warnings("covisit.files")
     show_warnings("covisit.accuracy")
     show_waits()
@@ -84,9 +90,13 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("COVISIT_DEBUG"):
             raise
-        from covisit.warehouse.hive import reason
-
-        expected = isinstance(error, CovisitError | OSError)
-        message = str(error) if expected else f"{type(error).__name__}: {reason(error)} (COVISIT_DEBUG=1 shows more)"
-        progress.print(f"covisit: {message}")
+        progress.print(f"covisit: {memory_limit.shortage(error) or _describe(error)}")
         sys.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, CovisitError | OSError):
+        return str(error)
+    from covisit.warehouse.hive import reason
+
+    return f"{type(error).__name__}: {reason(error)} (COVISIT_DEBUG=1 shows more)"

@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from covisit.drafts import replacing
+
 DAYS = 35
 HIVE_TYPES = {
     pa.string(): "STRING",
@@ -37,10 +39,9 @@ def store(folder: Path, database: str, tables: Mapping[str, pa.Table], logs: Map
 
 
 def _write(table: pa.Table, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    # INT96 is the one timestamp that Hive 2 reads from Parquet.
-    pq.write_table(table, folder / "_draft", use_deprecated_int96_timestamps=True)
-    (folder / "_draft").replace(folder / "part-0.parquet")  # a run may be reading it
+    with replacing(folder / "part-0.parquet") as draft:  # a run may be reading it
+        # INT96 is the one timestamp that Hive 2 reads from Parquet.
+        pq.write_table(table, draft, use_deprecated_int96_timestamps=True)
 
 
 def _create(database: str, folder: Path, schema: pa.Schema, partitioning: str = "") -> str:

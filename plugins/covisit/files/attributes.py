@@ -23,12 +23,17 @@ MAX_LABELS = 1000  # a column with more values than this is free text
 def clean(values: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
     """Trimmed text, with accents in one form and numbers such as 1.200,5 as 1200.5."""
     text = pc.utf8_normalize(pc.replace_substring_regex(as_text(values), "\r\n?", "\n"), "NFC")
+    has_digit = pc.match_substring_regex(text, r"\d")  # words such as n/a may stand among numbers
 
     def all_match(pattern: str) -> bool:
-        return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+        return bool(pc.all(pc.match_substring_regex(text.filter(has_digit), pattern)).as_py())
+
+    def plain(mark: str) -> pa.ChunkedArray:
+        numbers = pc.replace_substring(pc.replace_substring_regex(text, SPELLINGS[mark][1], ""), mark, ".")
+        return pc.if_else(has_digit, numbers, text)
 
     marks = [] if all_match(PLAIN) else [mark for mark, (pattern, _) in SPELLINGS.items() if all_match(pattern)]
-    readings = [pc.replace_substring(pc.replace_substring_regex(text, SPELLINGS[m][1], ""), m, ".") for m in marks]
+    readings = [plain(mark) for mark in marks]
     if readings and readings[0].equals(readings[-1]):
         return readings[0]
     if readings:

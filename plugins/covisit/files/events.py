@@ -19,6 +19,7 @@ from covisit.files.listing import folder_values, list_files
 from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, VISITS, Role, find_column
 from covisit.files.part import Part, counted, with_column, without
 from covisit.files.reader import TYPES, Reader
+from covisit.files.spellings import IdCounts
 from covisit.files.times import FORMAT_OPTION, INSTANT, LOCAL, UnreadableTimes, localised
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Partition, Source
@@ -64,6 +65,9 @@ class EventReader(Reader):
             if "time" in self.roles and not source.partition:
                 with reading(self.model.file, source):
                     self.hint = doubts.unused_times(self.model, self.chosen)
+        # At once, so that every command gives it: a build goes on with `time: none`, which silences it.
+        if self.hint:
+            log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
 
     def is_wanted(self, file: Path) -> bool:
         """Folders of the future are read, so that their rows are reported."""
@@ -74,7 +78,10 @@ class EventReader(Reader):
         """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
         samples = {role: Counter[str | None]() for role in doubts.FIXES if role in self.chosen}
         empty, times, lasts = Counter[str](), list[pa.ChunkedArray](), list[datetime | None]()
+        items = IdCounts()
         for table in super().batches(schema):
+            if "item" in self.chosen:
+                items.add(table["item"])
             empty.update({role: pc.sum(self._lacks(table, role)).as_py() or 0 for role in self.chosen})
             for role, counts in samples.items():
                 counts.update(doubts.sampled(table[role]))
@@ -86,10 +93,8 @@ class EventReader(Reader):
                 table = self._until(table, self.days(table), _last_possible_day(self.timezone))
             yield table
         odd = doubts.odd_times(times, max(filter(None, lasts))) if any(lasts) else ()
-        for doubt in (*self._doubts(samples, empty), *odd) if self.rows else ():
+        for doubt in (*self._doubts(samples, empty), *odd, *items.lookalikes("item")) if self.rows else ():
             log.warning("%s: %s", self.root, doubt)
-        if self.hint:
-            log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
 
     def _doubts(self, samples: dict[str, Counter[str | None]], empty: Counter[str]) -> Iterator[str]:
         if count := self.dropped["future"]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from covisit.files.names import PLURALS, Role, listed, squash
 from covisit.files.part import SAMPLE_ROWS, Part
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.reading import MAX_ID_BYTES, shown
+from covisit_spark.settings.reading import MAX_ID_BYTES, ROUNDED_ID, shown
 
 log = logging.getLogger(__name__)
 NO_ID = pa.scalar(None, pa.string())
@@ -28,6 +28,8 @@ class IdReader:
         self.was_float: bool | None = None if part.spells_numbers else False
         self.list_pattern = "[,;|]" if squash(column) in PLURALS else r"^[\[{].*,.*[\]}]$"
         self.rows, self.warned = 0, set[str]()
+        #: The ids that have had spaces around them, without those.
+        self.spaced: list[pa.Array] = []
 
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         ids = self._converted(values)
@@ -100,17 +102,24 @@ class IdReader:
                 f"{self.where} holds lists written as text, such as {shown(first.filter(is_list)[0].as_py())}. "
                 "Write one id a row, or real lists in Parquet, JSON Lines or a frame."
             )
-        self._warn(
-            "have spaces around them. They are kept; `trim: true` removes them", text, pc.not_equal(text, trimmed)
-        )
+        if pc.any(is_spaced := pc.not_equal(text, trimmed)).as_py():
+            self.spaced.append(trimmed.filter(is_spaced).unique())
+            self._warn("have spaces around them. They are kept; `trim: true` removes them", text, is_spaced)
         if _are_many(joined := pc.match_substring_regex(first, JOINED)):
             self._warn("look like lists, but each is read as one id. If they are, write one id a row", first, joined)
-        rounded = pc.match_substring_regex(first, r"^\d[.,]\d+E\+\d\d$")
-        self._warn("look rounded by a spreadsheet, which merges ids. Export the column as text", first, rounded)
+        self._refuse_rounded(text)
         if self.was_float is None and text.null_count < len(text):
             # Only a column in which every id ends in .0 was a float column: 1.0 beside 1.5 or 1 is an id of its own.
             self.was_float = pc.all(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)\.0$")).as_py()
         return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1") if self.was_float else text
+
+    def _refuse_rounded(self, text: pa.ChunkedArray) -> None:
+        signed = text.filter(pc.match_substring(text, "+"))  # which spares nearly every id the pattern
+        if len(rounded := signed.filter(pc.match_substring_regex(signed, ROUNDED_ID))):
+            raise CovisitError(
+                f"{self.where}: ids such as {shown(rounded[0].as_py())} have lost their last digits, as long numbers "
+                "do in a spreadsheet, so different ids are now alike. Export them again, into a column of text."
+            )
 
     def _warn(self, doubt: str, text: pa.ChunkedArray, marked: pa.ChunkedArray) -> None:
         if doubt not in self.warned and pc.any(marked).as_py():

@@ -1,7 +1,6 @@
 """Whether the events have what the settings need, told before any work."""
 
 import logging
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -53,8 +52,6 @@ def warn_of_idle(settings: Settings, has_catalogue: bool) -> None:
     """Name the settings that wait for another. They are not refused, since one run's params may switch that on."""
     methods = [definition.method for definition in settings.possible_definitions]
     measures = {method.measure for method in methods}
-    window = settings.window_days or math.inf
-    is_new_known = any(method.new_items.slots for method in methods) and settings.new_items.days < window
     needs = {
         "asymmetry": ("measure: cosine", "cosine" in measures),
         "walk": ("measure: walk", "walk" in measures),
@@ -68,8 +65,7 @@ def warn_of_idle(settings: Settings, has_catalogue: bool) -> None:
         ),
         "text": ("text in fill, or new_items.slots", any(method.needs_likeness for method in methods)),
         "vectors": ("text in fill, or new_items.slots", any(method.needs_likeness for method in methods)),
-        "new_items": ("new_items.slots, and a window_days longer than its days", is_new_known),
-        "max_idle_days": ("a longer window_days", (settings.max_idle_days or 0) < window),
+        "new_items": ("new_items.slots", any(method.new_items.slots for method in methods)),
         "min_catalogue_match": ("a catalogue", has_catalogue),
         "fill": ("a catalogue, where it has attributes", has_catalogue or "attributes" not in settings.fill),
     }

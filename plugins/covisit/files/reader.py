@@ -15,6 +15,7 @@ from covisit.files.ids import IdReader, flattened
 from covisit.files.listing import list_files
 from covisit.files.names import Kind, Role, find_column, listed
 from covisit.files.part import Dropped, Part, with_column, without
+from covisit.files.spellings import refuse_stray_spaces
 from covisit.files.times import FORMAT_OPTION, INSTANT, TimeReader, UnreadableTimes, as_text, finite, select
 from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
@@ -39,6 +40,7 @@ class Reader:
         self.root = frame.file if frame else Path(location.path or "")
         self.rows, self.dropped = 0, Dropped()
         self._bad_time: str | None = None
+        self._spaced: dict[str, list[pa.Array]] = {}  # by role
         files = [] if frame else list_files(Path(self.root))
         self._unread = [file for file in reversed(files) if not self.is_wanted(file)]
         self.parts = [frame] if frame else list(self._opened(filter(self.is_wanted, files)))
@@ -76,6 +78,7 @@ class Reader:
                         self._judge_losses()
                     yield conform(table, schema) if schema else table
         self._judge_losses()
+        self._refuse_stray_spaces()
         if "time" in self.chosen and len(units := self._times.units) > 1:
             mixed = " and ".join(sorted(units))
             log.warning("%s: %r mixes %s. Each time is read by its size.", self.root, self.chosen["time"], mixed)
@@ -102,6 +105,23 @@ class Reader:
             own = {OWN + name: table[name] for name in table.column_names if whole}
             table = pa.table({role: read(raw[role]) for role, read in readers.items()} | own)
             yield self._without_bad_times(table, raw["time"]) if "time" in raw else table
+        for role, reader in readers.items():
+            if part.is_text and isinstance(reader, IdReader) and reader.spaced:
+                self._spaced.setdefault(role, []).extend(reader.spaced)
+
+    def _refuse_stray_spaces(self) -> None:
+        """People type into text files and sheets. Only a column in which they have left spaces is read again."""
+        for role, spaced in self._spaced.items():
+            column = self.chosen[role]
+            cells = self._column(column, "id", (part for part in self.parts if part.is_text))
+            refuse_stray_spaces(f"{self.root}, column {column!r},", pa.concat_arrays(spaced), cells)
+
+    def _column(self, column: str, kind: Kind, parts: Iterable[Part]) -> Iterator[pa.ChunkedArray]:
+        """One column as it is written, a batch at a time."""
+        for part in parts:
+            if name := find_column(column, part.columns):
+                with reading(part.file, self.location):
+                    yield from (table[name] for table in part.read({name: kind}, Dropped()))
 
     def _reader(self, role: Role, part: Part, column: str) -> Callable[[pa.ChunkedArray], pa.ChunkedArray]:
         if role.kind == "id":
@@ -111,15 +131,9 @@ class Reader:
     @cached_property
     def _times(self) -> TimeReader:
         column = self.chosen["time"]
-
-        def batches() -> Iterator[pa.ChunkedArray]:
-            # Every day's files have a say, or a run of the 1st to the 12th could never tell days from months.
-            for part in chain(self.parts, self._opened(self._unread)):
-                if name := find_column(column, part.columns):
-                    with reading(part.file, self.location):
-                        yield from (table[name] for table in part.read({name: "time"}, Dropped()))
-
-        return TimeReader(self.timezone, self.time_format, batches(), f"{self.root}, column {column!r}")
+        # Every day's files have a say, or a run of the 1st to the 12th could never tell days from months.
+        batches = self._column(column, "time", chain(self.parts, self._opened(self._unread)))
+        return TimeReader(self.timezone, self.time_format, batches, f"{self.root}, column {column!r}")
 
     def _without_bad_times(self, table: pa.Table, raw: pa.ChunkedArray) -> pa.Table:
         """Leave out the events whose time is there but cannot be read."""

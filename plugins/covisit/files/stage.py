@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from covisit.drafts import replacing
 from covisit.files.events import EventReader
 from covisit.files.names import DETAIL_ROLES, EVENT_ROLES
 from covisit.files.part import regrouped
 from covisit.files.reader import OWN
-from covisit.files.write import replacing
 from covisit_spark.settings.inputs import Source
 
 

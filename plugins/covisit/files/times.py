@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit_spark.errors import CovisitError
-from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, SERIAL_1970, SERIAL_2100, shown
+from covisit_spark.settings.reading import COMPACT, EARLIEST, EPOCHS, SERIAL_1970, SERIAL_2100, shown, zone_offsets
 
 INSTANT = pa.timestamp("us", "UTC")
 LOCAL = pa.timestamp("us")
@@ -62,9 +62,21 @@ class TimeReader:
         if spelling == "%s":
             return select(text, "try(to_timestamp(v::DOUBLE))")[0].cast(INSTANT)
         try:
-            return self._parsed(text, [spelling])
+            if "%Z" not in spelling:
+                return self._parsed(text, [spelling])
+            # DuckDB knows zones by their full names, but few abbreviations, and takes BST for Bangladesh's.
+            abbreviated = self._parsed(self._with_offsets(text), [spelling.replace("%Z", "%z")])
+            return pc.coalesce(abbreviated, self._parsed(pc.if_else(abbreviated.is_null(), text, None), [spelling]))
         except duckdb.Error:
             raise CovisitError(f"{FORMAT_OPTION}: {spelling!r} is no format. Write one like %d/%m/%Y %H:%M.") from None
+
+    def _with_offsets(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """An abbreviation such as PDT as its offset from UTC."""
+        offsets = zone_offsets(self.timezone)
+        (found,) = pc.extract_regex(text, rf"\b(?P<zone>{'|'.join(offsets)})\b").flatten()
+        for name in found.drop_null().unique().to_pylist():
+            text = pc.replace_substring_regex(text, rf"\b{name}\b", offsets[name])
+        return text
 
     def _parsed(self, text: pa.ChunkedArray, formats: Sequence[str]) -> pa.ChunkedArray:
         times = select(text, "try_strptime(v, ?)", list(formats))[0]
@@ -105,6 +117,7 @@ class TimeReader:
         rest = pc.if_else(pc.is_null(times), text, None)
         if rest.null_count == len(rest):
             return times
+        rest = self._with_offsets(rest)
         for pattern, replacement in ((r" ?(Z|UTC|GMT)$", "+00"), (r" ([+-][\d:]+)$", r"\1"), (r"(\.\d{6})\d+", r"\1")):
             rest = pc.replace_substring_regex(rest, pattern, replacement)
         zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if "%M" in spelling]

@@ -3,20 +3,26 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import pyarrow as pa
 
 from covisit.files.header import find_header, named_row
 from covisit.files.names import Role, listed
 from covisit.files.part import BATCH_ROWS, Dropped, Grid
+from covisit.files.workbook_repair import is_strict, write_plain
 from covisit_spark.errors import CovisitError
+from covisit_spark.settings.reading import shown
 
 SAMPLE_ROWS = 200
+EXACT_BELOW = 10**15  # Excel keeps 15 digits of a number
+#: What openpyxl raises for a part that it does not expect.
+MALFORMED = (TypeError, ValueError, LookupError, AttributeError)
 
 
 class Workbook(Grid):
@@ -50,13 +56,28 @@ class Workbook(Grid):
 
 @contextmanager
 def _opened(file: Path) -> Iterator[Any]:
+    with ExitStack() as stack:
+        stream = stack.enter_context(file.open("rb"))
+        try:
+            book = None if is_strict(stream) else _load(stream)
+        except MALFORMED:
+            book = None
+        if book is None:
+            copy = stack.enter_context(TemporaryFile())
+            try:
+                write_plain(stream, copy)
+                book = _load(copy)
+            except MALFORMED as error:
+                reason = shown(error.__cause__ or error)
+                raise CovisitError(f"Cannot read {file} as a workbook: {reason}. Save it again, or as CSV.") from None
+        yield stack.enter_context(closing(book))
+
+
+def _load(stream: IO[bytes]) -> Any:
     import openpyxl  # a fifth of a second, which other formats need not pay
 
-    with file.open("rb") as stream:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        with closing(book):
-            yield book
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        return openpyxl.load_workbook(stream, read_only=True, data_only=True)
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
@@ -66,12 +87,14 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
 
 def _text(cell: Any) -> str:
     value = cell.value
-    if value is None:
+    if value is None or cell.data_type == "e":  # an error, such as #N/A
         return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, int | float) and abs(value) >= EXACT_BELOW:
+        return f"{value:.15E}"  # which is still a number, but refused as an id
     if isinstance(value, int | float) and value == int(value):
         # The format 000 is how a sheet shows the id 007.
         return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)

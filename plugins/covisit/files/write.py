@@ -1,20 +1,21 @@
 """Tables as files."""
 
-import errno
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from covisit.drafts import replacing, replacing_together
 from covisit.files.formats import plain_type
 from covisit.files.part import regrouped
 from covisit_spark.errors import CovisitError
+
+__all__ = ["as_json", "check_extension", "replacing", "replacing_together", "write_table"]
 
 EXTENSIONS = (".csv", ".tsv", ".parquet", ".jsonl")
 FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"
@@ -52,49 +53,6 @@ def as_json(table: pa.Table) -> pa.ChunkedArray:
         return db.sql(f"SELECT to_json(one)::VARCHAR FROM ({rows}) AS one").to_arrow_table().column(0)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft that takes the path's place once it is whole."""
-    with _drafts(path.parent, path) as folder:
-        yield folder / "draft"
-        (folder / "draft").replace(path)
-
-
-@contextmanager
-def replacing_together(folder: Path, stale: Iterable[str]) -> Iterator[Path]:
-    """A folder for drafts. Once all are whole they take the place of their namesakes, and the `stale` files go."""
-    for left in folder.glob(".covisit-set-*"):  # by a command that was killed
-        shutil.rmtree(left, ignore_errors=True)
-    with _drafts(folder, folder, ".covisit-set-") as old, ExitStack() as undo:
-        (new := old / ".new").mkdir()
-        yield new
-        names = sorted(file.name for file in new.iterdir())
-        # All out before any goes in, so that even a kill leaves no two sets side by side.
-        moves = [(folder / name, old / name) for name in sorted({*names, *stale}) if (folder / name).is_file()]
-        for source, target in [*moves, *((new / name, folder / name) for name in names)]:
-            source.replace(target)
-            undo.callback(target.replace, source)
-        undo.pop_all()
-
-
-@contextmanager
-def _drafts(parent: Path, path: Path, prefix: str = ".covisit-") -> Iterator[Path]:
-    """A temporary folder on the way to writing `path`, which is what errors name."""
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=prefix, dir=parent) as folder:
-            yield Path(folder).absolute()
-    except ConnectionError:  # the fault of whatever gives the rows
-        raise
-    except (OSError, duckdb.IOException) as error:
-        # An OSError, since a retry may well find room on the disk.
-        if getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error):
-            raise OSError(errno.ENOSPC, f"No space left to write {path}") from None
-        raise CovisitError(
-            f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. Choose another place."
-        ) from None
-
-
 def _guard_formulas(table: pa.Table, with_header: bool) -> tuple[pa.Table, int]:
     names, count = _guarded(pa.array(table.column_names, pa.string()))
     columns, count = [], count * with_header
@@ -121,7 +79,10 @@ def _append_text(table: pa.Table, file: Path, extension: str) -> None:
     options = {".jsonl": "FORMAT json", ".csv": csv, ".tsv": f"{csv}, DELIMITER '\t'"}[extension]
     part = file if is_first else file.with_name("part")
     with _queried(table, extension == ".jsonl") as (db, rows):
-        db.execute(f"COPY ({rows}) TO ? ({options})", [str(part)])
+        try:
+            db.execute(f"COPY ({rows}) TO ? ({options})", [str(part)])
+        except duckdb.IOException as error:
+            raise OSError(str(error)) from None
     if not is_first:
         with part.open("rb") as more, file.open("ab") as whole:
             shutil.copyfileobj(more, whole)

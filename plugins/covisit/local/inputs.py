@@ -1,6 +1,8 @@
 """The `events` and `catalogue` steps, from local files."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -11,8 +13,9 @@ from covisit import files
 from covisit.files.catalogue import user_columns
 from covisit.files.events import EventReader, schema_of
 from covisit.files.formats import conform
-from covisit.files.part import counted, with_column, without
+from covisit.files.part import counted, regrouped, with_column, without
 from covisit.memory.events import Events, as_sourced, merge_catalogue
+from covisit.memory.seen import item_spans, needs_dates
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Attribute, Loaded
@@ -70,13 +73,16 @@ def read_window(
         if wanted := {each for each in days if first <= each <= last}:
             tables[source] = _read(source, zone, wanted, dropped)
 
+    earlier: list[pa.Table] = []
+    if settings.window_days and needs_dates(settings):
+        for table in _before(first, tables.values(), held, zone):
+            earlier.append(item_spans(Events.of(_remembered(table, forgotten, Counter()))))
+
     for source, table in tables.items():
         outside = Counter[str]() if source.partition else dropped  # other partitions are not this run's to report
         table = without(table, pc.less(table[_DAY], first).fill_null(False), "before_window", outside)
         table = without(table, pc.greater(table[_DAY], last).fill_null(False), "after_day", outside)
-        if forgotten.digests:
-            theirs = [user for user in table["user"].unique().drop_null().to_pylist() if user in forgotten]
-            table = without(table, pc.is_in(table["user"], pa.array(theirs, pa.string())), "forgotten", dropped)
+        table = _remembered(table, forgotten, dropped)
         if catalogue is not None and len(table) and len(tables) > 1:
             listed, own = catalogue["item_id"].combine_chunks(), table["item"].unique().cast(pa.large_string())
             match_ids(f"source {source.name}", own, listed, settings.min_catalogue_match)
@@ -88,8 +94,25 @@ def read_window(
         )
     met = [table[_DAY].unique().to_pylist() for table in tables.values()]
     parts = [as_sourced(tables[source], source, settings) for source in settings.sources if source in tables]
-    events = Events.of(pa.concat_tables(parts, promote_options="permissive"))
+    events = replace(Events.of(pa.concat_tables(parts, promote_options="permissive")), earlier=tuple(earlier))
     return events, last, Loaded((), len(events), len(set().union(*met)), sum(map(len, met)), dict(+dropped))
+
+
+def _before(first: date, read: Iterable[pa.Table], held: dict[Source, set[date]], timezone: str) -> Iterator[pa.Table]:
+    """The events before the window: among those that are read already, and in the partitions that are not."""
+    yield from filter(len, (table.filter(pc.less(table[_DAY], first)) for table in read))
+    for source, days in held.items():
+        if wanted := {day for day in days if day < first}:
+            reader = EventReader(source, timezone, wanted)
+            tables = (table.filter(pc.less(reader.days(table), first)) for table in reader.events())
+            yield from filter(len, regrouped(conform(table, schema_of(source)) for table in tables))
+
+
+def _remembered(table: pa.Table, forgotten: Forgotten, dropped: Counter[str]) -> pa.Table:
+    if not forgotten.digests:
+        return table
+    theirs = [user for user in table["user"].unique().drop_null().to_pylist() if user in forgotten]
+    return without(table, pc.is_in(table["user"], pa.array(theirs, pa.string())), "forgotten", dropped)
 
 
 def _read(source: Source, timezone: str, days: set[date] | None, dropped: Counter[str]) -> pa.Table:

@@ -40,6 +40,8 @@ class Events:
     details: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # of a frame, by role
     dropped: dict[str, int] = field(default_factory=dict)
+    #: What `item_spans` gives for the events that a window has left out, if a setting needs them.
+    earlier: tuple[pa.Table, ...] = ()
 
     @classmethod
     def of(cls, table: pa.Table) -> "Events":

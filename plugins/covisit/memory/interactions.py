@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.memory.events import DAY, Events, places
-from covisit.memory.seen import pooled, seen_of
+from covisit.memory.seen import item_spans, needs_dates, pooled, seen_of
 from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Bots, Totals
@@ -220,7 +220,8 @@ def in_window(events: Events, settings: Settings) -> tuple[Events, float]:
     if settings.window_days:
         early = events.times < _end_of(day - timedelta(settings.window_days), settings)
         dropped = events.dropped | ({"before_window": int(early.sum())} if early.any() else {})
-        events = replace(events.take(~early), dropped=dropped)
+        spans = [item_spans(events.take(early))] if needs_dates(settings) else []
+        events = replace(events.take(~early), dropped=dropped, earlier=(*events.earlier, *spans))
     return events, _end_of(day, settings)
 
 

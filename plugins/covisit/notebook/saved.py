@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from covisit.files.write import replacing
+from covisit.drafts import replacing
 from covisit.memory import archive
 from covisit.memory.events import Events
 from covisit.memory.recommender import Recommender

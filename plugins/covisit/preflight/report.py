@@ -22,6 +22,8 @@ class Report:
         self.subjects.add(subject)
         try:
             yield lambda finding: self.say(f"ok       {subject}: {finding}")
+        except MemoryError:  # no fault of the subject's
+            raise
         except Exception as error:  # each driver and server has errors of its own
             self.fail(subject, error)
 

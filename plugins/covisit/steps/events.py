@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date, timedelta
+from datetime import date
 
 from airflow.sdk import Context
 from pyspark.sql import SparkSession
@@ -24,8 +24,7 @@ from covisit_spark.steps.events import Opened, Opener
 def run(spark: SparkSession, build: Build, context: Context) -> Loaded:
     settings = build.settings
     files.require_times(settings)
-    first = build.day - timedelta(settings.window_days - 1) if settings.window_days else date.min
-    window = events.Window(first, build.day, settings.late_days)
+    window = events.Window.ending(build.day, settings.window_days, settings.late_days)
     with hive.connect(settings) as warehouse:
         forgotten = Erasures(warehouse).forgotten()
     with opener(settings.timezone) as open_source:

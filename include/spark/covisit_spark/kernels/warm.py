@@ -28,7 +28,7 @@ from covisit_spark.kernels.vectors.projection import plain_scaling
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose
 from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.merchandising import NewItems, Pin
-from covisit_spark.settings.method import Method, Svd
+from covisit_spark.settings.method import Cap, Method, Svd
 from covisit_spark.settings.prediction import Prediction
 
 
@@ -53,7 +53,7 @@ def warm() -> None:
     number(histories.items, histories.items, 3, np.arange(3), None)
     # What only text and merchandising need.
     named = table.append_column("item_id", [list("abcd")]).append_column("attribute.name", [["x"] * 4])
-    shop = Method(fill=("text",), text=("name",), new_items=NewItems(1), pin=(Pin("d"),))
+    shop = Method(fill=("text",), text=("name",), cap=Cap("name", 9), new_items=NewItems(1), pin=(Pin("d"),))
     for rules in (shop, replace(shop, fill=(), text=())):
         stock = describe(named, rules)
         similar_lists(wanted, stored, stock, build_fill_index(None, None, None, stock, rules), rules)

@@ -88,6 +88,10 @@ class Job:
         return any(definition.method.needs_seen for definition in self.definitions)
 
     @property
+    def needs_dates(self) -> bool:
+        return any(definition.method.needs_dates for definition in self.definitions)
+
+    @property
     def periods(self) -> list[Period]:
         """Those in which some chart counts users. `basic` marks a pair with a bit for each."""
         charts = (each.recipe for each in self.definitions if isinstance(each.recipe, Chart))

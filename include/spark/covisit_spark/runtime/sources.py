@@ -19,6 +19,7 @@ from pyspark.sql.types import (
     FloatType,
     MapType,
     NumericType,
+    StringType,
     StructType,
     TimestampNTZType,
     TimestampType,
@@ -34,16 +35,18 @@ from covisit_spark.settings.reading import (
     EPOCHS,
     MAX_ID_BYTES,
     PLACEHOLDERS,
+    ROUNDED_ID,
     SERIAL_1970,
     SERIAL_2100,
     horizon,
+    zone_offsets,
 )
 
 _SPACES = " \t\r\n\xa0\u3000"
 #: Reasons that stop a run, where the others only drop a row.
 _DAMAGE = {
     "long_id": f"have ids longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
-    "rounded_id": "have floating-point ids that have lost their last digits. Store them as text or integers",
+    "rounded_id": "have ids that have lost their last digits as floating-point numbers. Export them again as text",
     "bad_number": "have a position or a quantity that is no number. Name another column, or convert it in SQL",
 }
 _TRANSACTIONAL = (
@@ -195,6 +198,8 @@ def _as_id(source: Source, role: str, column: Column, kind: DataType) -> Column:
 
 
 def _is_rounded(column: Column, kind: DataType) -> Column:
+    if isinstance(kind, StringType):
+        return column.contains("+") & column.rlike(ROUNDED_ID)  # the first test spares nearly every id the second
     if not isinstance(kind, FloatType | DoubleType):
         return F.lit(False)
     return F.abs(F.nanvl(column, F.lit(0))) > 2.0 ** (24 if isinstance(kind, FloatType) else 53)
@@ -225,10 +230,19 @@ def _time(frame: DataFrame, source: Source) -> tuple[Column, Column]:
     elif is_number:
         time = _from_number(number)
     else:
-        dated = try_cast(F.regexp_replace(text, r"^(\d{4})/(\d+)/", "$1-$2-"), "timestamp")
+        dashed = F.regexp_replace(text, r"^(\d{4})/(\d+)/", "$1-$2-")
+        dated = try_cast(_with_offset(dashed, frame.sparkSession), "timestamp")
         time = F.when(text.rlike(r"^[\d.]+([eE]\+?\d+)?$"), _from_number(number)).otherwise(dated)
     # NaN is above infinity here.
     return F.coalesce(F.abs(number) < float("inf"), F.lit(False)) if is_number else ~_is_blank(text), time
+
+
+def _with_offset(text: Column, spark: SparkSession) -> Column:
+    """An abbreviation at the end as an offset. Spark knows few, and takes BST for Bangladesh's."""
+    offsets = zone_offsets(spark.conf.get("spark.sql.session.timeZone") or "UTC")
+    known = F.map_from_arrays(F.lit(list(offsets)), F.lit(list(offsets.values())))
+    offset = F.try_element_at(known, F.substring_index(text, " ", -1))
+    return F.when(offset.isNull(), text).otherwise(F.concat(F.regexp_replace(text, r" +\w+$", ""), offset))
 
 
 def _from_number(number: Column) -> Column:

@@ -161,7 +161,12 @@ class Method(Section):
     @property
     def needs_seen(self) -> bool:
         """Whether it must know each item's own users, or its first and last event."""
-        return bool(self.variant_of or self.max_idle_days or self.new_items.slots)
+        return bool(self.variant_of) or self.needs_dates
+
+    @property
+    def needs_dates(self) -> bool:
+        """Whether it must know each item's first and last event, which may be before the window."""
+        return bool(self.max_idle_days or self.new_items.slots)
 
     @property
     def caps(self) -> tuple[Cap, ...]:

@@ -1,6 +1,7 @@
 """The limits on input, and what a number means as a time: the same for local files, frames and Spark."""
 
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 MAX_LINE_CHARACTERS = 10_000_000
 MAX_ID_BYTES = 10_000
@@ -12,11 +13,49 @@ PLACEHOLDERS = frozenset(
     ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?", "undefined", "unknown", "(not set)")
 ) | {"guest", "anonymous", "00000000-0000-0000-0000-000000000000"}
 
+#: How a spreadsheet or pandas writes a long number that it has rounded, such as 1.23457E+17.
+ROUNDED_ID = r"^-?\d([.,]\d+)?[Ee]\+(1[1-9]|[2-9]\d)$"
+
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
 # Numbers are told apart by size: (from, below, microseconds in the unit). Each range spans 1973 to 2200 or more.
 EPOCHS = ((1e8, 1e11, 1e6), (1e11, 1e14, 1e3), (1e14, 1e17, 1.0), (1e17, 1e20, 1e-3))
 COMPACT = ((19e6, 1e8, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, "%Y%m%d%H%M%S"))
 SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
+
+#: The usual abbreviations of time zones, by their offset from UTC.
+_ABBREVIATIONS = {
+    "-10:00": "HST",
+    "-09:00": "AKST",
+    "-08:00": "PST AKDT",
+    "-07:00": "MST PDT",
+    "-06:00": "CST MDT",
+    "-05:00": "EST CDT",
+    "-04:00": "AST EDT",
+    "-03:00": "ADT BRT",
+    "+00:00": "WET",
+    "+01:00": "CET MEZ BST WEST WAT",
+    "+02:00": "EET CEST MESZ SAST CAT",
+    "+03:00": "EEST MSK EAT",
+    "+05:30": "IST",
+    "+08:00": "AWST HKT SGT",
+    "+09:00": "JST KST",
+    "+09:30": "ACST",
+    "+10:00": "AEST",
+    "+10:30": "ACDT",
+    "+11:00": "AEDT",
+    "+12:00": "NZST",
+    "+13:00": "NZDT",
+}
+
+
+def zone_offsets(timezone: str) -> dict[str, str]:
+    """Each abbreviation's offset. Those that `timezone` uses have its meaning, so in Shanghai CST is China's."""
+    offsets = {name: offset for offset, names in _ABBREVIATIONS.items() for name in names.split()}
+    for month in (1, 7):
+        local = datetime(datetime.now(UTC).year, month, 1, tzinfo=ZoneInfo(timezone))
+        if (name := local.tzname() or "").isalpha():
+            offsets[name] = local.isoformat()[-6:]
+    return offsets
 
 
 def horizon() -> datetime:

@@ -54,6 +54,10 @@ class Window:
     last: date
     late_days: int
 
+    @classmethod
+    def ending(cls, last: date, days: int | None, late_days: int) -> "Window":
+        return cls(last - timedelta(days - 1) if days else date.min, last, late_days)
+
     def is_settled(self, day: Day) -> bool:
         """Whether the day was loaded after its late events had come, and is not recent itself."""
         settles = date.fromisoformat(day.event_day) + timedelta(self.late_days)
@@ -67,7 +71,7 @@ Opener = Callable[[SparkSession, Source, Callable[[date], bool]], Opened]
 def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: bool, forgotten: Forgotten) -> Loaded:
     sources = args.sources
     load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{args.build_id}"
-    definitions = {source.name: _definition(source, args) for source in sources}
+    definitions = {source.name: definition_of(source, args) for source in sources}
 
     known = _known_days(spark, args, window, {definitions[s.name] for s in sources if s.partition})
     reused = [day for day in known if window.is_settled(day) and not reload]
@@ -75,7 +79,7 @@ def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: 
     for source in sources:
         skipped = {date.fromisoformat(day.event_day) for day in reused if day.source == source.name}
         opened = opener(spark, source, lambda day: window.first <= day <= window.last and day not in skipped)  # noqa: B023
-        frames.append(_events(opened.frame, opened.source, window, skipped, _merges(source, args), forgotten))
+        frames.append(judged(opened.frame, opened.source, window, skipped, _merges(source, args), forgotten))
         dropped.update(opened.dropped)
 
     counts = _load(spark, args, reduce(lambda a, b: a.unionByName(b), frames), load_id)
@@ -117,7 +121,7 @@ def _merges(source: Source, args: Job) -> bool:
     return bool(source.partition) and not source.details and not args.needs_log
 
 
-def _definition(source: Source, args: Job) -> str:
+def definition_of(source: Source, args: Job) -> str:
     """A hash of everything that decides a source's rows."""
     deciding = {name: value for name, value in asdict(source).items() if value and name not in ("wait", "weight")}
     parts = [deciding, args.timezone, *([] if _merges(source, args) else ["unmerged"])]
@@ -139,7 +143,7 @@ def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set
     return [day for day in days if day.load_id == newest[day.source, day.event_day]]
 
 
-def _events(
+def judged(
     frame: DataFrame, source: Source, window: Window, skipped: set[date], merge: bool, forgotten: Forgotten
 ) -> DataFrame:
     """A source's rows, each with its day and any reason to drop it."""

@@ -8,25 +8,49 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from covisit_spark.kernels.core.families import SEEN, heads_of, with_seen
+from covisit_spark.kernels.core.families import SEEN, heads_of, with_earlier, with_seen
 from covisit_spark.kernels.core.items import attribute
 from covisit_spark.kernels.counting.log import DAY_MILLISECONDS
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.stored import read_items
 from covisit_spark.runtime.versions import from_arrow, to_arrow
+from covisit_spark.steps.earlier_events import SCHEMA, Lookback, earlier_events
 
 _SCHEMA = "item_id string, family string, counted_as string, own_users bigint, age double, idle double"
 
 
-def run(spark: SparkSession, args: Job) -> None:
-    if args.build_id != args.model_id and not args.read(spark, "item_history").isEmpty():
-        return  # a refresh needs this step only if its settings are the first to ask for it
+def run(spark: SparkSession, args: Job, lookback: Lookback | None) -> None:
+    """A `lookback` is given where events before the window matter."""
+    counted = replace(args, build_id=args.model_id)
+    # A refresh does only what its settings are the first to ask for.
+    is_refresh = args.build_id != args.model_id
+    has_history = is_refresh and not args.read(spark, "item_history").isEmpty()
+    if has_history and (lookback is None or not args.read(spark, "earlier_item_history").isEmpty()):
+        return
+    history = to_arrow(args.read(spark, "item_history")) if has_history else _in_window(spark, args)
+    found = earlier_events(spark, args, lookback) if lookback else None
+    # By way of this worker, since Spark overwrites no table that it is reading.
+    earlier = None if found is None else to_arrow(found)
+    if earlier:
+        history = with_earlier(history, _in_days(earlier, args.end))
+    if earlier or not has_history:
+        counted.write(from_arrow(spark, history, _SCHEMA).coalesce(1), "item_history")
+    if earlier:  # last, since a refresh takes these rows to mean that all is done
+        counted.write(from_arrow(spark, earlier, SCHEMA).coalesce(1), "earlier_item_history")
+
+
+def _in_window(spark: SparkSession, args: Job) -> pa.Table:
     seen = _measured(spark, args)
     table = seen.append_column("family", pa.nulls(len(seen), pa.string())).append_column("counted_as", seen["item_id"])
     if args.method.variant_of:
         table = _pooled(seen, with_seen(read_items(spark, args), seen), args)
-    frame = from_arrow(spark, table.select(["item_id", "family", "counted_as", *SEEN]), _SCHEMA)
-    replace(args, build_id=args.model_id).write(frame.coalesce(1), "item_history")
+    return table.select(["item_id", "family", "counted_as", *SEEN])
+
+
+def _in_days(earlier: pa.Table, end: int) -> pa.Table:
+    age = (end - earlier["first_time"].to_numpy()) / DAY_MILLISECONDS
+    idle = (end - earlier["last_time"].to_numpy()) / DAY_MILLISECONDS
+    return pa.table({"item_id": earlier["item_id"], "age": age, "idle": idle})
 
 
 def _measured(spark: SparkSession, args: Job) -> pa.Table:

@@ -10,7 +10,7 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import starts_of, to_numpy
 from covisit_spark.settings.merchandising import spelled
-from covisit_spark.settings.reading import shown
+from covisit_spark.settings.reading import PLACEHOLDERS, shown
 
 PREFIX = "attribute."
 NULL = -1
@@ -48,11 +48,17 @@ def matrix_of(table: pa.Table, names: Sequence[str], setting: str) -> Array:
 
 
 def numbers_of(table: pa.Table, name: str) -> Array:
+    """NaN for an empty cell, and for words without a digit, such as n/a or "on request"."""
     encoded = attribute(table, name, "band").dictionary_encode(null_encoding="encode")
+    texts = [(text or "").strip() for text in encoded.dictionary.to_pylist()]
+    fix = f"band: the column {name!r} must hold numbers or nothing"
     try:
-        values = np.array([float((text or "").strip() or "nan") for text in encoded.dictionary.to_pylist()])
+        values = np.array([float(text) if any(map(str.isdigit, text)) else np.nan for text in texts])
     except ValueError as error:
-        raise CovisitError(f"band: the column {name!r} must hold numbers or nothing, but {error}.") from None
+        raise CovisitError(f"{fix}, but {error}.") from None
+    words = [text for text in texts if text and text.casefold() not in PLACEHOLDERS]
+    if words and np.isnan(values).all():
+        raise CovisitError(f"{fix}, but it has only words, such as {shown(words[0])}.")
     return np.where(np.isfinite(values), values, np.nan)[to_numpy(encoded.indices, np.int32)]
 
 

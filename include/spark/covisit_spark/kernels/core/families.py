@@ -1,4 +1,4 @@
-"""Variants of one product, and what the window says of each item by itself."""
+"""Variants of one product, and what the log says of each item by itself."""
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,24 @@ def with_seen(table: pa.Table, seen: pa.Table | None) -> pa.Table:
         for name in SEEN:
             table = table.append_column(name, seen[name].take(rows))
     return table
+
+
+def with_earlier(seen: pa.Table, earlier: pa.Table) -> pa.Table:
+    """`seen`, with the events before the window counted in `age` and `idle`. To count them twice changes nothing.
+
+    `earlier` has `item_id`, `age` and `idle`, in any number of rows an item. Other columns are null in added rows.
+    """
+    ids, known = earlier["item_id"].cast(seen["item_id"].type), seen["item_id"].combine_chunks()
+    added = pc.unique(ids.filter(pc.invert(pc.is_in(ids, known))))
+    seen = pa.concat_tables([seen, pa.table({"item_id": added})], promote_options="permissive")
+    rows = to_numpy(pc.index_in(ids, seen["item_id"].combine_chunks()).combine_chunks(), np.int64)
+    age, idle = _column(seen, "age", np.nan).copy(), _column(seen, "idle", np.nan).copy()
+    np.fmax.at(age, rows, _column(earlier, "age", np.nan))
+    np.fmin.at(idle, rows, _column(earlier, "idle", np.nan))
+    own_users = _column(seen, "own_users", 0).astype(np.int64)
+    for name, cells in zip(SEEN, (own_users, age, idle), strict=True):
+        seen = seen.set_column(seen.column_names.index(name), name, pa.array(cells, mask=np.isnan(age)))
+    return seen
 
 
 def families_of(table: pa.Table, column: str) -> Array:

@@ -12,7 +12,17 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, suits
 from covisit_spark.kernels.core.top import lowest_score
 from covisit_spark.kernels.ranking.votes import cast, new_votes
-from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
+from covisit_spark.kernels.ranking.writer import (
+    Lists,
+    finish,
+    is_cut_off,
+    is_open,
+    lists_of,
+    new_writer,
+    propose,
+    resume,
+    rows_of,
+)
 from covisit_spark.kernels.vectors.clusters import normalised, run_starts
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.projection import LEAST, Scaling, aim, clusters_of, dot, piece_of, rounding_error
@@ -111,6 +121,8 @@ def _blend(
                 total = votes.totals[np.uint32(b)] if len(reached) else 0.0
                 most = ((known[i] if is_screened else 1.0) + error) * size * reach[i]
                 if total + most >= floor and (most > LEAST or votes.rows[b] == row + 1) and is_open(writer, row, b):
+                    if is_cut_off(writer, b, total + most):
+                        continue
                     projected = scaling.target[b] * dot(index.vectors, b, query)
                     if votes.rows[b] == row + 1 or (projected > LEAST and suits(rules, baskets, row, b)):
                         propose(writer, rules, b, total + projected, b)

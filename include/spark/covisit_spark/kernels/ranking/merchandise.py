@@ -12,6 +12,7 @@ from covisit_spark.kernels.core.rules import Baskets, Rules, baskets_of, rules_o
 from covisit_spark.kernels.ranking.alike import most_alike
 from covisit_spark.kernels.ranking.fill import MEASURED, SOURCES, boost_of, fill
 from covisit_spark.kernels.ranking.pins import pins_of
+from covisit_spark.kernels.ranking.room import within_room
 from covisit_spark.kernels.ranking.writer import Lists, is_open, lists_of, new_writer, resume, rows_of
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.settings.method import Method
@@ -79,12 +80,15 @@ def _with_new_items(
     lists = lists.with_columns(place=lists.ranks)
     staying, rows = lists.where(~leaves), np.flatnonzero(wanted)
     some, listed = baskets.take(rows), staying.select("items").take(rows)
-    if method.needs_likeness:
-        more = most_alike(some, listed, index, rules, boost_of(items, for_users), top_n, only_new=True)
-    else:
+
+    def find(baskets: Baskets, listed: Rows, length: int) -> Rows:
+        if method.needs_likeness:
+            return most_alike(baskets, listed, index, rules, boost_of(items, for_users), length, only_new=True)
         places = np.flatnonzero(items.is_new[index.popular])
         starts, new = np.searchsorted(places, index.popular_starts), index.popular[places]
-        more = rows_of(_in_turn(some, lists_of(listed), Lists(starts, new), rules, top_n))
+        return rows_of(_in_turn(baskets, lists_of(listed), Lists(starts, new), rules, length))
+
+    more = within_room(find, some, listed, index, rules, top_n)
     more = more.where(more.ranks <= more.spread(wanted[rows]))
     more = _as_rows_of(lists, more.with_columns(place=top_n + more.ranks), NEW)
     lists = _within_limits(staying.extend(more, rows).extend(lists.where(leaves)), staying.lengths, rules, top_n)

@@ -34,9 +34,8 @@ def recommend(
     baskets, rules = baskets_of(histories, items, method), rules_of(votes_to, method)
     scaling = blend_scaling(index, votes_to, method.blend) if method.blend.weight and len(index.values) else None
     if scaling:
-        lists = best_blended(
-            baskets, Rows.empty(histories.count, "items"), neighbours, index, scaling, rules, method.top_n
-        )
+        length = min(method.top_n, max(index.caps.longest, 1))
+        lists = best_blended(baskets, Rows.empty(histories.count, "items"), neighbours, index, scaling, rules, length)
     else:
         lists = most_voted(baskets, neighbours, rules, method.top_n)
     if not (np.abs(lists.columns["score"]) <= np.finfo(np.float32).max).all():

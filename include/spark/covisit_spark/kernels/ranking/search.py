@@ -8,7 +8,17 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, suits
 from covisit_spark.kernels.core.top import drop_least, heapify, key_of, lowest_score, tie_of
 from covisit_spark.kernels.ranking.blend import best_blended, by_region, queries_of, region_spans
-from covisit_spark.kernels.ranking.writer import Lists, finish, is_open, lists_of, new_writer, propose, resume, rows_of
+from covisit_spark.kernels.ranking.writer import (
+    Lists,
+    finish,
+    is_cut_off,
+    is_open,
+    lists_of,
+    new_writer,
+    propose,
+    resume,
+    rows_of,
+)
 from covisit_spark.kernels.vectors.clusters import normalised
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.projection import LEAST, Scaling, aim, clusters_of, dot, piece_of, rounding_error
@@ -132,6 +142,8 @@ def _search(
                     most = (dot(index.units, member, direction) + error) * size * scaling.reach[member]
                     if most > LEAST and most >= lowest_score(writer.top):
                         b = index.members[member]
+                        if is_cut_off(writer, b, most):
+                            continue
                         score = scaling.target[b] * dot(index.vectors, b, query)
                         if score > LEAST and is_open(writer, row, b) and suits(rules, baskets, row, b):
                             propose(writer, rules, b, score, b)

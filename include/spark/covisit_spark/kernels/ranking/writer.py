@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covisit_spark.kernels.core.caps import fits, tally
+from covisit_spark.kernels.core.caps import fits, is_spent, tally
 from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, allocator, helper
 from covisit_spark.kernels.core.rows import Rows
@@ -40,6 +40,10 @@ class Writer(NamedTuple):
     waiting: Array
     waiting_items: Array
     eligible: Array  # a list that is made now may narrow these after the neighbours and the index were built
+    # Values × caps: the score under which the cap turns an item away, and the list that this is known for.
+    cutoffs: Array
+    cutoff_lists: Array
+    current: Array  # one cell: how many lists have been begun
 
 
 def lists_of(rows: Rows) -> Lists:
@@ -60,13 +64,16 @@ def new_writer(baskets: Baskets, length: int, rules: Rules) -> Writer:
     starts, room = np.zeros(rows + 1, np.int64), size * (len(rules.caps.at_most) > 1) + 2
     waiting, waiting_items = np.zeros(room, np.int64), np.empty(room, np.int32)
     top = new_top(length, rules)
-    return Writer(starts, items, scores, top, barred, offers, length, waiting, waiting_items, rules.eligible)
+    shape = rules.caps.values.shape
+    cutoffs = np.empty(shape, np.float64), np.zeros(shape, np.int32), np.zeros(1, np.int32)
+    return Writer(starts, items, scores, top, barred, offers, length, waiting, waiting_items, rules.eligible, *cutoffs)
 
 
 @helper
 def begin(writer: Writer, baskets: Baskets, row: int) -> None:
     """Start a list, which may hold nothing from its basket."""
     clear(writer.top, writer.length)
+    writer.current[0] += 1
     for a in baskets.items[baskets.starts[row] : baskets.starts[row + 1]]:
         writer.barred[a] = row + 1
 
@@ -78,6 +85,26 @@ def resume(writer: Writer, baskets: Baskets, row: int, listed: Lists, rules: Rul
     for b in listed.items[listed.starts[row] : listed.starts[row + 1]]:
         writer.barred[rules.head[b]] = row + 1
         offer(writer.top, PINNED, b)
+        for cap in range(len(rules.caps.at_most)):
+            if is_spent(rules.caps, writer.top.used, b, cap):
+                _cut_off(writer, b, cap, np.inf)
+
+
+@helper
+def _cut_off(writer: Writer, b: int, cap: int, score: float) -> None:
+    value = writer.top.caps.values[b, cap]
+    if value != NULL:
+        writer.cutoffs[value, cap], writer.cutoff_lists[value, cap] = score, writer.current[0]
+
+
+@helper
+def is_cut_off(writer: Writer, b: int, most: float) -> bool:
+    """Whether a cap is known to turn b away if it scores at most this. It spares working out the exact score."""
+    for cap in range(len(writer.top.caps.at_most)):
+        value = writer.top.caps.values[b, cap]
+        if value != NULL and writer.cutoff_lists[value, cap] == writer.current[0] and most < writer.cutoffs[value, cap]:
+            return True
+    return False
 
 
 @helper
@@ -94,6 +121,9 @@ def propose(writer: Writer, rules: Rules, b: int, score: float, tie: int) -> Non
         if len(rules.caps.at_most) > 1:
             writer.waiting[0] += 1
             writer.waiting[writer.waiting[0]], writer.waiting_items[writer.waiting[0]] = -key, b
+    elif len(rules.caps.at_most) == 1 and not is_cut_off(writer, b, score):
+        # What a lone cap has turned away, it turns away for good. The margin is for rounding to 32 bits.
+        _cut_off(writer, b, 0, score - abs(score) * 2.4e-7 - 1e-44)
 
 
 @helper

@@ -7,6 +7,7 @@ import numpy as np
 from covisit_spark.kernels.core.items import NULL, Items
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, starts_of
+from covisit_spark.kernels.vectors.cap_index import CapIndex, build_cap_index
 from covisit_spark.kernels.vectors.clusters import BLOCK, cluster, cones, run_starts
 from covisit_spark.kernels.vectors.likeness import Likeness, build_likeness
 from covisit_spark.settings.method import Method
@@ -36,6 +37,7 @@ class FillIndex(NamedTuple):
     bucket_places: Array  # places in `popular`
     boosted: Array  # those places by group and boosted L: a row for lists of items, and one for users'
     likeness: Likeness
+    caps: CapIndex
 
     def lending(self, neighbours: Rows) -> "FillIndex":
         return self._replace(likeness=self.likeness.lending(neighbours))
@@ -61,6 +63,7 @@ def build_fill_index(
     offered = np.flatnonzero(items.eligible & (items.group != NULL) & bool(method.fill or method.new_items.slots))
     popular = offered[np.lexsort((-items.users[offered], items.group[offered]))].astype(np.int32)
     popular_starts = starts_of(np.bincount(items.group[popular], minlength=items.group.max(initial=0) + 1))
+    boosted = np.stack([_boosted(popular, items, boost) for boost in (items.boost, items.user_boost)])
     return FillIndex(
         values,
         vectors,
@@ -70,8 +73,9 @@ def build_fill_index(
         popular,
         popular_starts,
         *_buckets(popular, items),
-        np.stack([_boosted(popular, items, boost) for boost in (items.boost, items.user_boost)]),
+        boosted,
         build_likeness(items, popular),
+        build_cap_index(items, popular, boosted, method),
     )
 
 

@@ -1,0 +1,56 @@
+"""How long a list can grow under the caps. A search for more than that would read the whole catalogue in vain."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covisit_spark.kernels.core.caps import is_spent, new_used
+from covisit_spark.kernels.core.items import NULL
+from covisit_spark.kernels.core.jit import Array, jit
+from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.core.rules import Baskets, Rules
+from covisit_spark.kernels.ranking.writer import Lists, lists_of
+from covisit_spark.kernels.vectors.fill_index import FillIndex
+
+#: Given baskets, their lists so far and a length, it finds the rows that bring each list up to that length.
+Finder = Callable[[Baskets, Rows, int], Rows]
+
+
+def within_room(find: Finder, baskets: Baskets, listed: Rows, index: FillIndex, rules: Rules, top_n: int) -> Rows:
+    """What `find` gives for `top_n`. It is asked only about lists that can grow, and only for the length they can."""
+    if not len(rules.caps.at_most):
+        return find(baskets, listed, top_n)
+    free = _free_places(lists_of(listed), baskets.group, index.caps.room, rules)
+    lengths = np.minimum(listed.lengths + free, top_n)
+    can_grow = lengths > listed.lengths
+    batches = [np.flatnonzero(can_grow & (lengths == length)) for length in np.unique(lengths[can_grow])]
+    if not batches:
+        return Rows.empty(listed.count, "items", "score")
+    found = Rows.concat([find(baskets.take(rows), listed.take(rows), int(lengths[rows[0]])) for rows in batches])
+    nothing = found.gather(np.zeros(listed.count + 1, np.int64), np.empty(0, np.int64))
+    return nothing.extend(found, np.concatenate(batches))
+
+
+@jit
+def _free_places(listed: Lists, groups: Array, room: Array, rules: Rules) -> Array:
+    """At most how many more items of its group each list can take."""
+    caps, used = rules.caps, new_used(rules.caps)
+    free = np.zeros(len(groups), np.int64)
+    for row, group in enumerate(groups):
+        if group == NULL:
+            continue
+        held = listed.items[listed.starts[row] : listed.starts[row + 1]]
+        free[row] = len(rules.group)
+        for cap in range(len(caps.at_most)):
+            left = room[group, cap]
+            for b in held:
+                # A pin may be from outside the group, or beyond the cap, and then uses none of the room.
+                if rules.eligible[b] and rules.group[b] == group and not is_spent(caps, used, b, cap):
+                    left -= 1
+                    if caps.values[b, cap] != NULL:
+                        used[caps.values[b, cap], cap] += 1
+            for b in held:
+                if caps.values[b, cap] != NULL:
+                    used[caps.values[b, cap], cap] = 0
+            free[row] = min(free[row], left)
+    return free

@@ -1,0 +1,89 @@
+"""Running under `ulimit -d` or `ulimit -v`, and saying so in one line when memory runs out.
+
+These limits count memory that is only reserved. Native libraries reserve much, and hang or abort if they cannot.
+"""
+
+import ctypes
+import errno
+import os
+import resource
+from typing import NamedTuple
+
+from covisit_spark.errors import CovisitError
+
+_MB = 10**6
+_M_ARENA_MAX = -8  # in glibc's malloc.h
+#: How libraries report a failed allocation without raising MemoryError.
+_SIGNS = ("Out of Memory", "bad_alloc", "Cannot allocate memory")
+#: These have other causes too, so they count only under a limit.
+_SIGNS_UNDER_A_LIMIT = (
+    "can't start new thread",
+    "failed to map segment",
+    "cannot map zero-fill pages",
+    "Resource temporarily unavailable",
+    "error return without exception set",
+)
+
+
+class Limit(NamedTuple):
+    resource: int
+    name: str
+    #: The bytes that the libraries need to load, and to build the lists of a small log.
+    least: int
+
+    @property
+    def size(self) -> int | None:
+        soft, _ = resource.getrlimit(self.resource)
+        return None if soft == resource.RLIM_INFINITY else soft
+
+    def __str__(self) -> str:
+        return f"{(self.size or 0) // _MB:,} MB of {self.name}"
+
+
+_LIMITS = (
+    Limit(resource.RLIMIT_DATA, "data (ulimit -d)", 600 * _MB),
+    Limit(resource.RLIMIT_AS, "address space (ulimit -v)", 1500 * _MB),
+)
+
+
+def _in_force() -> list[Limit]:
+    return [limit for limit in _LIMITS if limit.size is not None]
+
+
+def reserve_less() -> None:
+    """Under a limit, have the libraries take memory only as they use it. Call it before any of them is imported."""
+    if not _in_force():
+        return
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own allocator reserves 1 GB at once
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each thread retries for ever to get its buffer
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)  # or each thread reserves 64 MB
+
+
+def require_enough() -> None:
+    for limit in _in_force():
+        if (limit.size or 0) < limit.least:
+            raise CovisitError(
+                f"Not enough memory: this process is limited to {limit}, and needs at least "
+                f"{limit.least // _MB:,} MB. Raise the limit."
+            )
+
+
+def shortage(error: BaseException) -> str | None:
+    """What to tell the user, if the error or one behind it comes from a lack of memory."""
+    limits = _in_force()
+    signs = (*_SIGNS, *_SIGNS_UNDER_A_LIMIT) if limits else _SIGNS
+    cause: BaseException | None = error
+    while cause and not _is_shortage(cause, signs):
+        cause = cause.__cause__ or cause.__context__
+    if cause is None:
+        return None
+    if limits:
+        return f"Out of memory: this process is limited to {' and '.join(map(str, limits))}. Raise the limit."
+    return "Out of memory. Free some, or lower window_days, neighbours or svd.rank."
+
+
+def _is_shortage(error: BaseException, signs: tuple[str, ...]) -> bool:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return True
+    return not isinstance(error, CovisitError) and any(sign in str(error) for sign in signs)

@@ -1,17 +1,20 @@
 """The API over each real store, while releases change and servers fail."""
 
+import resource
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import psutil
+import psycopg
 import pytest
+import redis
 
 from covisit import config
 from covisit.api import live
 from covisit.api.storefront import Storefront
-from covisit.stores import open_store
+from covisit.stores import Release, open_store
 from covisit.stores.base import MODEL, PARTS
 from support.harness import until
 from support.served import client_of, fitted, framed, in_thread, listed, publish, records_of
@@ -55,6 +58,19 @@ def settled(api, release):
         return all(body.get("release_id") == release for body in bodies) and bodies
 
     return until(found, release, 60, 0.02)
+
+
+def fails_and_logs(api, caplog, cause):
+    until(lambda: api.get("/healthz").status_code == 503, "health to fail", 60, 0.02)
+    assert "covisit_store_up 0" in api.get("/metrics").text
+    assert cause in api.post("/v1/recommend", json={"user": "u1"}).json()["detail"]
+    assert sum(cause in record.getMessage() for record in caplog.records) == 1
+
+
+def recovers(api, release):
+    bodies = settled(api, release)
+    assert api.get("/healthz").status_code == 200
+    return bodies
 
 
 def test_it_follows_publishes_and_rollbacks_with_no_error_and_no_mixed_answer(settings, releases):
@@ -147,6 +163,70 @@ def test_damage_is_named_and_the_next_release_mends_it(settings, releases):
         path.unlink()
         publish(settings, "new", *releases["new"])
         settled(api, "new")
+
+
+def test_a_damaged_model_fails_health_until_the_same_release_is_whole_again(settings, releases, caplog):
+    model, records = releases["old"]
+    publish(settings, "old", model, records | {MODEL: [("0", '"cut short"'), *records[MODEL][1:]]})
+    with in_thread(settings) as api:
+        fails_and_logs(api, caplog, "model is damaged")
+        assert not api.get("/v1/release").json()["has_model"]
+        store = open_store(settings, model.log.settings.definitions)
+        store.load(Release("old", "build-old", "2024-03-01"), records, again=True)
+        recovers(api, "old")
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_zeroed_file_fails_health_until_the_good_one_is_back(settings, releases, caplog, is_running):
+    publish(settings, "old", *releases["old"])
+    path = open_store(settings).path
+    good = path.read_bytes()
+    zeroed = good[:8192].ljust(len(good), b"\0")
+    path.write_bytes(good if is_running else zeroed)
+    with in_thread(settings) as api:
+        with path.open("r+b") as file:
+            file.write(zeroed)
+        fails_and_logs(api, caplog, "The file is damaged")
+        path.write_bytes(good)
+        recovers(api, "old")
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_a_full_temporary_folder_fails_health_until_there_is_room(settings, releases, caplog):
+    publish(settings, "old", *releases["old"])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with in_thread(settings) as api:
+            fails_and_logs(api, caplog, "TMPDIR")
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            recovers(api, "old")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("settings", ["redis"], indirect=True)
+def test_eviction_fails_health_until_the_same_release_is_loaded_again(settings, releases, servers, caplog):
+    publish(settings, "old", *releases["old"])
+    with in_thread(settings) as api, redis.Redis("127.0.0.1", servers["redis"].port) as cache:
+        before = settled(api, "old")
+        cache.delete(f"{open_store(settings).prefix}user_recommendations")
+        assert api.get("/v1/lists/user_recommendations?key=u1").status_code == 503
+        fails_and_logs(api, caplog, "lost records of user_recommendations")
+        publish(settings, "old", *releases["old"])
+        assert recovers(api, "old") == before
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_a_table_that_cannot_be_read_fails_health_until_it_can(settings, releases, servers, caplog):
+    publish(settings, "old", *releases["old"])
+    with in_thread(settings) as api, psycopg.connect(servers["postgres"].uri, autocommit=True) as db:
+        db.execute(f"ALTER TABLE {settings.database}.buy_again_json RENAME TO moved")
+        assert api.get("/v1/lists/buy_again?key=u1").status_code == 503
+        fails_and_logs(api, caplog, "buy_again_json")
+        db.execute(f"ALTER TABLE {settings.database}.moved RENAME TO buy_again_json")
+        recovers(api, "old")
 
 
 @pytest.mark.parametrize("settings", ["sqlite"], indirect=True)

@@ -23,7 +23,7 @@ from covisit import CovisitError, config
 from covisit.stores import KINDS, Release, StoreUnavailable, open_store
 from covisit_spark.settings.lists import PER_GROUP, PER_ITEM, PER_USER
 from support.harness import until
-from support.servers import free_port, postgres_server, redis_server, store_servers
+from support.servers import free_port, pgbouncer_server, postgres_server, redis_server, store_servers
 
 KEYS = [str(n) for n in range(1200)]
 STALLED_LOADER = """
@@ -209,7 +209,7 @@ def test_a_store_that_goes_down_in_a_load(store, settings, servers):
 @only("postgres", "redis")
 def test_a_server_that_never_answers(settings, monkeypatch):
     name = settings.serving.store
-    monkeypatch.setattr("covisit.stores.redis.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("covisit.stores.redis_client.ANSWER_SECONDS", 0.2)
     monkeypatch.setattr("covisit.stores.postgres.TIMEOUTS", {"connect_timeout": 2})
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv(f"AIRFLOW_CONN_COVISIT_{name.upper()}", f"{name}://127.0.0.1:{silent.getsockname()[1]}")
@@ -256,6 +256,71 @@ def test_an_evicted_draft_never_goes_live(store, cache):
 
 
 @only("redis")
+def test_an_evicted_kind_is_named_and_loading_the_same_release_mends_it(store, cache):
+    cache.delete(f"{store.prefix}similar_items")
+    for _ in range(2):
+        with pytest.raises(CovisitError, match=r"lost records of similar_items.*noeviction.*catch-up"):
+            store.get("similar_items", ["1"])
+        store.remove(["user_recommendations"], {"1"})
+        assert (store.release(), store.get("user_recommendations", ["1"])) == (release("old"), {})
+    store.load(release("old"), records("old"))
+    assert whole(store) == "old"
+
+
+@only("sqlite")
+@pytest.mark.parametrize("part", ["all but the start", "one page", "a long value's last page"])
+def test_a_zeroed_file_is_named_and_loading_the_same_release_mends_it(settings, part):
+    store, long = open_store(settings), json.dumps("x" * 20_000 + "the end")
+
+    def load():
+        store.load(release("old"), records("old") | {"items": [("long", long), *records("old")["items"]]})
+
+    load()
+    data = bytearray(store.path.read_bytes())
+    page = data.index(b'600["old", "items"]' if part == "one page" else b"the end") // 4096 * 4096
+    first, stop = (8192, len(data)) if part == "all but the start" else (page, page + 4096)
+    data[first:stop] = bytes(stop - first)
+    store.path.write_bytes(data)
+    with pytest.raises(CovisitError, match=r"lost records of .*items.*damaged.*catch-up"):
+        store.get("items", ["long", *KEYS])
+    load()
+    assert whole(store) == "old" and store.get("items", ["long"]) == {"long": json.loads(long)}
+
+
+@only("sqlite")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o444])
+def test_a_load_and_an_erasure_keep_the_files_mode_and_group(store, mode):
+    group = 4321 if os.geteuid() == 0 else max([os.getgid(), *os.getgroups()])
+    os.chown(store.path, -1, group)
+    store.path.chmod(mode)
+
+    def watched():
+        assert store.path.with_name(f"{store.path.name}.loading").stat().st_mode & 0o777 == 0o600
+        yield from records("new")["items"]
+
+    store.load(release("new"), records("new") | {"items": watched()})
+    store.remove(["user_recommendations"], {"1"})
+    assert (store.path.stat().st_mode & 0o777, store.path.stat().st_gid) == (mode, group)
+
+
+@only("redis")
+def test_a_redis_url_needs_no_port_and_false_is_false(settings, servers, monkeypatch):
+    monkeypatch.setattr("covisit.stores.redis_client.DEFAULT_PORT", servers["redis"].port)
+    monkeypatch.setenv("AIRFLOW_CONN_COVISIT_REDIS", "redis://127.0.0.1?cluster=false&ssl=False")
+    (store := open_store(settings)).load(release("new"), records("new"))
+    assert whole(store) == "new"
+    wrong = {
+        "?ssl=perhaps": "true or false",
+        "/2?cluster=true": "only 0",
+        "?cluster=true&startup_nodes=127.0.0.1:x": "HOST:PORT",
+    }
+    for ending, fix in wrong.items():
+        monkeypatch.setenv("AIRFLOW_CONN_COVISIT_REDIS", f"redis://127.0.0.1{ending}")
+        with pytest.raises(CovisitError, match=fix):
+            store.release()
+
+
+@only("redis")
 def test_a_redis_cluster(settings, monkeypatch):
     options = ("--cluster-enabled", "yes", "--cluster-port", str(free_port()), "--cluster-announce-ip", "127.0.0.1")
     with redis_server(*options) as server, redis.Redis("127.0.0.1", server.port) as node:
@@ -263,7 +328,9 @@ def test_a_redis_cluster(settings, monkeypatch):
         deadline = time.monotonic() + 20
         while node.execute_command("CLUSTER INFO")["cluster_state"] != "ok" and time.monotonic() < deadline:
             time.sleep(0.1)
-        monkeypatch.setenv("AIRFLOW_CONN_COVISIT_REDIS", f"{server.uri}?cluster=true")
+        monkeypatch.setenv(
+            "AIRFLOW_CONN_COVISIT_REDIS", f"{server.uri}/0?cluster=true&startup_nodes=127.0.0.1:{server.port}"
+        )
         store = open_store(settings)
         store.load(release("new"), records("new"))
         assert whole(store) == "new"
@@ -295,6 +362,26 @@ def test_rediss_is_tls_with_a_checked_certificate(settings, tmp_path, monkeypatc
         monkeypatch.setenv("AIRFLOW_CONN_COVISIT_REDIS", f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}")
         store.load(release("new"), records("new"))
         assert whole(store) == "new"
+
+
+@only("postgres")
+def test_clients_of_pgbouncer_in_transaction_mode_each_get_their_own_records(settings, servers, monkeypatch):
+    with pgbouncer_server(servers["postgres"]) as pooler:
+        monkeypatch.setenv("AIRFLOW_CONN_COVISIT_POSTGRES", pooler.uri)
+        readers = {kind: open_store(settings) for kind in KINDS}
+        for name in ("old", "new"):
+            open_store(settings).load(release(name), records(name))
+            for key in KEYS[:20]:
+                for kind, reader in readers.items():
+                    reader.stay_connected()
+                    assert reader.get(kind, [key]) == {key: [name, kind]}
+
+
+@only("postgres")
+def test_postgres_works_where_the_hook_would_give_psycopg2(settings, monkeypatch):
+    monkeypatch.setattr("airflow.providers.postgres.hooks.postgres.USE_PSYCOPG3", False)  # as with SQLAlchemy 1.4
+    (store := open_store(settings)).load(release("new"), records("new"))
+    assert whole(store) == "new"
 
 
 @only("postgres")
@@ -406,10 +493,17 @@ def test_postgres_views_have_a_row_per_rank(store, settings, servers):
 
 
 @only("postgres")
-def test_a_nul_in_one_id_does_not_stop_postgres(store, caplog):
-    store.load(release("new"), {"items": [("a\0", "1"), ("b", '"\\u0000"')]})
-    assert store.get("items", ["a\0", "b"]) == {"b": "\0"}
-    assert "1 records were left out" in caplog.text
+def test_a_nul_stops_neither_a_load_nor_a_view(store, settings, servers, caplog):
+    item = json.dumps({"eligible": True, "attributes": {"name": "a\0b \\u0000 \\\0"}})
+    similar = json.dumps([{"rank": 1, "similar_id": "a\0"}])
+    store.load(release("new"), {"items": [("a\0", item), ("b", item)], "similar_items": [("b", similar)]})
+    assert list(store.get("items", ["a\0", "b"])) == ["b"]
+    with psycopg.connect(servers["postgres"].uri) as db:
+        assert db.execute(f"TABLE {settings.database}.items").fetchall() == [
+            ("b", True, {"name": "a\ufffdb \\u0000 \\\ufffd"})
+        ]
+        assert db.execute(f"TABLE {settings.database}.similar_items").fetchone()[:3] == ("b", 1, "a\ufffd")
+    assert "1 records were left out" in caplog.text and "1 records have U+FFFD" in caplog.text
 
 
 @only("sqlite")
@@ -436,7 +530,8 @@ def test_a_missing_connection_or_extra_is_named(settings, monkeypatch):
     name = settings.serving.store
     with pytest.raises(CovisitError, match="AIRFLOW_CONN_ABSENT"):
         open_store(config.parse(config.dump(settings), {"serving.conn_id": "absent"})).release()
-    monkeypatch.delitem(sys.modules, f"covisit.stores.{name}")
+    for module in [module for module in sys.modules if module.startswith(f"covisit.stores.{name}")]:
+        monkeypatch.delitem(sys.modules, module)
     monkeypatch.setitem(sys.modules, f"airflow.providers.{name}.hooks.{name}", None)
     with pytest.raises(CovisitError, match=rf"\[{name}\]"):
         open_store(settings)

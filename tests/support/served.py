@@ -117,7 +117,7 @@ def in_thread(settings, token=None):
     """What `covisit api` runs, without the seconds that a process takes to start."""
     live = Live(open_store(settings), settings.is_own_catalogue)
     live.start()
-    running = uvicorn.Server(uvicorn.Config(create_app(live, token), log_config=None, access_log=False, ws="none"))
+    running = uvicorn.Server(server.configure(create_app(live, token), log_config=None))
     with server.bind("127.0.0.1", 0, token) as listener:
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()

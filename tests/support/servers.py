@@ -1,4 +1,4 @@
-"""Real Postgres and Redis servers for tests, on free loopback ports."""
+"""Real Postgres, PgBouncer and Redis servers for tests, on free loopback ports."""
 
 import os
 import shutil
@@ -78,6 +78,25 @@ def postgres_server(*options):
 
 
 @contextmanager
+def pgbouncer_server(postgres):
+    """In transaction mode, with one connection to `postgres` that all its clients share."""
+    with TemporaryDirectory(prefix="covisit-pgbouncer-") as name:
+        folder, port = Path(name), free_port()
+        if postgres.user:
+            shutil.chown(folder, postgres.user)
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={postgres.port} user=covisit\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        command = [program("pgbouncer"), "pgbouncer.ini"]
+        probe = [program("pg_isready"), "-h", "127.0.0.1", "-p", str(port), "-U", "covisit", "-d", "postgres"]
+        uri = f"postgres://covisit@127.0.0.1:{port}/postgres"
+        with running(Server(command, probe, folder, port, uri, signal.SIGTERM, postgres.user)) as server:
+            yield server
+
+
+@contextmanager
 def redis_server(*options):
     with TemporaryDirectory(prefix="covisit-redis-") as name:
         port = free_port()
@@ -111,8 +130,9 @@ def free_port():
 
 
 def program(name):
-    # Debian keeps Postgres's server programs off the PATH.
-    found = max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None) or shutil.which(name)
+    # Debian keeps Postgres's server programs, and for all but root PgBouncer, off the PATH.
+    found = max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    found = found or shutil.which(name) or shutil.which(name, path="/usr/sbin")
     if not found:
-        raise RuntimeError(f"{name} is not installed. On Debian: apt-get install postgresql redis-server")
+        raise RuntimeError(f"{name} is not installed. On Debian: apt-get install postgresql pgbouncer redis-server")
     return str(found)

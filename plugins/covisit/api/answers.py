@@ -1,6 +1,5 @@
 """The lists that the routes give."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,21 +8,20 @@ import pyarrow as pa
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
+from covisit.api import revision
 from covisit.api.live import Edition, Live
 from covisit.api.schema import MOST_ITEMS, Lookup, Wanted
-from covisit.api.storefront import Storefront
+from covisit.api.storefront import Entries, Storefront
 from covisit.memory.recommender import Wish
 from covisit.settings.lists import define
 from covisit.stores.base import HISTORIES
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.ranking.fill import source_names
 from covisit_spark.settings.lists import ALL, BEST_SELLERS, PER_GROUP, PER_ITEM, PER_USER, Shape, definitions
 from covisit_spark.settings.merchandising import USER_RECOMMENDATIONS
 from covisit_spark.settings.method import Method
 from covisit_spark.settings.reading import shown
 
-Entries = list[dict[str, Any]]
 Answer = dict[str, Any]
 #: Of the item lists and charts that were read last. Each takes about 300 bytes.
 KEPT_ENTRIES = 200_000
@@ -40,16 +38,27 @@ async def stored(live: Live, name: str, lookup: Lookup, edition: Edition) -> Ans
         return _best_sellers(release_id, model, name, Wish(lookup.n, model.allowed(lookup.exclude, {})))
     if entries is None:
         entries = await _entries(live, edition, BEST_SELLERS, ALL) or []
-    if barred := set(lookup.exclude):
+    if edition.model and revision.is_needed(live.last_model, name, key, entries, lookup.exclude):
+        entries = await _revised(live, edition, name, key, entries, lookup.exclude)
+    elif barred := set(lookup.exclude):
         kept = (entry for entry in entries if entry["item_id"] not in barred)
         entries = [entry | {"rank": rank} for rank, entry in enumerate(kept, 1)]
     return {"items": entries[: lookup.n], "release_id": edition.release_id}
 
 
+async def _revised(live: Live, edition: Edition, name: str, key: str, entries: Entries, exclude: list[str]) -> Entries:
+    _, model = await live.model(edition, or_earlier=False)
+    history = model.recommender.read([[]])
+    if shape_of(name) == PER_USER:
+        for record in (await live.read(edition, HISTORIES, [key])).values():
+            history = model.after(from_json(record), history)
+    return revision.revised(model, name, key, entries, exclude, history)
+
+
 async def made(live: Live, wanted: Wanted, edition: Edition) -> Answer:
     name = wanted.name
     if name is not None and _shape(edition, name, 422) != PER_ITEM:
-        lists = ", ".join(each for each in edition.held.lists if _shape_of(each) == PER_ITEM)
+        lists = ", ".join(each for each in edition.held.lists if shape_of(each) == PER_ITEM)
         raise HTTPException(422, f"list: {name} is not a list per item. Choose from {lists}, or use /v1/lists/{name}.")
     release_id, model = await live.model(edition, or_earlier=wanted.user is None and name is None)
     try:
@@ -69,33 +78,28 @@ async def made(live: Live, wanted: Wanted, edition: Edition) -> Answer:
     else:
         held = recommender.ids.take(np.unique(history.items)[-MOST_ITEMS:]).to_pylist()
         found = {item: from_json(text) for item, text in (await live.read(edition, name, held)).items()}
-        method, rows = model.methods[name], model.summed(name, history, found, wish)
-    sources = source_names(method)
-    return _answer(release_id, model, rows, [sources[source] for source in rows.columns["source"]])
+        method, rows = model.methods[name], _summed(model, name, history, found, wish, bool(wanted.exclude))
+    return {"items": model.entries(rows, method), "release_id": release_id}
+
+
+def _summed(model: Storefront, name: str, history: Rows, lists: dict[str, Entries], wish: Wish, excludes: bool) -> Rows:
+    """As in a stored list, fill takes the places that `exclude` or the end of a pin frees in a full list."""
+    rows, top_n = model.summed(name, history, lists, wish), model.methods[name].top_n
+    full = [item for item, entries in lists.items() if len(entries) >= top_n]
+    if any(excludes or model.expiry.affects(name, item) for item in full):
+        return model.filled(name, rows, model.distinct(history), wish._replace(length=min(wish.length or top_n, top_n)))
+    return rows
 
 
 def _best_sellers(release_id: str, model: Storefront, name: str, wish: Wish) -> Answer:
-    rows = model.best_sellers(name, wish)
-    return _answer(release_id, model, rows, [BEST_SELLERS] * len(rows.items))
-
-
-def _answer(release_id: str, model: Storefront, rows: Rows, sources: Sequence[str]) -> Answer:
-    scores = rows.columns["score"].astype(np.float32).astype(str)  # with a float's digits, as the stored lists have
-    cells = zip(
-        model.recommender.ids.take(rows.items).to_pylist(), scores, sources, model.attributes(rows.items), strict=True
-    )
-    entries = [
-        {"item_id": item, "rank": rank, "score": float(score), "source": source, "attributes": own}
-        for rank, (item, score, source, own) in enumerate(cells, 1)
-    ]
-    return {"items": entries, "release_id": release_id}
+    return {"items": model.entries(model.best_sellers(name, wish)), "release_id": release_id}
 
 
 async def _entries(live: Live, edition: Edition, name: str, key: str) -> Entries | None:
     """None for a key that the release does not know. An item that it knows may have an empty list."""
     if (entries := edition.lists.get((name, key))) is not None:
         return entries
-    shape, attributes = _shape_of(name), edition.attributes
+    shape, attributes = shape_of(name), edition.attributes
     record = (await live.read(edition, name, [key])).get(key)
     rows = from_json(record) if record else []
     mentioned = [key] if shape == PER_ITEM and not rows else [row[shape.listed] for row in rows]
@@ -126,11 +130,11 @@ async def _entries(live: Live, edition: Edition, name: str, key: str) -> Entries
 def _shape(edition: Edition, name: str, status: int) -> Shape:
     if name not in (lists := edition.held.lists):
         raise HTTPException(status, f"There is no list {shown(name)}, only {', '.join(lists)}.")
-    return _shape_of(name)
+    return shape_of(name)
 
 
 @cache
-def _shape_of(name: str) -> Shape:
+def shape_of(name: str) -> Shape:
     """A list's name decides its shape, whatever its settings."""
     first = {each.name: each for each in definitions(Method())}
     return (first.get(name) or define(name, {}, Method())).shape

@@ -15,17 +15,23 @@ from starlette.requests import ClientDisconnect
 from covisit.api import answers
 from covisit.api.gate import HEALTH, Gate, Metrics
 from covisit.api.live import Live, Unavailable
+from covisit.api.protocol import TOO_LONG
 from covisit.api.schema import MOST_BYTES, Fault, Listing, LiveRelease, Lookup, Wanted, lookup_of, wanted_of
 from covisit.stores.base import MODEL
+from covisit_spark.settings.lists import PER_USER
 
 _FAULTS = {
     400: "The request was cut short, or its address is over 65,535 bytes.",
     401: "The token is missing or wrong.",
+    403: "The server has no token, and the Host header is not its own.",
     404: "The live release has no such list.",
     413: f"The body is over {MOST_BYTES:,} bytes.",
     422: "The request is wrong, and `detail` says how.",
-    503: "The store is down or empty.",
+    431: TOO_LONG,
+    503: "The store is down, empty or damaged, or its model cannot be loaded.",
 }
+#: No cache may keep a customer's list: it would outlive their erasure, and might be given to someone else.
+_PERSONAL = {"Cache-Control": "private, no-store"}
 
 
 class _Route(APIRoute):
@@ -35,11 +41,12 @@ class _Route(APIRoute):
         return self.endpoint
 
 
-def create_app(live: Live, token: str | None = None) -> FastAPI:
+def create_app(live: Live, token: str | None = None, host: str = "localhost") -> FastAPI:
     """Every route runs on the event loop: a list takes less time to make than a thread's turn may take to come."""
-    app, metrics = FastAPI(title="covisit", version=version("covisit"), docs_url=None, redoc_url=None), Metrics(live)
+    app = FastAPI(title="covisit", version=version("covisit"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    metrics = Metrics(live)
     app.router.route_class = _Route
-    app.add_middleware(Gate, token=token, metrics=metrics)
+    app.add_middleware(Gate, token=token, host=host, metrics=metrics)
     parameters = [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}] + [
         {"name": name, "in": "query", "description": schema["description"], "schema": schema.get("anyOf", [schema])[0]}
         for name, schema in Lookup.model_json_schema()["properties"].items()
@@ -47,9 +54,10 @@ def create_app(live: Live, token: str | None = None) -> FastAPI:
     body = {"required": True, "content": {"application/json": {"schema": Wanted.model_json_schema()}}}
 
     def described(model: Any, *faults: int, **extra: Any) -> dict[str, Any]:
-        responses = {status: {"model": Fault, "description": _FAULTS[status]} for status in (401, *faults)}
-        if 400 in responses:
-            responses[400]["content"] = {"text/plain": {}}  # as uvicorn words it
+        statuses = (401 if token else 403, 431, *faults)
+        responses = {status: {"model": Fault, "description": _FAULTS[status]} for status in statuses}
+        for status in responses.keys() & {400, 431}:  # which are given before the request is read
+            responses[status]["content"] = {"text/plain": {}}
         security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
         return {"response_model": model, "responses": responses, "openapi_extra": extra | security}
 
@@ -57,26 +65,30 @@ def create_app(live: Live, token: str | None = None) -> FastAPI:
     async def stored_list(request: Request) -> Response:
         """The stored list of an item, a user or a group. An unknown key gets the best sellers."""
         lookup = lookup_of(request.scope["query_string"])
-        return _json(await live.answer(partial(answers.stored, live, request.path_params["name"], lookup)))
+        name = request.path_params["name"]
+        answer = await live.answer(partial(answers.stored, live, name, lookup))
+        return _json(answer, _PERSONAL if answers.shape_of(name) == PER_USER else None)
 
     @app.post("/v1/recommend", **described(Listing, 400, 413, 422, 503, requestBody=body))
     async def recommend(request: Request) -> Response:
         """A list made now, for a user, a cart or a visit. An empty history gets the best sellers."""
-        return _json(await live.answer(partial(answers.made, live, wanted_of(await _body(request)))))
+        return _json(await live.answer(partial(answers.made, live, wanted_of(await _body(request)))), _PERSONAL)
 
     @app.get("/v1/release", **described(LiveRelease, 503))
     async def release(request: Request) -> Response:
         """What is live."""
-        held = live.current().held
-        return _json(held.release._asdict() | {"lists": held.lists, "has_model": MODEL in held.kinds})
+        edition = live.current()
+        held = edition.held
+        has_model = MODEL in held.kinds and not edition.model_fault
+        return _json(held.release._asdict() | {"lists": held.lists, "has_model": has_model})
 
     @app.get(HEALTH, responses={503: {"model": Fault, "description": _FAULTS[503]}})
     async def health(request: Request) -> Response:
-        """Whether the store answers, and holds a release. It needs no token, and so names nothing."""
+        """Whether the store answers with a whole release. It needs no token, and so names nothing."""
         try:
-            live.current()
+            live.require_health()
         except Unavailable:
-            raise Unavailable(f"{_FAULTS[503]} /v1/release says which.") from None
+            raise Unavailable(f"{_FAULTS[503]} The server's log says which.") from None
         return _json({"status": "ok"})
 
     @app.get("/metrics", response_class=PlainTextResponse, **described(None))
@@ -93,8 +105,8 @@ def create_app(live: Live, token: str | None = None) -> FastAPI:
     return app
 
 
-def _json(value: Any) -> Response:
-    return Response(to_json(value), media_type="application/json")
+def _json(value: Any, headers: dict[str, str] | None = None) -> Response:
+    return Response(to_json(value), headers=headers, media_type="application/json")
 
 
 async def _body(request: Request) -> bytes:

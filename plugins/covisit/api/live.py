@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -25,8 +26,11 @@ POLL_SECONDS = 0.1
 ANSWER_SECONDS = 2.0
 #: How long a new release's model is waited for, where the last one's can answer, and where it cannot.
 PATIENCE_SECONDS, LOAD_SECONDS = 0.5, 120.0
+#: A model that failed to load is tried again after this long, or after five times as long as the attempt took.
+RETRY_SECONDS = 1.0
 CONNECTIONS = 8
 _CATCH_UP = "`covisit catch-up` loads it, unless serving.model is false."
+_PUBLISH_AGAIN = "Publish again, with `covisit run` or `covisit refresh`."
 
 
 class Unavailable(Exception):
@@ -34,7 +38,7 @@ class Unavailable(Exception):
 
 
 class Moved(Exception):
-    """The store holds another release now."""
+    """The store holds another release now, or a pin or a boost of this one has just ended."""
 
 
 class Edition:
@@ -43,10 +47,27 @@ class Edition:
     def __init__(self, held: Held) -> None:
         self.held, self.release_id, self.seen = held, held.release.release_id, time.monotonic()
         self.model: Future[Storefront] | None = None
+        self.retry_at = math.inf
         self.attributes: dict[str, dict[str, Any]] = {}
         #: By list and key; and how many entries that is.
         self.lists: dict[tuple[str, str], list[dict[str, Any]]] = {}
         self.entries = 0
+
+    @property
+    def model_fault(self) -> Unavailable | None:
+        """Why the model could not be loaded."""
+        model = self.model
+        error = model.exception() if model and model.done() else None
+        return error if isinstance(error, Unavailable) else None
+
+    @property
+    def needs_model_loaded(self) -> bool:
+        if (model := self.model) is None:
+            return True
+        if not model.done():
+            return False
+        error = model.exception()
+        return isinstance(error, Moved) if error else model.result().is_outdated
 
 
 class Live:
@@ -59,6 +80,9 @@ class Live:
         #: The last model that loaded, with its release's id.
         self._ready: tuple[str, Storefront] | None = None
         self._asked: float | None = None
+        #: The kind that each poll reads. It is the last that failed, so that health fails until that is mended.
+        self._polled_kind = "items"
+        self._logged_fault: str | None = None
         self._turn, self._loading, self._stopped = threading.Lock(), threading.Lock(), threading.Event()
         self._connections = anyio.CapacityLimiter(CONNECTIONS)
 
@@ -82,12 +106,23 @@ class Live:
         if self.store.is_local:
             self._look()
         elif (asked := self._asked) and time.monotonic() - asked > ANSWER_SECONDS:
-            raise self._silence()
+            raise self._logged(self._silence())
         if fault := self.fault:
             raise Unavailable(str(fault))
         if (edition := self.edition) is None:
             raise Unavailable(f"{self.store.name} has no lists yet. Use `covisit run` first.")
         return edition
+
+    def require_health(self) -> None:
+        """Raises `Unavailable` unless the store, and its model if it has one, can answer."""
+        if fault := self.current().model_fault:
+            raise Unavailable(str(fault))
+
+    @property
+    def last_model(self) -> Storefront | None:
+        """The live release's, or while that loads the one before."""
+        ready = self._ready
+        return ready[1] if ready else None
 
     async def answer(self, make: Callable[[Edition], Awaitable[T]]) -> T:
         deadline = time.monotonic() + LOAD_SECONDS
@@ -106,11 +141,14 @@ class Live:
         if (loading := edition.model) is None:
             raise Unavailable(f"The store has this release's lists, but not its model. {_CATCH_UP}")
         if not loading.done():
-            earlier = self._ready if or_earlier else None
+            ready = self._ready
+            earlier = ready if or_earlier and ready and not ready[1].is_outdated else None
             seconds = edition.seen + PATIENCE_SECONDS - time.monotonic() if earlier else LOAD_SECONDS
             with suppress(Exception):
                 await asyncio.wait_for(asyncio.wrap_future(loading), max(seconds, 0))
             if not loading.done():
+                if earlier and earlier[1].is_outdated:
+                    raise Moved
                 if earlier:
                     return earlier
                 raise Unavailable("The release's model is still loading.")
@@ -118,6 +156,8 @@ class Live:
             raise Moved
         if error:
             raise Unavailable(str(error))
+        if loading.result().is_outdated:
+            raise Moved
         return edition.release_id, loading.result()
 
     async def _call(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -136,7 +176,11 @@ class Live:
         return Unavailable(f"{self.store.name} has not answered for {ANSWER_SECONDS:g} s.")
 
     def _read(self, held: Held, kind: str, keys: Sequence[str]) -> dict[str, str]:
-        now, found = self._fetch(kind, keys)
+        try:
+            now, found = self._fetch(kind, keys)
+        except (OSError, CovisitError):
+            self._polled_kind = kind
+            raise
         if now != held:
             raise Moved
         return found
@@ -151,14 +195,22 @@ class Live:
         with self._turn:
             self._asked = time.monotonic()
             try:
-                self._note(self._fetch("items", [])[0])
-                self.fault = None
+                held = self._fetch(self._polled_kind, [])[0]
+                if held and held.damaged:
+                    raise Unavailable(self.store.describe_damage(held))
+                self._note(held)
+                self.fault = self._logged_fault = None
             except Exception as error:  # the watch must outlive whatever a driver raises
-                if self.fault is None:
-                    log.warning("%s", error)
-                self.fault = error
+                self.fault = self._logged(error)
             finally:
                 self._asked = None
+
+    def _logged(self, fault: Exception) -> Exception:
+        """Log a fault of the store, once for as long as it lasts."""
+        if str(fault) != self._logged_fault:
+            self._logged_fault = str(fault)
+            log.warning("%s", fault)
+        return fault
 
     def _note(self, held: Held | None) -> None:
         edition = self.edition
@@ -170,24 +222,60 @@ class Live:
             log.info("Serving the lists of %s (release %s)", held.release.ds, edition.release_id)
         elif self.fault:
             log.info("%s answers again", self.store.name)
-        last = edition.model
         if MODEL not in held.kinds:
             self._ready = None
-        elif last is None or (last.done() and isinstance(last.exception(), Moved | OSError)):
-            edition.model = Future()
-            edition.model.set_running_or_notify_cancel()  # so that no impatient request can cancel it
-            threading.Thread(target=self._load, args=(held, edition.model), daemon=True).start()
+        elif edition.needs_model_loaded:
+            edition.model = _running_future()
+            threading.Thread(target=self._load, args=(edition, edition.model), daemon=True).start()
+        elif time.monotonic() > edition.retry_at:  # its fault stands meanwhile, and no request waits
+            edition.retry_at = math.inf
+            threading.Thread(target=self._load, args=(edition, _running_future()), daemon=True).start()
         self.edition = edition
 
-    def _load(self, held: Held, model: Future[Storefront]) -> None:
+    def _load(self, edition: Edition, model: Future[Storefront]) -> None:
+        started, last_fault = time.monotonic(), edition.model_fault
         try:
-            with self._loading, TemporaryFile() as file:
-                pieces.join(lambda keys: self._read(held, MODEL, keys), file)
-                with archive.intact("The store's model", "Publish again, with `covisit run` or `covisit refresh`."):
-                    front = Storefront(archive.read(file), self.names_only)
-                self._ready = held.release.release_id, front
-            model.set_result(front)
+            front = self._read_model(edition.held)
+        except Moved:
+            edition.model = model
+            model.set_exception(Moved())
         except Exception as error:
-            if not isinstance(error, Moved | OSError):
-                log.warning("%s", error)
-            model.set_exception(error)
+            fault = Unavailable(_describe_model_fault(error))
+            if str(fault) != str(last_fault):
+                log.warning("%s", fault)
+            model.set_exception(fault)
+            edition.model = model
+            edition.retry_at = time.monotonic() + max(RETRY_SECONDS, 5 * (time.monotonic() - started))
+        else:
+            if last_fault:
+                log.info("The model of release %s is loaded now", edition.release_id)
+            edition.model = model
+            model.set_result(front)
+
+    def _read_model(self, held: Held) -> Storefront:
+        with self._loading, TemporaryFile() as file:
+            try:
+                pieces.join(lambda keys: self._read(held, MODEL, keys), file)
+            except ValueError as error:
+                raise CovisitError(f"The store's model is damaged: {error}. {_PUBLISH_AGAIN}") from None
+            with archive.intact("The store's model", _PUBLISH_AGAIN):
+                front = Storefront(archive.read(file), self.names_only)
+            self._ready = held.release.release_id, front
+        return front
+
+
+def _running_future() -> Future[Storefront]:
+    future: Future[Storefront] = Future()
+    future.set_running_or_notify_cancel()  # so that no impatient request can cancel it
+    return future
+
+
+def _describe_model_fault(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for the model. Give the API more, or lower `neighbours` or `svd.rank`."
+    if isinstance(error, OSError) and not isinstance(error, StoreUnavailable):
+        return (
+            f"The model could not be unpacked in the temporary folder: {error}. "
+            "Make room there, or start the API with another TMPDIR."
+        )
+    return str(error)

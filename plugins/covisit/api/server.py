@@ -3,11 +3,13 @@
 import gc
 import ipaddress
 import socket
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from covisit.api.gate import TOKEN
+from covisit.api.protocol import LimitedProtocol
 from covisit_spark.errors import CovisitError
 
 #: Longer than a load balancer keeps an idle connection, so that the balancer is the one to close it.
@@ -38,15 +40,21 @@ def bind(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Until it is stopped. There is no access log, since addresses hold users' ids."""
+    """Until it is stopped."""
     gc.freeze()  # or each full collection would stop the loop to walk every imported module
-    config = uvicorn.Config(
+    uvicorn.Server(configure(app)).run([listener])
+
+
+def configure(app: ASGIApp, **options: Any) -> uvicorn.Config:
+    """There is no access log, since addresses hold users' ids."""
+    return uvicorn.Config(
         app,
+        http=LimitedProtocol,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
         ws="none",
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=5,
+        **options,
     )
-    uvicorn.Server(config).run([listener])

@@ -38,12 +38,13 @@ def api(
         if isinstance(live.fault, CovisitError):  # unlike an outage, it will not pass
             raise live.fault
         try:
+            live.require_health()
             if not live.current().model:
                 progress.print(f"Warning: the store has only stored lists. {configs.how_to_catch_up(settings)}")
         except Unavailable as error:
             progress.print(f"Warning: {error} Until then, requests get 503.")
         show_log(logging.getLogger("covisit.api"))
-        app = create_app(live, token)
+        app = create_app(live, token, host)
         listener.listen()
         results.print(f"The API is at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.serve(app, listener)

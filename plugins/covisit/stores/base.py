@@ -9,6 +9,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from covisit.settings.formats import Format
+from covisit_spark.errors import CovisitError
 from covisit_spark.settings.lists import Definition
 
 #: The kinds of record that every store has, which in format 1 were the only ones.
@@ -33,6 +34,8 @@ class Held(NamedTuple):
 
     release: Release
     kinds: list[str]
+    #: The kinds whose records are found to be lost or unreadable.
+    damaged: tuple[str, ...] = ()
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -44,7 +47,8 @@ class Held(NamedTuple):
 
     def covers(self, coming: "Held") -> bool:
         """Whether loading that would add nothing. An earlier covisit loaded a release without its PARTS."""
-        return self.release == coming.release and all(kind in self.kinds for kind in PARTS if kind in coming.kinds)
+        has_parts = all(kind in self.kinds for kind in PARTS if kind in coming.kinds)
+        return self.release == coming.release and has_parts and not self.damaged
 
 
 class StoreUnavailable(OSError):
@@ -56,6 +60,8 @@ class Store(ABC):
 
     #: Whether a read takes microseconds, and waits for no server.
     is_local = False
+    #: What damages a store of this type, and how to prevent it.
+    cause_of_damage = ""
 
     def __init__(self, name: str, lists: Sequence[Definition]) -> None:
         """`name` is for messages, and `lists` are those that it can be loaded with."""
@@ -116,6 +122,8 @@ class Store(ABC):
         """As `get`, with the release that the records are from."""
         wanted = list(dict.fromkeys(keys))
         held, found = self.read_text(kind, wanted)
+        if held and wanted and kind in held.damaged:
+            raise CovisitError(self.describe_damage(held))
         return held.release if held else None, {key: json.loads(found[key]) for key in wanted if key in found}
 
     def read_text(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
@@ -123,6 +131,12 @@ class Store(ABC):
         if not _NAME.fullmatch(kind) and kind not in PARTS:  # kinds become table names
             raise ValueError(f"{kind!r} is not the name of a list")
         return self._read(kind, keys)
+
+    def describe_damage(self, held: Held) -> str:
+        return (
+            f"{self.name} has lost records of {', '.join(held.damaged)}. {self.cause_of_damage} "
+            "`covisit catch-up` loads them again, and so does a new run."
+        )
 
     def _coming(self, release: Release, records: Records) -> Held:
         return Held(release, [*self.kinds, *(kind for kind in PARTS if kind in records)])

@@ -2,16 +2,16 @@
 
 import json
 import logging
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
 import jinja2
 import psycopg
 from airflow.providers.postgres.hooks.postgres import PostgresHook
-from psycopg.rows import tuple_row
 
 from covisit.settings.home import waits
 from covisit.stores.base import FORMAT, PARTS, Held, Records, Release, Store, StoreUnavailable
@@ -32,6 +32,8 @@ SELECT DISTINCT tablename FROM pg_publication_tables
 JOIN pg_class ON relname = tablename AND relnamespace = to_regnamespace(quote_ident(schemaname))
 WHERE schemaname = %s AND relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisprimary)
 """
+#: In JSON text. An escaped backslash is matched too, so that its second half is not taken for an escape's first.
+_NUL_ESCAPE = re.compile(r"(\\\\)|\\u0000")
 #: What each format changes in the tables. The other stores are written anew by every load.
 _MIGRATIONS = {2: "ALTER TABLE {schema}.release ADD COLUMN kinds text, ADD COLUMN made text"}
 
@@ -150,12 +152,8 @@ class PostgresStore(Store):
     def _connect(self) -> Connection:
         with suppress(IndexError):
             return self._idle.pop()
-        hook = PostgresHook(self.conn_id)
-        with defined(self.conn_id, "postgres://USER:PASSWORD@HOST:5432/DATABASE"):
-            hook.connection.extra = json.dumps(TIMEOUTS | hook.connection.extra_dejson | {"client_encoding": "utf8"})
-        db = cast(Connection, hook.get_conn())
-        db.autocommit, db.row_factory = True, tuple_row
-        return db
+        # Behind PgBouncer in transaction mode, a prepared statement's name may stand for another client's query.
+        return psycopg.connect(**_connection_options(self.conn_id), autocommit=True, prepare_threshold=None)
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
@@ -179,17 +177,37 @@ class PostgresStore(Store):
             raise StoreUnavailable(f"{self.name} is unavailable: {error}") from error
 
 
+def _connection_options(conn_id: str) -> dict[str, Any]:
+    """As the hook reads them. It cannot do the connecting, since beside SQLAlchemy 1.4 it uses psycopg2."""
+    hook = PostgresHook(conn_id)
+    with defined(conn_id, "postgres://USER:PASSWORD@HOST:5432/DATABASE"):
+        connection = hook.connection
+    extra = connection.extra_dejson
+    user, password, port = connection.login, connection.password, connection.port
+    if extra.get("iam"):
+        user, password, port = hook.get_iam_token(connection)
+    address = {"host": connection.host, "port": port, "dbname": connection.schema, "user": user, "password": password}
+    for_libpq = {name: value for name, value in extra.items() if name not in hook.ignored_extra_options}
+    return address | TIMEOUTS | for_libpq | {"client_encoding": "utf8"}
+
+
 def _exists(db: Connection, lookup: str, name: str) -> bool:
     return db.execute(f"SELECT {lookup}(%s) IS NOT NULL", [name]).fetchone() == (True,)
 
 
 def _storable(kind: str, pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """Postgres text cannot hold NUL, and one such id in a log must not keep every list from loading."""
-    skipped = 0
+    """Postgres text cannot hold NUL. One in a key would fail the load, and one in a value every scan of the view."""
+    skipped = changed = 0
     for key, value in pairs:
         if "\0" in key:
             skipped += 1
+        elif r"\u0000" in value:
+            replaced = _NUL_ESCAPE.sub(lambda found: found[1] or r"\ufffd", value)
+            changed += replaced != value
+            yield key, replaced
         else:
             yield key, value
+    if changed:
+        log.warning("%s: %d records have U+FFFD in the place of NUL, which Postgres cannot store.", kind, changed)
     if skipped:
         log.warning("%s: %d records were left out, since Postgres cannot store the NUL in their ids.", kind, skipped)

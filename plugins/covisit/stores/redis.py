@@ -1,21 +1,15 @@
 """The Redis store: one hash per kind, filled under another name and renamed by one script."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from copy import copy
 from itertools import chain, islice
 from typing import Any
 from uuid import uuid4
 
-from airflow.providers.redis.hooks.redis import RedisHook
-from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
-from redis.retry import Retry
 
 from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
-from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, defined
-from covisit_spark.errors import CovisitError
+from covisit.stores.redis_client import connect
 from covisit_spark.settings.lists import Definition
 
 BATCH = 500  # records per call: Redis serves no reader while a script runs
@@ -47,31 +41,21 @@ end
 redis.call('HSET', KEYS[3], unpack(ARGV, 2 + kinds))
 """
 )
+# KEYS are `release` and the kind's hash. ARGV are the prefix of all keys, then the keys of the records.
+# Redis evicts a whole hash or none of it, so a kind is lost if `release` calls it filled and it has no hash.
 READ = """
-local values = {}
-for n, key in ipairs(ARGV) do values[n] = redis.call('HGET', KEYS[2], key) or '' end
-return {redis.call('HGETALL', KEYS[1]), values}
+local values, lost = {}, {}
+for n = 2, #ARGV do values[n - 1] = redis.call('HGET', KEYS[2], ARGV[n]) or '' end
+for kind in string.gmatch(redis.call('HGET', KEYS[1], 'filled') or '', '%S+') do
+    if redis.call('EXISTS', ARGV[1] .. kind) == 0 then table.insert(lost, kind) end
+end
+return {redis.call('HGETALL', KEYS[1]), values, lost}
 """
 
 
-class _Hook(RedisHook):
-    """The provider's reads only the extras, so it would take rediss://HOST/2 for database 0 without TLS."""
-
-    @classmethod
-    def get_connection(cls, conn_id: str) -> Any:
-        connection = copy(super().get_connection(conn_id))
-        extra = connection.extra_dejson
-        if connection.conn_type == "rediss":
-            extra["ssl"] = True
-        if connection.schema:
-            if not connection.schema.isdecimal() or str(extra.get("db", connection.schema)) != connection.schema:
-                raise CovisitError(f"The connection {conn_id} must name one database, by number: redis://HOST:6379/2")
-            extra["db"] = int(connection.schema)
-        connection.extra = json.dumps(extra)
-        return connection
-
-
 class RedisStore(Store):
+    cause_of_damage = "They were evicted or deleted: set maxmemory-policy to noeviction."
+
     def __init__(self, conn_id: str, database: str, lists: Sequence[Definition]) -> None:
         super().__init__(f"Redis (connection {conn_id})", lists)
         self.conn_id = conn_id
@@ -96,40 +80,36 @@ class RedisStore(Store):
                     for kind, pairs in records.items():
                         sizes[kind] = sum(run(ADD, [f"loading:{kind}"], batch) for batch in _batches(pairs))
                     hashes = [name for kind in sizes for name in (f"loading:{kind}", kind)]
-                    run(SWITCH, ["release", *hashes], chain(sizes.values(), *coming.fields.items()))
+                    # An erasure loads a release from itself, which must not hide what it has lost.
+                    lost = live.damaged if live and live.release == release else ()
+                    filled = [kind for kind in coming.kinds if sizes[kind] or kind in lost]
+                    fields = coming.fields | {"filled": " ".join(filled)}
+                    run(SWITCH, ["release", *hashes], chain(sizes.values(), *fields.items()))
             finally:
                 with suppress(RedisError, RedisClusterException):  # else the next load clears them
                     run(OWNED + CLEAR)
 
     def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         with self._connected() as client:
-            flat, values = client.eval(READ, 2, f"{self.prefix}release", self.prefix + kind, *keys)
+            flat, values, lost = client.eval(READ, 2, f"{self.prefix}release", self.prefix + kind, self.prefix, *keys)
         if not flat:
             return None, {}
         held = self._held({name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)})
+        held = held._replace(damaged=tuple(name.decode() for name in lost))
         return held, {key: value.decode() for key, value in zip(keys, values, strict=True) if value}
 
     def _keys(self, kind: str) -> list[str]:
         with self._connected() as client:
             return list({key.decode() for key, _ in client.hscan_iter(self.prefix + kind, count=BATCH)})
 
-    def _connect(self) -> Any:
-        with defined(self.conn_id, "redis://HOST:6379"):
-            hook: RedisHook = _Hook(self.conn_id)
-            client = hook.get_conn()
-        # The hook has no timeouts to give. A script that timed out may have run, so it is never sent again.
-        client.get_connection_kwargs().update(socket_connect_timeout=CONNECT_SECONDS, socket_timeout=ANSWER_SECONDS)
-        client.set_retry(Retry(NoBackoff(), 0))
-        return client
-
     @contextmanager
     def _connected(self) -> Iterator[Any]:
         try:
             if self.stays_connected:  # a client is a pool, which replaces the connections that it loses
-                self._client = self._client or self._connect()
+                self._client = self._client or connect(self.conn_id)
                 yield self._client
             else:
-                with closing(self._connect()) as client:
+                with closing(connect(self.conn_id)) as client:
                     yield client
         except (RedisError, RedisClusterException) as error:
             raise StoreUnavailable(f"{self.name} is unavailable: {error}") from error

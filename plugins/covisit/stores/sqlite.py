@@ -10,6 +10,7 @@ from threading import Lock
 from covisit.settings.home import acquire
 from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.file_access import with_access_of
 from covisit_spark.settings.lists import Definition
 
 APPLICATION_ID = int.from_bytes(b"covi")
@@ -17,6 +18,7 @@ APPLICATION_ID = int.from_bytes(b"covi")
 
 class SqliteStore(Store):
     is_local = True
+    cause_of_damage = "The file is damaged: check its disk."
 
     def __init__(self, path: Path, lists: Sequence[Definition]) -> None:
         super().__init__(f"The store {path}", lists)
@@ -29,10 +31,11 @@ class SqliteStore(Store):
         with self._locked():
             draft.unlink(missing_ok=True)  # a killed load's
             live, coming = self._read("items", [])[0], self._coming(release, records)
-            if live and live.covers(coming) and not again:
+            if live and live.covers(coming) and not again and _is_sound(self.path):
                 return
             try:
-                _build(draft, coming, records)
+                with with_access_of(self.path, draft):
+                    _build(draft, coming, records)
                 _sync(draft)
                 draft.replace(self.path)
                 _sync(self.path.parent)
@@ -47,24 +50,35 @@ class SqliteStore(Store):
                 self._follow()
                 if self._open is None:
                     return None, {}
-                _, db, held = self._open
+                stamp, db, held = self._open
                 if not keys or kind not in held.kinds:
                     return held, {}
-                query = f"SELECT value FROM {kind}_json WHERE key = ?"
-                return held, {key: row[0] for key in keys if (row := db.execute(query, [key]).fetchone())}
+                try:
+                    return held, _values(db, kind, keys)
+                except sqlite3.OperationalError:  # the disk's, which may pass
+                    raise
+                except sqlite3.DatabaseError:  # every read tells of it from now on, until the file changes
+                    held = held._replace(damaged=tuple(sorted({*held.damaged, kind})))
+                    self._open = stamp, db, held
+                    raise CovisitError(self.describe_damage(held)) from None
             except sqlite3.DatabaseError as error:
                 self._close()
-                raise CovisitError(
-                    f"{self.name} cannot be read: {error}. "
-                    "Check serving.path; if the file is damaged, delete it and run again."
-                ) from None
+                raise self._unreadable(error) from None
             finally:
                 if not self.stays_connected:
                     self._close()
 
     def _keys(self, kind: str) -> list[str]:
         with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db:
-            return [key for (key,) in db.execute(f"SELECT key FROM {kind}_json")]
+            try:
+                return [key for (key,) in db.execute(f"SELECT key FROM {kind}_json")]
+            except sqlite3.DatabaseError as error:
+                raise self._unreadable(error) from None
+
+    def _unreadable(self, error: sqlite3.DatabaseError) -> CovisitError:
+        return CovisitError(
+            f"{self.name} cannot be read: {error}. Check serving.path; if the file is damaged, delete it and run again."
+        )
 
     def _follow(self) -> None:
         """Open the file that is at the path now. It is never written again, so it stays one release while open."""
@@ -72,7 +86,7 @@ class SqliteStore(Store):
             found = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return self._close()
-        stamp = found.st_ino, found.st_mtime_ns, found.st_size
+        stamp = found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size
         if self._open and self._open[0] == stamp:
             return
         self._close()
@@ -84,7 +98,9 @@ class SqliteStore(Store):
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise CovisitError(f"{self.path} is not covisit's, and a load would replace it. Change serving.path.")
             release = db.execute("SELECT * FROM release")
-            self._open = stamp, db, self._held(dict(sqlite3.Row(release, release.fetchone())))
+            held = self._held(dict(sqlite3.Row(release, release.fetchone())))
+            damaged = tuple(kind for kind in held.kinds if not _has_its_end(db, kind))
+            self._open = stamp, db, held._replace(damaged=damaged)
             stack.pop_all()
 
     def _close(self) -> None:
@@ -98,6 +114,38 @@ class SqliteStore(Store):
             return acquire(Path(f"{self.path}.lock"), "another load of the store")
         except OSError as error:
             raise StoreUnavailable(f"{self.name} could not be written: {error.strerror}. Check serving.path.") from None
+
+
+def _values(db: sqlite3.Connection, kind: str, keys: Sequence[str]) -> dict[str, str]:
+    query = f"SELECT value FROM {kind}_json WHERE key = ?"
+    found = {key: row[0] for key in keys if (row := db.execute(query, [key]).fetchone())}
+    if any("\0" in value for value in found.values()):  # SQLite does not check a long value's last page
+        raise sqlite3.DatabaseError("a record holds NUL, which JSON never does")
+    return found
+
+
+def _has_its_end(db: sqlite3.Connection, kind: str) -> bool:
+    """Whether the last record can be read. That finds a file whose end is lost, without reading all of it."""
+    try:
+        last = db.execute(f"SELECT key FROM {kind}_json ORDER BY rowid DESC LIMIT 1").fetchone()
+        return last is None or bool(_values(db, kind, last))
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError:
+        return False
+
+
+def _is_sound(file: Path) -> bool:
+    """This reads all of it."""
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
+        try:
+            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                return False
+            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB '*_json'").fetchall()
+            zeroed = "SELECT 1 FROM {} WHERE instr(value, char(0))"
+            return not any(db.execute(zeroed.format(table)).fetchone() for (table,) in tables)
+        except sqlite3.DatabaseError:
+            return False
 
 
 def _build(file: Path, held: Held, records: Records) -> None:

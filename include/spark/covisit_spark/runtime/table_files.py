@@ -7,16 +7,18 @@ what killed writes and dropped external partitions leave in the table's folder.
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlencode
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
+
+from covisit_spark.runtime.file_access import with_access_of
 
 _DRAFT = ".rewriting"
 _LOOKUPS = ["user_id", "item_id", "item_no", "bot"]
@@ -101,11 +103,13 @@ def rewrite(storage: fs.FileSystem, path: str, change: Callable[[pa.RecordBatch]
     draft = str(file.with_name(f".{file.name}{_DRAFT}"))
     schema = pq.read_schema(path, filesystem=storage)
     options = {"version": "1.0", "use_dictionary": False, "write_statistics": _LOOKUPS}
-    with pq.ParquetWriter(draft, schema, filesystem=storage, **options) as writer:
+    is_local = isinstance(storage, fs.LocalFileSystem)
+    same_access = with_access_of(Path(path), Path(draft)) if is_local else nullcontext()
+    with same_access, pq.ParquetWriter(draft, schema, filesystem=storage, **options) as writer:
         for batch in map(change, batches(storage, path)):
             if batch.num_rows:
                 writer.write_batch(batch)
-    if isinstance(storage, fs.LocalFileSystem):
+    if is_local:
         with open(draft, "rb") as written:
             os.fsync(written.fileno())
         with suppress(FileNotFoundError):  # Hadoop's checksum of the old file

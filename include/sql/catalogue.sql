@@ -1,5 +1,8 @@
 -- One row per item, with its eligibility and attributes. Without a catalogue, every item with events is eligible.
 -- From XCom: the catalogue's query and columns (catalogue_source).
+{% if build.rollback %}
+{% include 'restored_catalogue.sql' %}
+{% else %}
 {% from 'macros.sql' import clear, overwrite with context %}
 {% set catalogue = ti.xcom_pull('catalogue_source') %}
 {% set attributes %}{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %}{% endset %}
@@ -23,7 +26,7 @@ WITH listed AS (
 {% else %}
   SELECT {{ catalogue.item }} AS item_id, {{ catalogue.eligible }} AS eligible
   {% for column in catalogue.attributes %}
-    , CAST(c.{{ column.name | name }} AS STRING) AS a{{ loop.index }}
+    , CAST(c.{{ (catalogue.title if column.name == 'name' else column.name) | name }} AS STRING) AS a{{ loop.index }}
   {% endfor %}
   FROM (
 {{ catalogue.query }}
@@ -47,7 +50,7 @@ ordered AS (
 SELECT item_id,
   eligible{% if settings.block %} AND item_id NOT IN ({{ settings.block | map('text') | join(', ') }}){% endif %} AS eligible,
 {% if catalogue.attributes %}
-  map({% for column in catalogue.attributes %}{{ column.name | text }}, {{ 'CAST(NULL AS STRING)' if column.name in catalogue.get('private', ()) else 'a' ~ loop.index }}{{ ', ' if not loop.last }}{% endfor %}) AS attributes,
+  map({% for column in catalogue.attributes %}{{ column.name | text }}, a{{ loop.index }}{{ ', ' if not loop.last }}{% endfor %}) AS attributes,
 {% else %}
   -- Hive cannot write an empty map to Parquet, nor spell a NULL one.
   IF(FALSE, map('', ''), NULL) AS attributes,
@@ -55,3 +58,4 @@ SELECT item_id,
   '{{ build.ds }}' AS ds
 FROM ordered
 WHERE place = 1;
+{% endif %}

@@ -41,6 +41,10 @@ ALTER TABLE {{ db }}.{{ table }} DROP IF EXISTS PARTITION (build_id = '{{ build.
 INSERT OVERWRITE TABLE {{ db }}.{{ table }} PARTITION (build_id = '{{ build.build_id }}', ds)
 {%- endmacro %}
 
+{% macro release_items(release_id) -%}
+(SELECT item_id, eligible, attributes FROM {{ db }}.items_by_release WHERE release_id = '{{ release_id }}')
+{%- endmacro %}
+
 {# Users' kept events in this build's window, some of which earlier builds loaded. #}
 {% macro window_events(loads, is_one_load=false) -%}
 SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time, e.quantity,

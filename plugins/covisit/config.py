@@ -112,8 +112,13 @@ def _without_charts(values: dict[str, Any]) -> dict[str, Any]:
     return values | {"lists": {"best_sellers": False, "trending": False}}
 
 
+def _unchanged(values: dict[str, Any]) -> dict[str, Any]:
+    """Format 4 has further keys, and marks the builds whose items have no customer's details."""
+    return values
+
+
 #: Each step rewrites stored settings so that they mean what they did, as when a key is renamed or a default changes.
-STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: _within_bounds, 3: _without_charts})
+STORED = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: _within_bounds, 3: _without_charts, 4: _unchanged})
 
 
 def stored(settings: Settings) -> dict[str, Any]:

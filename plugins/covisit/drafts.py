@@ -8,7 +8,6 @@ import errno
 import os
 import re
 import shutil
-import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,6 +17,7 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.file_access import copy_access
 
 _ONE, _SET = ".covisit-", ".covisit-set-"
 _LOCK, _DRAFT = ".in-use", "draft"
@@ -77,17 +77,7 @@ def _finish(draft: Path, path: Path) -> None:
     """Put the draft on the disk, and open it to nobody whom the file that it replaces keeps out."""
     with draft.open("rb") as file:
         os.fsync(file.fileno())
-    if not path.is_file():
-        return
-    old = path.stat()
-    mode = stat.S_IMODE(old.st_mode)
-    if draft.stat().st_gid != old.st_gid:
-        try:
-            os.chown(draft, -1, old.st_gid)
-        except PermissionError:  # the writer's own group must not gain what was that group's
-            mode &= ~stat.S_IRWXG
-    with suppress(OSError):  # some mounts have no modes
-        draft.chmod(mode)
+    copy_access(path, draft)
 
 
 @contextmanager

@@ -28,16 +28,22 @@ def test_every_stored_list_is_served_with_attributes(api, model):
     answer = api.get("/v1/lists/similar_items", params={"key": ODD_ID, "n": 1}).json()
     (entry,) = answer["items"]
     assert answer["release_id"] == "one" and list(entry) == ["item_id", "rank", "score", "source", "attributes"]
-    assert entry["attributes"] == shop()[1].set_index("item_id").loc[entry["item_id"]].drop("eligible").to_dict()
+    assert entry["attributes"] == shop()[1].set_index("item_id").loc[entry["item_id"]][["name", "brand"]].to_dict()
     assert stored(api, "similar_items", key="007") != stored(api, "similar_items", key="7")
 
 
-def test_a_log_that_is_its_own_catalogue_shows_only_names(settings, model):
+def shown(api):
+    answers = [api.get("/v1/lists/best_sellers"), api.post("/v1/recommend", json={"items": ["i1"]})]
+    return {(*entry["attributes"],) for answer in answers for entry in answer.json()["items"]}
+
+
+def test_a_running_server_shows_the_attributes_that_the_live_release_lists(settings, model):
     publish(settings, "one", model)
-    log = {"path": "orders.csv"}
-    with in_thread(config.parse(config.dump(settings), {"sources": [log], "catalogue": log})) as api:
-        for answer in (api.get("/v1/lists/best_sellers"), api.post("/v1/recommend", json={"items": ["i1"]})):
-            assert {(*entry["attributes"],) for entry in answer.json()["items"]} == {("name",)}
+    with in_thread(settings) as api:
+        assert shown(api) == {("name", "brand")}
+        assert listed(api.post("/v1/recommend", json={"items": ["i1"], "where": {"aisle": "B"}}))
+        publish(config.parse(config.dump(settings), {"serving": {"attributes": ["aisle"]}}), "two", model)
+        assert shown(api) == {("name", "aisle", "brand")}
 
 
 def test_exclude_comes_before_n_and_changes_no_later_answer(api):

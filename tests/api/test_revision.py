@@ -19,8 +19,8 @@ KEYS = {
     "buy_again": "u17",
 }
 REMADE = ["similar_items", "user_recommendations", "best_sellers"]
-LAST_SECOND = datetime(2024, 3, 31, 15, 59, 59, tzinfo=UTC)  # of the 31st in Shanghai
-MIDNIGHT = datetime(2024, 3, 31, 16, tzinfo=UTC)
+LAST_SECOND = datetime(2124, 3, 31, 15, 59, 59, tzinfo=UTC)  # of the 31st in Shanghai
+MIDNIGHT = datetime(2124, 3, 31, 16, tzinfo=UTC)
 
 
 def stored(api, name, key=None, **query):
@@ -89,9 +89,9 @@ def test_excluding_a_variant_takes_out_its_family_within_the_rules(settings):
     "changes", [{}, {key: MERCHANDISED[key] for key in ("variant_of", "text", "fill", "new_items")}]
 )
 def test_pins_and_boosts_end_with_their_last_day_in_the_shops_zone(settings, monkeypatch, changes):
-    lasting = [{"item": "i45", "list": name, "rank": 2, "until": "2024-04-01"} for name in KEYS]
-    ending = [{"item": "i55", "list": name, "until": "2024-03-31"} for name in KEYS]
-    boost = [{"where": {"aisle": "B"}, "factor": 4, "until": "2024-03-31"}]
+    lasting = [{"item": "i45", "list": name, "rank": 2, "until": "2124-04-01"} for name in KEYS]
+    ending = [{"item": "i55", "list": name, "until": "2124-03-31"} for name in KEYS]
+    boost = [{"where": {"aisle": "B"}, "factor": 4, "until": "2124-03-31"}]
     common = SHORT | changes | {"timezone": "Asia/Shanghai"}
     before, after = fitted(**common, pin=ending + lasting, boost=boost), fitted(**common, pin=lasting)
     publish(settings, "one", before)
@@ -122,10 +122,11 @@ def test_pins_and_boosts_end_with_their_last_day_in_the_shops_zone(settings, mon
         assert made(items=["i20"], list="bought_together") == stored(api, "bought_together")
 
 
-def test_an_old_release_that_goes_live_again_does_not_bring_back_an_ended_pin(settings):
+def test_an_old_release_that_goes_live_again_does_not_bring_back_an_ended_pin(settings, monkeypatch):
     plain = fitted()
+    monkeypatch.setattr(expiry, "now", lambda: datetime(2124, 4, 2, tzinfo=UTC))
     publish(settings, "new", plain)
     with in_thread(settings) as api:
-        publish(settings, "old", fitted(pin=[{"item": "i55", "until": "2024-03-31"}]))
+        publish(settings, "old", fitted(pin=[{"item": "i55", "until": "2124-03-31"}]))
         answer = api.get("/v1/lists/similar_items?key=i20")
         assert (answer.json()["release_id"], listed(answer)) == ("old", built(plain, "similar_items"))

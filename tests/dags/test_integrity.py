@@ -21,7 +21,7 @@ from covisit import CovisitError, config
 from covisit.scheduling.params import with_params
 from covisit.steps import plan
 from covisit.warehouse import hive, records, views
-from covisit.warehouse.build import Build
+from covisit.warehouse.build import Build, Rollback
 from covisit.warehouse.ledger import Entry
 from covisit_spark.figures import Figures
 
@@ -156,14 +156,16 @@ def test_it_is_ready_for_whoever_is_on_call():
 @pytest.mark.parametrize("overrides", [[], ["catalogue=null", "same=[]"], ["catalogue={path: a.csv}", "block=[x]"]])
 def test_every_template_renders(overrides):
     settings = config.load(PORTAL, overrides)
-    build = Build("b1", "b1", "2026-01-02", "build", "t", settings)
+    rollback = Rollback("run", "b2", "r2", "b1", "r1", follows_stock=True, follows_removals=True)
+    build = Build("b1", "b1", "2026-01-02", "build", "t", settings, rollback=rollback)
     entry = Entry.of(
         build, "published", records.parse(Figures, {"attributes": ATTRIBUTES, "rows": {"similar_items": 1}}), "r1"
     )
     values = {"build": build, "ti": SimpleNamespace(xcom_pull=XCOM.get), "entry": entry, "baseline": entry}
     values |= {"token": "t", "list": settings.definitions[0], "figures": {}, "version": 1, "is_new": True}
     values |= {"release": entry, "releases": [entry], "release_id": "r1", "build_id": "b1", "loads": ["one"]}
-    values |= {"entry_id": "e1", "salt": "s", "digests": ["d1", "d2"]}
+    values |= {"entry_id": "e1", "salt": "s", "digests": ["d1", "d2"], "most": 20}
+    values |= {"rollback": rollback}
     root = Path(str(files("covisit.sql")))
     names = [file.relative_to(root).as_posix() for file in root.rglob("*.sql") if file.name != "macros.sql"]
     assert {f"views/{view}.sql" for view in views.STEPS} < set(names)

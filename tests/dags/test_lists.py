@@ -196,7 +196,9 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkey
     monkeypatch.setattr("covisit.warehouse.releases.ROWS_AT_ONCE", 60)
     xcoms = warehouse.run(settings, day="2024-01-01")
 
-    assert xcoms["index"]["bots"]["busiest"] == [["bot", 30]]
+    assert xcoms["check"]["bots"] == {"count": 1, "pairs": 30, "busiest": []}, "no XCom names a user"
+    named = "SELECT get_json_object(figures, '$.bots.busiest') FROM rules.builds"
+    assert warehouse.rows(named) == [('[["bot",30]]',)]
     assert_lists(warehouse, "rules", Reference(pairs, catalogue, method))
     assert {row[4] for row in lists(warehouse, "rules")[0]} == {"probabilistic", "svd", "attributes", "popular"}
     frame = pd.DataFrame(pairs[::-1], columns=["user", "item"])

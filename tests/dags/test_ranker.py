@@ -68,7 +68,7 @@ def test_the_dag_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse,
     assert xcoms["check"]["training"]["is_used"] and refreshed["score"].max() < 1
 
     warehouse.run(settings, mode="rollback")
-    assert published(warehouse).equals(ranked)
+    assert published(warehouse).equals(refreshed), "the earlier trees return, but not the blocked item"
 
 
 @pytest.mark.slow

@@ -12,9 +12,9 @@ from covisit import config
 from covisit.demo import portal
 from covisit.embedded import dag_run, warehouse
 from covisit.preflight.engines import write_access
-from covisit.steps import forget
+from covisit.steps.erasure import scope, tables
 from covisit.warehouse import hive, migrations, views
-from covisit.warehouse.build import Build
+from covisit.warehouse.build import Build, Rollback
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit.warehouse.spark import on_spark
 from covisit_spark.figures import Figures
@@ -100,6 +100,11 @@ def test_hive_runs_every_sql_file_and_the_dag_publishes(engines, by_hive):
         assert "rejected" not in str(session.query(f"SHOW PARTITIONS {session.db}.fu_by_build"))
         assert all(session.run("demo_samples.sql", build_id=build.build_id))
         assert all(session.run("busiest_users.sql", build=build))
+        assert session.run("bots.sql", build=build, most=1)
+        earlier, live = Ledger.read(session).published[-2:]
+        rollback = Rollback("run", live.build_id, live.release_id, earlier.build_id, earlier.release_id, True, True)
+        assert session.run("withdrawn.sql", rollback=rollback)[0][0]["offered"]
+        session.run("restored_catalogue.sql", build=replace(build, build_id="restored", rollback=rollback))
         assert "read each other's rows" in on_spark(build.settings, lambda spark: write_access(build.settings, spark))
     assert all(rows.values())
     assert {name: len(rows[name]) for name in figures["rows"]} == figures["rows"]
@@ -107,10 +112,9 @@ def test_hive_runs_every_sql_file_and_the_dag_publishes(engines, by_hive):
     assert sorted(row["status"] for row in builds) == ["expired", "published", "published"]
 
     with engines.on_hive(build.settings) as session:  # pyarrow rewrites files that Hive wrote, and Hive reads them
-        tables = ("basic", "user_recommendations")
         user = rows["user_recommendations"][0]["user_id"]
-        assert forget.from_tables(build.settings, [user], forget.Report()) == {user}
-        for table in tables:
+        tables.erase(scope.Database(build.settings, Ledger.read(session)), [user], [], scope.Report())
+        for table in ("basic", "user_recommendations"):
             kept = [row for row in rows[table] if row["user_id"] != user]
             assert sorted(session.query(f"SELECT * FROM {session.db}.{table}"), key=str) == sorted(kept, key=str)
 

@@ -11,6 +11,7 @@ import pytest
 from covisit import config
 from covisit.explain.reader import ReleaseReader
 from covisit.warehouse import hive
+from covisit.warehouse.build import Rollback
 from covisit.warehouse.ledger import Ledger
 from deployment import same_lists
 from deployment.mirror import Engines, Mirror, Session, queries
@@ -85,6 +86,12 @@ def test_what_a_first_build_leaves_out_gives_sparks_rows(engines):
         for changed in (settings, replace(settings, sources=sources, variant_of="shelf", event_weights={"buy": 3})):
             session.settings = changed
             session.run("basic.sql", build=replace(build, settings=changed), ti=pulled(loads=loads))
+        pooled = replace(live, settings=config.stored(changed))
+        assert all(row["cases"] for row in session.run("hit_rate.sql", build=build, baseline=pooled, loads=loads)[0])
+        assert session.run("bots.sql", build=build, most=1)
+        rollback = Rollback("run", live.build_id, live.release_id, live.build_id, live.release_id, True, True)
+        assert session.run("withdrawn.sql", rollback=rollback)[0][0]["offered"]
+        session.run("restored_catalogue.sql", build=replace(build, build_id="restored", rollback=rollback))
 
         session.settings = replace(settings, catalogue=None)  # so every item's map of attributes is NULL
         bare = replace(build, build_id="bare", settings=session.settings)

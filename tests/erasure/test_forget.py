@@ -6,14 +6,16 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from covisit import config
+from covisit import CovisitError, config
 from covisit.explain.reader import ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.explain.verdict import explain
+from covisit.scheduling.operators import WRITE_USERS
 from covisit.settings.home import folder, home
 from covisit.stores import open_store
 from covisit.warehouse import hive
 from covisit.warehouse.ledger import Ledger
+from covisit_spark.steps import events
 from erasure.search import holding
 from erasure.shoppers import BOT, GONE, KEPT, SETTINGS, SOURCE, write_day
 from support.harness import covisit, rerun
@@ -38,11 +40,8 @@ def shop(warehouse, tmp_path_factory):
     file.write_text(yaml.safe_dump(SETTINGS | values))
     settings = config.load(file)
     xcoms = warehouse.run(settings, day=str(day(1)))
-    assert warehouse.rows("SELECT DISTINCT `user` FROM erased.items") == [(None,)]
+    assert list(warehouse.sql("SELECT * FROM erased.items")[0]) == ["item_id", "eligible"]
     warehouse.sql(
-        # As earlier releases stored an item of a log that is its own catalogue.
-        "INSERT INTO erased.items_by_build PARTITION (build_id = 'earlier', ds = 'any') "
-        "SELECT 'rare1', TRUE, map('user', user_id, 'order', 'o1') FROM erased.basic WHERE item_id = 'rare1'",
         "CREATE TABLE erased.later_by_build (user_id STRING) PARTITIONED BY (build_id STRING) STORED AS PARQUET",
         "INSERT INTO erased.later_by_build PARTITION (build_id = 'b') SELECT user_id FROM erased.fu",
         "CREATE TABLE erased.mine STORED AS PARQUET AS SELECT * FROM erased.fu",
@@ -53,14 +52,14 @@ def shop(warehouse, tmp_path_factory):
     shutil.copy(written, unfinished)
     shutil.copy(written, folder("staging/killed"))
     before = SimpleNamespace(views=views(warehouse), gone=holding(home(), GONE, "web"), bot=holding(home(), BOT, "web"))
-    done = covisit("forget", GONE, f"web:{BOT}", "nobody-has-this-id", "--config", file)
+    done = covisit("forget", GONE, f"web:{BOT}", "nobody-has-this-id", "--config", file, check=False)
     return SimpleNamespace(settings=settings, xcoms=xcoms, before=before, done=done)
 
 
 def test_the_ids_are_in_no_file_but_a_table_of_the_owners(shop):
     for place in ("events", "log_by_build", "buy_again_by_release", "later_by_build/.spark", "staging/k", "serving/"):
         assert any(place in file for file in shop.before.gone), place
-    for place in ("build_log", "basic_by_build", "airflow.db"):
+    for place in ("build_log", "basic_by_build"):
         assert any(place in file for file in shop.before.bot), place
     assert {file.rpartition("/")[0] for file in holding(home(), GONE, "web")} == {f"{TABLES}/mine"}
     assert holding(home(), BOT, "web") == set()
@@ -72,7 +71,8 @@ def test_it_says_what_it_removed_and_what_it_did_not(shop):
     assert f"1 {open_store(shop.settings).name}: buy_again" in lines
     assert f"1 {open_store(shop.settings).name}: _histories" in lines
     assert "not reached: erased.mine" in shop.done.stderr
-    assert shop.done.stderr.count("no table had") == 1 and "'nobody-has-this-id'" in shop.done.stderr
+    assert shop.done.returncode == 1 and "Nobody has the id 'nobody-has-this-id'." in shop.done.stderr
+    assert "Forgot 2 users" in shop.done.stdout
 
 
 def test_everyone_else_keeps_their_rows(shop, warehouse):
@@ -104,9 +104,40 @@ def test_a_build_that_an_erasure_overtook_is_erased_before_it_is_shown(shop, war
     rerun(shop.settings, shop.xcoms, "publish", changed={"plan": build, "check": shop.xcoms["check"]})
     assert warehouse.rows("SELECT COUNT(DISTINCT release_id) FROM erased.user_recommendations_by_release") == [(2,)]
     assert {file.rpartition("/")[0] for file in holding(home() / TABLES, GONE, "web")} == {"mine"}
-    assert BOT in str(shop.xcoms["check"]) and not holding(home() / TABLES, BOT)
+    assert BOT not in str(shop.xcoms) and not holding(home() / TABLES, BOT)
 
 
-def test_an_item_keeps_all_its_attributes_but_a_customers_id(shop, warehouse):
-    query = "SELECT attributes['user'], attributes['order'] FROM erased.items_by_build WHERE build_id = 'earlier'"
-    assert warehouse.rows(query) == [(None, "o1")]
+def test_every_task_that_writes_users_erases_what_was_forgotten_meanwhile(shop, warehouse):
+    built = [row["tableName"] for row in warehouse.sql("SHOW TABLES IN erased LIKE 'events|*_by_build'")]
+    personal = {name for name in built if ("user_id",) in (row[:1] for row in warehouse.rows(f"DESC erased.{name}"))}
+    writers = {"events": "events", "histories": "index", "buy_again": "lists.buy_again"}
+    steps = {name.removesuffix("_by_build") for name in personal} - {"later"}
+    assert {writers.get(step, step) for step in steps} == set(WRITE_USERS)
+
+
+def test_a_step_that_fails_leaves_nobody_who_was_forgotten_while_it_ran(warehouse, tmp_path, monkeypatch):
+    """`events` has read the list of the forgotten before the erasure, and writes its rows after it."""
+    source = SOURCE | {"path": str(write_day(tmp_path / "log.csv", 1))}
+    settings = config.parse(SETTINGS | {"database": "overtaken", "sources": [source], "serving": {"store": "none"}})
+    config.save(settings, tmp_path / "covisit.yaml")
+    load = events.run
+
+    def overtaken(*arguments):
+        covisit("forget", GONE, BOT, "--config", tmp_path / "covisit.yaml")
+        load(*arguments)
+        (tmp_path / "written").write_text(str(holding(home() / "warehouse/tables/overtaken.db", GONE)))
+        raise CovisitError("The step has failed.")
+
+    monkeypatch.setattr(events, "run", overtaken)
+    with pytest.raises(CovisitError, match="The step has failed"):
+        warehouse.run(settings, day=str(day(1)))
+    folder = home() / "warehouse/tables/overtaken.db"
+    assert "events" in (tmp_path / "written").read_text()
+    assert holding(folder, GONE) | holding(folder, BOT) == set() != holding(folder, KEPT)
+
+
+def test_in_the_form_a_line_that_is_nobodys_fails_the_run_once_the_rest_are_erased(shop, warehouse):
+    with pytest.raises(CovisitError, match="Nobody has the id on line 3 of `users`"):
+        warehouse.run(shop.settings, mode="forget", users=[f"{KEPT} ", "", "C3, C4"])
+    assert {file.rpartition("/")[0] for file in holding(home() / TABLES, KEPT, "web")} == {"mine"}
+    assert open_store(shop.settings).get("buy_again", [f"web:{KEPT}"]) == {}

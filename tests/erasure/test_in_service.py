@@ -69,7 +69,7 @@ def story(service, postgres, cache):
     assert service.finished(service.trigger(day=str(day(3)))) == "success"
     assert GONE in service.client.get("/covisit/item_similarity/user", params={"id": GONE}).text
     assert_found(GONE, "Postgres", "Redis", "covisit_scratch.sqlite", "covisit_scratch.db/events")
-    assert_found(BOT, "airflow/airflow.db", "airflow-run/airflow.db", "task_id=index", "command.log", "build_log")
+    assert_found(BOT, "basic_by_build", "build_log")
 
     # Killed between the tables and the store, and run again.
     command = [sys.executable, "-m", "covisit", "forget", GONE, *config]

@@ -15,7 +15,7 @@ from covisit.embedded import remembered
 from covisit.scheduling.params import params, with_params
 from covisit.settings.home import folder
 from covisit.settings.users import stored_ids
-from covisit.steps import traces
+from covisit.steps.erasure import traces
 from covisit.steps.staging import staging
 from covisit_spark.runtime import table_files
 from covisit_spark.runtime.forgotten import Forgotten, digest, redacted
@@ -118,7 +118,8 @@ def test_a_half_written_file_goes_once_no_task_can_be_writing_it(home, table):
     _erase("t", table, "_temporary/part", FORGOTTEN, 0)
     assert table.files() == ["build_id=1/part"]
     (home / "build_id=1/part").write_bytes(half)
-    assert "build_id=1/part is damaged" in _erase("t", table, "build_id=1/part", FORGOTTEN, 0).fault
+    with pytest.raises(CovisitError, match="build_id=1/part is damaged"):
+        _erase("t", table, "build_id=1/part", FORGOTTEN, 0)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_an_id_needs_its_namespace_only_where_there_are_several():
     ("conf", "fault"),
     [
         ({"mode": "forget"}, "Name the users"),
-        ({"mode": "forget", "users": ["a", " "]}, "blank"),
+        ({"mode": "forget", "users": ["", " "]}, "Name the users"),
         ({"mode": "forget", "users": ["a"], "reload": True}, "cannot use reload"),
         ({"users": ["a"]}, "`users` is for `mode`: forget"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from covisit.embedded import warehouse
-from covisit.steps import traces
+from covisit.steps.erasure import traces
 from deployment.mirror import Session
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from covisit import CovisitError
 from covisit.files import read_catalogue
+from covisit.settings import Settings
 from covisit_spark.settings.inputs import Catalogue
 
 
@@ -11,7 +12,7 @@ from covisit_spark.settings.inputs import Catalogue
 def read(tmp_path):
     def read(text, name="items.csv", **settings):
         (tmp_path / name).write_text(text, "utf-8")
-        return read_catalogue(Catalogue(path=str(tmp_path / name), **settings)).to_pydict()
+        return read_catalogue(Settings(catalogue=Catalogue(path=str(tmp_path / name), **settings))).to_pydict()
 
     return read
 
@@ -34,7 +35,7 @@ def test_a_spreadsheets_export(read, caplog):
 def test_typed_files_keep_their_types(tmp_path):
     columns = {"id": [17850.0, None], "Title": ["x", "y"], "Price": [1.5, 2], "tags": [["a"], []], "eligible": [1, 0]}
     pq.write_table(pa.table(columns), tmp_path / "items.parquet")
-    assert read_catalogue(Catalogue(path=str(tmp_path / "items.parquet"))).to_pylist() == [
+    assert read_catalogue(Settings(catalogue=Catalogue(path=str(tmp_path / "items.parquet")))).to_pylist() == [
         {"item_id": "17850", "eligible": True, "name": "x", "price": 1.5, "tags": ["a"]}
     ]
 

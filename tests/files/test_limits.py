@@ -9,13 +9,14 @@ import pytest
 
 from covisit import CovisitError
 from covisit.files import read_catalogue, read_events
+from covisit.settings import Settings
 from covisit_spark.settings.inputs import Catalogue, Source
 from covisit_spark.settings.reading import MAX_COLUMNS, MAX_ID_BYTES, MAX_LINE_CHARACTERS, MAX_NESTING
 
 CSV, JSON = "user,item\nu,a\n", '{"user": "u", "item": "a"}\n'
 READERS = {
     "events": lambda file: read_events(Source(path=str(file)), "UTC"),
-    "catalogue": lambda file: read_catalogue(Catalogue(path=str(file))),
+    "catalogue": lambda file: read_catalogue(Settings(catalogue=Catalogue(path=str(file)))),
 }
 
 

@@ -3,6 +3,7 @@
 import logging
 import random
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -100,7 +101,8 @@ def test_an_item_that_one_cap_turns_away_uses_up_no_other():
 
 
 def test_a_pin_holds_up_to_its_day_and_shows_no_ineligible_item(caplog):
-    pins = [{"key": "a", "item": "e", "rank": 2, "until": "2024-03-10"}, {"item": "d", "until": "2024-03-09"}]
+    today = datetime.now(UTC).date()
+    pins = [{"key": "a", "item": "e", "rank": 2, "until": today}, {"item": "d", "until": today - timedelta(1)}]
     with caplog.at_level(logging.WARNING):
         model = ladder(pin=[*pins, {"item": "c"}, {"item": 7}], block=["c"])
     assert (listed(model, "a"), listed(model, "a", "source")) == (["b", "e", "d"], ["jaccard", "pin", "jaccard"])

@@ -8,6 +8,7 @@ import pyarrow as pa
 from covisit.page import plots, report
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit_spark.figures import Figures
+from covisit_spark.settings.lists import PER_USER
 from page.layout import PHONE, cut_off
 from support import shop
 
@@ -43,7 +44,7 @@ def test_the_report_reads_by_itself_on_a_phone(browser, warehouse):
 
 def test_a_table_without_lists_gives_no_samples():
     schema = pa.schema({"user_id": pa.string(), "rank": pa.int32(), "item_id": pa.string()})
-    assert report.sample([schema.empty_table()], 0) == {}
+    assert report.sample(PER_USER, [schema.empty_table()], 0) == {}
 
 
 def test_plots_keep_expired_days_and_leave_out_withdrawn_builds():

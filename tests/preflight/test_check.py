@@ -63,6 +63,7 @@ def shop(warehouse):
         "CREATE VIEW check_shop.items AS SELECT 'a' AS item_id, 'x' AS city",
         "CREATE TABLE check_shop.acid (who STRING, what STRING) PARTITIONED BY (dt STRING) "
         "CLUSTERED BY (who) INTO 1 BUCKETS STORED AS ORC TBLPROPERTIES ('transactional' = 'true')",
+        "CREATE VIEW check_shop.over_acid AS TABLE check_shop.log UNION ALL SELECT * FROM check_shop.acid a",
     )
     return {"table": "check_shop.log", "user": "who", "item": "what", "partition": {"column": "dt"}}
 
@@ -72,6 +73,7 @@ def test_names_every_fault_of_tables(warehouse, shop, tmp_path):
         shop | {"name": "good"},
         shop | {"name": "lost", "table": "check_shop.nothing"},
         shop | {"name": "acid", "table": "check_shop.acid"},
+        shop | {"name": "view", "table": "check_shop.over_acid"},
         shop | {"name": "column", "user": "user"},
         shop | {"name": "format", "partition": {"column": "dt", "format": "%Y-%m-%d"}},
         shop | {"name": "spelling", "item": "concat('sku-', what)"},
@@ -83,6 +85,7 @@ def test_names_every_fault_of_tables(warehouse, shop, tmp_path):
     assert {subject for subject, text in found.items() if text.startswith("FAULT")} == {
         "source lost",
         "source acid",
+        "source view",
         "source column",
         "source format",
         "match of spelling",
@@ -91,6 +94,7 @@ def test_names_every_fault_of_tables(warehouse, shop, tmp_path):
     assert found["source good"] == "ok its 2 rows hold 1 users and 2 items, from 2024-03-01 to 2024-03-02"
     assert "check_shop.nothing" in found["source lost"]
     assert "check_shop.acid is a transactional (ACID) Hive table" in found["source acid"]
+    assert found["source view"] == found["source acid"]
     assert "who, what, dt" in found["source column"]
     assert "partition.format" in found["source format"]
     assert not warehouse.sql("SHOW TABLES IN checked")

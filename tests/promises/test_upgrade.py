@@ -7,7 +7,10 @@ import sys
 import pandas as pd
 import pytest
 
+from erasure.search import holding
+from local.test_privacy import answers, stored_bytes
 from support.harness import command_environment, covisit
+from support.orders import DETAILS, customer_id, details_in, orders, write
 from support.releases import RELEASES, unpack
 from support.served import as_command, framed, listed
 from support.synthetic import day, visits
@@ -51,7 +54,8 @@ def test_a_released_home_opens_builds_and_rolls_back(commit, tmp_path):
         with as_command(home=home) as api:
             stored, body = api.get("/v1/lists/user_recommendations?key=x-user1"), {"user": "x-user1"}
             assert listed(stored) == framed(before["user_recommendations"], user_id="x-user1")
-            assert "catch-up" in api.post("/v1/recommend", json=body).json()["detail"]
+            if commit == RELEASES[0]:  # which stored no model
+                assert "catch-up" in api.post("/v1/recommend", json=body).json()["detail"]
             covisit("catch-up", home=home)
             assert listed(api.post("/v1/recommend", json=body)) == listed(stored)
 
@@ -87,3 +91,32 @@ def test_a_home_that_a_misdated_row_sent_into_the_future_recovers(tmp_path):
     assert live_days(**old)[0] == {"2162-03-01"}
     days, printed = live_days()
     assert days == {str(day(1))} and "future" in printed
+
+
+@pytest.mark.parametrize("first_write", ["a local run", "catch-up", "forget"])
+def test_customers_details_that_a_release_kept_as_attributes_are_never_served_and_then_go(first_write, tmp_path):
+    home, old = tmp_path / "home", unpack("ba1fadf", tmp_path / "release")
+    log = write(tmp_path / "orders.csv", orders())
+    arguments = (log, "--order", "order_id", "--catalogue", log, "--set", "differ=[shelf]")
+    covisit("run", *arguments, home=home, **old)
+    store, customer = home / "serving" / "covisit_scratch.sqlite", customer_id(29)
+    assert len(details_in(stored_bytes(store))) == len(DETAILS)
+    assert any("items_by_release" in file for file in holding(home, DETAILS[0]))
+
+    with as_command("--name", "covisit_scratch", home=home) as api:
+        before = answers(api)
+        assert [answer for answer in before if details_in(answer.text) or "Teacup" not in answer.text] == []
+        asking = api.post("/v1/recommend", json={"items": ["SKU1"], "where": {"street": "1 Synthetic Street"}})
+        assert asking.status_code == 422
+
+        elsewhere = ("run", write(tmp_path / "other.csv", orders(1, 9)), "--local", "--set", "database=other")
+        commands = {"a local run": elsewhere, "catch-up": ["catch-up"], "forget": ["forget", customer]}
+        covisit(*commands[first_write], home=home)
+        assert [answer.json() for answer in answers(api)] == [answer.json() for answer in before]
+    assert details_in(stored_bytes(store)) == []
+    assert {file for detail in DETAILS for file in holding(home, detail)} == set()
+    assert first_write != "forget" or holding(home, customer) == set()
+
+    covisit("export", "items", tmp_path / "items.csv", "--name", "covisit_scratch", home=home)
+    items = pd.read_csv(tmp_path / "items.csv").dropna(axis="columns", how="all")
+    assert sorted(items) == ["eligible", "item_id", "name", "shelf"] and items["name"].str.contains("Teacup").all()

@@ -21,6 +21,7 @@ from psycopg.rows import dict_row
 
 from covisit import CovisitError, config
 from covisit.stores import KINDS, Release, StoreUnavailable, open_store
+from covisit_spark.runtime.forgotten import Forgotten
 from covisit_spark.settings.lists import PER_GROUP, PER_ITEM, PER_USER
 from support.harness import until
 from support.servers import free_port, pgbouncer_server, postgres_server, redis_server, store_servers
@@ -109,11 +110,40 @@ def test_the_live_release_can_be_loaded_again_without_some_keys(store):
     assert store.count(["1", "2"]) == dict.fromkeys(KINDS, 2) | {"user_recommendations": 1}
 
 
-def test_keys_are_removed_from_the_kinds_named_and_all_else_stays(store):
-    store.remove(["user_recommendations"], {"1", "absent"})
-    assert store.release() == release("old")
-    assert store.count(KEYS) == dict.fromkeys(KINDS, len(KEYS)) | {"user_recommendations": len(KEYS) - 1}
-    assert store.get("user_recommendations", ["1", "2"]) == {"2": ["old", "user_recommendations"]}
+def forget(store, *users):
+    held = store.held()
+    store.reload(held, store.records(held), Forgotten.of(uuid4().hex, users))
+
+
+def test_forgotten_users_leave_the_store_and_no_later_load_brings_them_back(store, settings):
+    for user in ("1", "2"):
+        forget(store, user, "absent")
+    for name in ("old", "new"):
+        open_store(settings).load(release(name), records(name))
+        assert store.count(KEYS) == dict.fromkeys(KINDS, len(KEYS)) | {"user_recommendations": len(KEYS) - 2}
+        assert store.get("user_recommendations", ["1", "2", "3"]) == {"3": [name, "user_recommendations"]}
+
+
+@only("sqlite", "redis")
+def test_a_killed_first_loads_drafts_can_be_discarded(settings, cache, tmp_path):
+    def drafts():
+        return [*tmp_path.rglob("*.loading"), *cache.keys(f"*{settings.database}*")]
+
+    command = [sys.executable, "-c", STALLED_LOADER, json.dumps(config.dump(settings))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as loader:
+        assert "stalled\n" in loader.stdout
+        loader.kill()
+    assert drafts()
+    open_store(settings).discard_drafts()
+    assert drafts() == []
+
+
+@only("redis")
+def test_a_store_that_has_lost_its_erasures_says_so_and_loads(store, cache, caplog):
+    forget(store, "1")
+    cache.delete(f"{store.prefix}_forgotten")
+    store.load(release("new"), records("new"))
+    assert whole(store) == "new" and "lost its record of who was forgotten" in caplog.text
 
 
 def test_nothing_before_the_first_load(settings):
@@ -261,10 +291,10 @@ def test_an_evicted_kind_is_named_and_loading_the_same_release_mends_it(store, c
     for _ in range(2):
         with pytest.raises(CovisitError, match=r"lost records of similar_items.*noeviction.*catch-up"):
             store.get("similar_items", ["1"])
-        store.remove(["user_recommendations"], {"1"})
+        forget(store, "1")
         assert (store.release(), store.get("user_recommendations", ["1"])) == (release("old"), {})
     store.load(release("old"), records("old"))
-    assert whole(store) == "old"
+    assert store.count(KEYS) == dict.fromkeys(KINDS, len(KEYS)) | {"user_recommendations": len(KEYS) - 1}
 
 
 @only("sqlite")
@@ -299,7 +329,7 @@ def test_a_load_and_an_erasure_keep_the_files_mode_and_group(store, mode):
         yield from records("new")["items"]
 
     store.load(release("new"), records("new") | {"items": watched()})
-    store.remove(["user_recommendations"], {"1"})
+    forget(store, "1")
     assert (store.path.stat().st_mode & 0o777, store.path.stat().st_gid) == (mode, group)
 
 
@@ -468,6 +498,7 @@ def test_format_1_is_read_whole_and_moves_forward_even_after_a_failed_load(setti
         table = "release" if is_file else f"{settings.database}.release"
         with closing(sqlite3.connect(store.path) if is_file else psycopg.connect(servers["postgres"].uri)) as db:
             db.execute(f"ALTER TABLE {table} DROP COLUMN kinds{'' if is_file else ', DROP COLUMN made'}")
+            db.execute(f"DROP TABLE {table.removesuffix('release')}_forgotten_json")
             db.execute(f"UPDATE {table} SET format = 1")
             db.commit()
     with polled(store):

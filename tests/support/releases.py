@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-RELEASES = ["48f7964"]
+RELEASES = ["48f7964", "ba1fadf"]
 PACKAGES = {
     "plugins/covisit": "covisit",
     "dags": "covisit/dags",

@@ -24,7 +24,7 @@ from covisit.api.live import Live
 from covisit.memory import archive
 from covisit.memory.events import places
 from covisit.stores import Release, open_store, pieces
-from covisit.stores.base import HISTORIES, MODEL
+from covisit.stores.base import HISTORIES, MODEL, SHOWN, shown_record
 from covisit_spark.kernels.core.items import PREFIX
 from covisit_spark.runtime.packing import to_bytes
 from support.harness import command_environment, until
@@ -105,7 +105,8 @@ def _attributes(row):
 
 def publish(settings, name, model, records=None):
     store = open_store(settings, model.log.settings.definitions)
-    store.load(Release(name, f"build-{name}", "2024-03-01"), records or records_of(model))
+    records = (records or records_of(model)) | {SHOWN: shown_record(settings)}
+    store.load(Release(name, f"build-{name}", "2024-03-01"), records)
 
 
 def client_of(address, **options):
@@ -115,7 +116,7 @@ def client_of(address, **options):
 @contextmanager
 def in_thread(settings, token=None):
     """What `covisit api` runs, without the seconds that a process takes to start."""
-    live = Live(open_store(settings), settings.is_own_catalogue)
+    live = Live(open_store(settings), settings)
     live.start()
     running = uvicorn.Server(server.configure(create_app(live, token), log_config=None))
     with server.bind("127.0.0.1", 0, token) as listener:

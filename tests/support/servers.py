@@ -79,7 +79,7 @@ def postgres_server(*options):
 
 @contextmanager
 def pgbouncer_server(postgres):
-    """In transaction mode, with one connection to `postgres` that all its clients share."""
+    """In transaction mode, with two connections to `postgres`, which a load needs and all its clients share."""
     with TemporaryDirectory(prefix="covisit-pgbouncer-") as name:
         folder, port = Path(name), free_port()
         if postgres.user:
@@ -87,7 +87,7 @@ def pgbouncer_server(postgres):
         (folder / "pgbouncer.ini").write_text(
             f"[databases]\npostgres = host=127.0.0.1 port={postgres.port} user=covisit\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
         )
         command = [program("pgbouncer"), "pgbouncer.ini"]
         probe = [program("pg_isready"), "-h", "127.0.0.1", "-p", str(port), "-U", "covisit", "-d", "postgres"]

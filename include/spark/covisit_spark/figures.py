@@ -26,7 +26,7 @@ class Bots:
 
     count: int = 0
     pairs: int = 0
-    #: Ids, each with its number of items.
+    #: Ids, each with its number of items. `publish` adds them, so that no XCom names a user.
     busiest: tuple[tuple[str, int], ...] = ()
 
 
@@ -121,3 +121,5 @@ class Figures(HitRates, Counted):
     fill_share: float | None = None
     churn: float | None = None
     faults: tuple[str, ...] = ()
+    #: For a rollback that ranked the earlier lists again: the build that they are from, whose place this one takes.
+    restored_id: str | None = None

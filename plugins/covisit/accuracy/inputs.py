@@ -82,7 +82,7 @@ def _catalogue(settings: Settings) -> pa.Table | None:
         settings.require_attributes([])
         return None
     if settings.catalogue.is_local:
-        table = read_catalogue(settings.catalogue, settings.columns)
+        table = read_catalogue(settings)
     else:
         from covisit.accuracy import remote
 

@@ -77,20 +77,16 @@ def _table(rows: DataFrame, source: Source) -> pa.Table:
 def read_catalogue(settings: Settings) -> pa.Table:
     """`item_id`, `eligible`, and the attributes as text. The engine is the one that a run uses."""
 
-    def selected(found: catalogue_source.Columns) -> list[str]:
-        attributes = (f"CAST({name} AS STRING) AS {name}" for name in map(hive.name, found.names))
-        return [f"{found.item} AS item_id", f"{found.eligible} AS eligible", *attributes]
-
     def from_file(spark: SparkSession) -> pa.Table:
         with catalogue_source.open_file(spark, settings) as (frame, found):
-            return to_arrow(frame.selectExpr(*selected(found)))
+            return to_arrow(frame.selectExpr(*found.selected()))
 
     if settings.catalogue and settings.catalogue.is_for_spark:
         table = on_spark(settings, from_file)
     else:
         found = catalogue_source.describe_query(settings)
         with hive.connect(settings) as warehouse:
-            rows = warehouse.query(f"SELECT {', '.join(selected(found))} FROM (\n{found.query}\n) c")
+            rows = warehouse.query(f"SELECT {', '.join(found.selected())} FROM (\n{found.query}\n) c")
         texts = ((name, pa.string()) for name in found.names)
         table = pa.Table.from_pylist(rows, pa.schema([("item_id", pa.string()), ("eligible", pa.bool_()), *texts]))
     return table.filter(pc.field("item_id") != "")

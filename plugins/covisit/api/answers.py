@@ -104,9 +104,7 @@ async def _entries(live: Live, edition: Edition, name: str, key: str) -> Entries
     rows = from_json(record) if record else []
     mentioned = [key] if shape == PER_ITEM and not rows else [row[shape.listed] for row in rows]
     if missing := [item for item in mentioned if item not in attributes]:
-        for item, text in (await live.read(edition, "items", missing)).items():
-            own = from_json(text)["attributes"]
-            attributes[item] = {column: own[column] for column in own if column == "name" or not live.names_only}
+        attributes |= await live.attributes(edition, missing)
     if not rows and not (key in attributes if shape == PER_ITEM else (shape, key) == (PER_GROUP, ALL)):
         return None
     entries = [

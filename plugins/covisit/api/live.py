@@ -12,11 +12,16 @@ from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 import anyio.to_thread
+from pydantic_core import from_json
 
 from covisit.api.storefront import Storefront
+from covisit.files.earlier_logs import made_safe
+from covisit.files.shown import shown_attributes
 from covisit.memory import archive
+from covisit.memory.earlier_logs import with_safe_items
+from covisit.settings import Settings
 from covisit.stores import Store, StoreUnavailable, pieces
-from covisit.stores.base import MODEL, Held
+from covisit.stores.base import MODEL, SHOWN, Held
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
@@ -71,10 +76,11 @@ class Edition:
 
 
 class Live:
-    def __init__(self, store: Store, names_only: bool = False) -> None:
-        """`names_only` keeps every other attribute out of the answers."""
+    def __init__(self, store: Store, settings: Settings) -> None:
+        """`settings` say which attributes are shown, for a store that an earlier covisit loaded."""
         store.stay_connected()
-        self.store, self.names_only = store, names_only
+        self.store = store
+        self._settings = settings
         self.edition: Edition | None = None
         self.fault: Exception | None = None
         #: The last model that loaded, with its release's id.
@@ -136,6 +142,10 @@ class Live:
     async def read(self, edition: Edition, kind: str, keys: Sequence[str]) -> dict[str, str]:
         return await self._call(self._read, edition.held, kind, keys)
 
+    async def attributes(self, edition: Edition, items: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Those that may be shown, of the items that the release knows."""
+        return await self._call(self._read_attributes, edition.held, items)
+
     async def model(self, edition: Edition, or_earlier: bool) -> tuple[str, Storefront]:
         """With its release's id. `or_earlier` takes the last release's while a large model is still loading."""
         if (loading := edition.model) is None:
@@ -184,6 +194,21 @@ class Live:
         if now != held:
             raise Moved
         return found
+
+    def _read_attributes(self, held: Held, items: Sequence[str]) -> dict[str, dict[str, Any]]:
+        listed, shown = self._listed_attributes(held), {}
+        for item, text in self._read(held, "items", items).items():
+            own = from_json(text)["attributes"]
+            if SHOWN not in held.kinds:
+                own = made_safe(own, self._settings)
+            shown[item] = {name: own[name] for name in shown_attributes(own, listed)}
+        return shown
+
+    def _listed_attributes(self, held: Held) -> Sequence[str]:
+        """`serving.attributes` as the release was loaded with it, so that a running server follows a change."""
+        if SHOWN not in held.kinds:
+            return self._settings.serving.attributes
+        return list(from_json(self._read(held, SHOWN, ["attributes"])["attributes"]))
 
     def _fetch(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         try:
@@ -258,8 +283,9 @@ class Live:
                 pieces.join(lambda keys: self._read(held, MODEL, keys), file)
             except ValueError as error:
                 raise CovisitError(f"The store's model is damaged: {error}. {_PUBLISH_AGAIN}") from None
+            listed = self._listed_attributes(held)
             with archive.intact("The store's model", _PUBLISH_AGAIN):
-                front = Storefront(archive.read(file), self.names_only)
+                front = Storefront(with_safe_items(archive.read(file)), listed)
             self._ready = held.release.release_id, front
         return front
 

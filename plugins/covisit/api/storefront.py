@@ -1,7 +1,7 @@
 """What the API asks of a recommender beyond a history's list: filters, stored users, carts and best sellers."""
 
 from base64 import b64decode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from covisit.api.expiry import Expiry
 from covisit.api.schema import MOST_ITEMS
+from covisit.files.shown import shown_attributes
 from covisit.memory.archive import Parts
 from covisit.memory.recommender import Recommender, Wish
-from covisit_spark.kernels.core.attributes import matching
+from covisit_spark.kernels.core.attributes import matching, names_in
 from covisit_spark.kernels.core.items import PREFIX, Items, attribute, describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import DTYPES, Rows, starts_of
@@ -48,8 +49,8 @@ class Storefront:
     It has the pins and boosts that hold on the day when it is made.
     """
 
-    def __init__(self, parts: Parts, names_only: bool) -> None:
-        """`parts` are as steps/served_model.py gives them."""
+    def __init__(self, parts: Parts, listed: Container[str]) -> None:
+        """`parts` are as steps/served_model.py gives them, and `listed` is `serving.attributes`."""
         built = Recommender.of(parts)
         self.expiry = Expiry(built.settings)
         model = self.recommender = replace(built, settings=built.settings.on(self.expiry.today()))
@@ -59,10 +60,8 @@ class Storefront:
         self.definitions = {each.name: each for each in definitions}
         self.methods = {each.name: each.method for each in definitions}
         self._logged: Array = parts["logged"] if model.ranker else np.empty(0)
-        shown = [name for name in table.column_names if name.startswith(PREFIX)]
-        shown = [name for name in shown if name != f"{PREFIX}{model.method.vectors}"]
-        shown = [name for name in shown if name == f"{PREFIX}name" or not names_only]
-        self._attributes = table.select(shown).rename_columns([name.removeprefix(PREFIX) for name in shown])
+        shown = [name for name in shown_attributes(names_in(table), listed) if name != model.method.vectors]
+        self._attributes = table.select([PREFIX + name for name in shown]).rename_columns(shown)
         self._columns: dict[str, tuple[Array, dict[str, list[int]]]] = {}
         self._rules = {
             each.name: self._rules_of(each.method if each.shape == PER_ITEM else replace(each.method, fill=()))

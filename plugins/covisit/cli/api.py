@@ -32,7 +32,7 @@ def api(
         if settings.serving.store != "sqlite" and not session.choose_airflow():
             # Outside a task, Airflow looks for connections in its database only if it takes the process for a server.
             os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
-        live = Live(open_store(settings), settings.is_own_catalogue)
+        live = Live(open_store(settings), settings)
         progress.print(f"Reading {settings.database} from the serving store")
         live.start()
         if isinstance(live.fault, CovisitError):  # unlike an outage, it will not pass

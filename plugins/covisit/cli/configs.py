@@ -40,6 +40,10 @@ def chosen(path: Path | None, overrides: Sequence[str], name: str | None) -> Set
 
 
 def how_to_catch_up(settings: Settings) -> str:
+    from covisit.stores import lag
+
+    if lag.is_local(settings.database):
+        return "Run `covisit run --local` again, as you last did, to load it."
     is_remembered = settings.database in remembered.databases()
     which = f"--name {remembered.name_of(settings.database)}" if is_remembered else "--config FILE"
     return f"`covisit catch-up {which}` brings it up to date, without building again."

@@ -94,7 +94,8 @@ def write_out(
     seconds: dict[str, float],
 ) -> None:
     """The tables by name, a summary and the report: all of them, or none."""
-    from covisit.files.write import replacing_together, write_table
+    from covisit.drafts import replacing_together
+    from covisit.files.write import write_table
     from covisit.page import report
 
     figures, writing, samples = release.figures, [], {}
@@ -103,7 +104,8 @@ def write_out(
     with replacing_together(out, stale) as drafts, ThreadPoolExecutor(2) as writers:
         for name, parts in tables:
             if name in figures.evidence:
-                samples[name] = report.sample(parts, figures.evidence[name].keys)
+                shape = release.build.settings.definition(name).shape
+                samples[name] = report.sample(shape, parts, figures.evidence[name].keys)
             file = f"{name}.{extension}"
             writing.append((out / file, parts.rows, writers.submit(write_table, parts, drafts / file)))
         (drafts / "report.html").write_text(report.render(release, ledger, samples, find, seconds), "utf-8")

@@ -1,7 +1,9 @@
 """Erasing users. The command runs the DAG's steps itself, so that the ids reach no run's conf."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +20,7 @@ from covisit.text import label
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
-    from covisit.steps.forget import Report
+    from covisit.steps.erasure.scope import Report
 
 _AGAIN = "The erasure is not complete. Run the same command again."
 
@@ -37,83 +39,100 @@ def forget(
     """
     from covisit.embedded import session
 
-    named = list(dict.fromkeys([*(users or ()), *(_lines(file) if file else ())]))
-    require_users(named)
+    given = list(dict.fromkeys(user for user in (*(users or ()), *(_lines(file) if file else ())) if user.strip()))
+    require_users(given)
     chosen = _chosen(configs.config_path(config_file), name)
-    ids = {settings.database: stored_ids(named, settings.sources) for settings in chosen}
-    has_tables = (home() / "warehouse").exists() or any(map(session.has_connections, chosen))
-    report, found, faults = (_everywhere if has_tables else _without_tables)(chosen, ids)
-    _print(report)
-    if faults:
-        raise CovisitError("\n".join([*faults, _AGAIN]))
-    for user in named:
-        if not any(found.intersection(stored_ids([user], settings.sources)) for settings in chosen):
-            progress.print(f"Warning: no table had '{label(user)}'. Check the id, unless it was forgotten before.")
-    _warn_of_config(configs.config_path(config_file), chosen, ids)
-    who = "1 user" if len(named) == 1 else f"{len(named):,} users"
-    results.print(f"Forgot {who} in {', '.join(ids)}. Source logs, exports and --out folders are as they were.")
+    for settings in chosen:
+        stored_ids(given, settings.sources)  # which refuses an id that needs its namespace
+    has_warehouse = (home() / "warehouse").exists() or any(map(session.has_connections, chosen))
+    with _in_warehouse(chosen) if has_warehouse else _without_warehouse() as is_alone:
+        outcome = _erase(given, chosen, has_warehouse, is_alone)
+    _print(outcome.report)
+    if outcome.faults:
+        raise CovisitError("\n".join([*outcome.faults, _AGAIN]))
+    _warn_of_config(configs.config_path(config_file), chosen, outcome.ids)
+    if count := len(given) - len(outcome.unmatched):
+        who, where = "1 user" if count == 1 else f"{count:,} users", ", ".join(each.database for each in chosen)
+        results.print(f"Forgot {who} in {where}. Source logs, exports and --out folders are as they were.")
+    if outcome.unmatched:
+        from covisit.steps.erasure.lookup import CHECK_THE_IDS
+
+        named = ", ".join(f"'{label(given[place])}'" for place in sorted(outcome.unmatched))
+        raise CovisitError(f"Nobody has the id {named}. {CHECK_THE_IDS}")
 
 
-def _everywhere(chosen: list[Settings], ids: dict[str, list[str]]) -> tuple["Report", set[str], list[str]]:
-    """What went, who had any rows, and what failed. `ids` gains the databases' twins."""
+@dataclass
+class _Outcome:
+    report: "Report"
+    #: The places of the given ids that match nobody in any database.
+    unmatched: set[int]
+    #: The ids that were erased, by database.
+    ids: dict[str, list[str]] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def _in_warehouse(chosen: list[Settings]) -> Iterator[bool]:
+    """Gives whether this command has the warehouse to itself, so that no build can be running."""
     from covisit.embedded import processes, session, warehouse
 
     embedded = [settings for settings in chosen if not session.has_connections(settings)]
     with session.connected((embedded or chosen)[0], runs_dag=True) as connection:
-        from covisit.steps import forget as steps
-
         connection.if_stopped = _AGAIN
         if server := processes.find(warehouse.NAME):
             for settings in embedded:
                 os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
-        is_alone = bool(connection.own_server) and embedded == chosen
-
-        def erase(settings: Settings, users: list[str], report: "Report") -> set[str]:
-            found = steps.from_tables(settings, users, report, is_alone)
-            return found | steps.from_stores(settings, users, report)
-
-        return _in_each({settings.database: steps.with_twin(settings) for settings in chosen}, ids, erase)
+        yield bool(connection.own_server) and embedded == chosen
 
 
-def _without_tables(chosen: list[Settings], ids: dict[str, list[str]]) -> tuple["Report", set[str], list[str]]:
+@contextmanager
+def _without_warehouse() -> Iterator[bool]:
     """The same in a home that has had only local runs, and may have no Java."""
     from covisit.embedded import session
 
     session.choose_airflow()
-    from covisit.steps import forget as steps
-
     with session.turn():
-        twins = {settings.database: [settings, *steps.local_twin(settings)] for settings in chosen}
-        return _in_each(twins, ids, steps.without_tables)
+        yield True
 
 
-def _in_each(
-    twins: dict[str, list[Settings]],
-    ids: dict[str, list[str]],
-    erase: Callable[[Settings, list[str], "Report"], set[str]],
-) -> tuple["Report", set[str], list[str]]:
-    from covisit.steps import traces
-    from covisit.steps.forget import Report
+def _erase(given: list[str], chosen: list[Settings], has_warehouse: bool, is_alone: bool) -> _Outcome:
+    from covisit.steps import upgrade
+    from covisit.steps.erasure import lookup, scope, stores, tables, traces
 
-    databases = {database: both[0] for database, both in twins.items()}
-    for database, (_, *others) in twins.items():
-        for twin in others:
-            databases.setdefault(twin.database, twin)
-            ids[twin.database] = list(dict.fromkeys([*ids.get(twin.database, ()), *ids[database]]))
-    report, found, faults = Report(), set[str](), []
-    for database, settings in databases.items():
-        progress.print(f"Erasing from {database}")
-        try:  # a store that is down must not keep the rest from being erased
-            found |= erase(settings, ids[database], report)
+    outcome = _Outcome(scope.Report(), set(range(len(given))))
+
+    @contextmanager
+    def noting_faults() -> Iterator[None]:
+        """A store that is down must not keep the rest from being erased."""
+        try:
+            yield
         except (CovisitError, OSError) as error:
-            faults.append(str(error))
-    report.removed |= traces.erase([user for each in ids.values() for user in each], databases)
-    return report, found, faults
+            outcome.faults.append(str(error))
+
+    upgrade.home()
+    for settings in chosen:
+        if settings.database in outcome.ids:
+            continue  # it was an earlier one's twin
+        progress.print(f"Erasing from {settings.database}")
+        with noting_faults():
+            databases = scope.databases_of(settings, has_warehouse)
+            matches = lookup.match(given, databases)
+            outcome.unmatched &= set(matches.unmatched)
+            users, unmatched = matches.ids(given, settings.sources), matches.unmatched_ids(given, settings.sources)
+            for database in databases:
+                outcome.ids[database.settings.database] = users
+                with noting_faults():
+                    tables.erase(database, users, unmatched, outcome.report, is_alone)
+                with noting_faults():
+                    stores.erase(database, users, outcome.report)
+    everyone = list(dict.fromkeys(user for users in outcome.ids.values() for user in users))
+    outcome.report.removed |= traces.erase(everyone, outcome.ids)
+    return outcome
 
 
 def _lines(file: Path) -> list[str]:
     try:
-        return [line for line in file.read_text("utf-8-sig").split("\n") if line.strip()]
+        return file.read_text("utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
         raise CovisitError(f"Cannot read --file {file}: {error}. Give UTF-8 text with one id to a line.") from None
 

@@ -89,7 +89,8 @@ def open_lists(settings: Settings) -> "Store":
     if held is None:
         raise CovisitError(f"The serving store has no lists of {settings.database} yet. {advice}")
     if is_behind:
-        progress.print(f"Warning: the serving store is behind Hive, and still has build {held.build_id}. {advice}")
+        ahead = "this home's last run" if lag.is_local(settings.database) else "Hive"
+        progress.print(f"Warning: the serving store is behind {ahead}, and still has build {held.build_id}. {advice}")
     return store
 
 

@@ -3,7 +3,6 @@
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
@@ -78,9 +77,7 @@ def _run_locally(settings: Settings, day: date | None, out: Path | None, extensi
         session.choose_airflow()
     clock = build.Clock(print_step)
     with session.turn():
-        release, entry, published = build.run(settings, day, clock)
-        if published.status == "published":
-            remembered.remember(settings)
+        release, entry, published = build.run(settings, day, clock, lambda: remembered.remember(settings))
         _report(entry.figures, entry.ds, published)
         if out:
             export.write_out(out, extension, entry, Ledger([]), release.lists.items(), release.find, clock.seconds)
@@ -127,7 +124,7 @@ def refresh(config_file: options.Config = None, overrides: options.Set = None, n
     configs.require_tables(settings, "Run it again, with today's catalogue and rules")
     with dag.ready(settings) as runner:
         report(outcome := runner.run(mode="refresh"))
-    used, settings = outcome.build.settings, settings.on(outcome.build.day)
+    used, settings = outcome.build.settings, settings.on(settings.today)
     if kept := [
         key for key in (*vars(settings.method), "lists", *PREDICTING) if getattr(settings, key) != getattr(used, key)
     ]:
@@ -141,7 +138,10 @@ def rollback(config_file: options.Config = None, name: options.Name = None) -> N
     settings = configs.published_settings(config_file, name)
     configs.require_tables(settings, "Run it again on the earlier events")
     with dag.ready(settings) as runner:
-        published = runner.run(mode="rollback").published
+        outcome = runner.run(mode="rollback")
+    if outcome.build.mode == "refresh":
+        results.print("What has sold out, been blocked or ended since then stays out of the earlier lists.")
+    published = outcome.published
     results.print(f"Rolled back. The lists of {published.live_ds} are live (build {published.live_build_id}).")
 
 
@@ -151,19 +151,29 @@ def catch_up(config_file: options.Config = None, overrides: options.Set = None, 
 
     settings = configs.published_settings(config_file, name, overrides)
     with session.connected(settings):
-        from covisit.steps import publish, serve
+        from covisit.steps import publish, serve, upgrade
         from covisit.warehouse import hive
         from covisit.warehouse.ledger import Ledger
+        from covisit.warehouse.migrations import migrate
 
-        with hive.connect(settings) as warehouse, locked(f"{settings.database}.publish"):
-            live = publish.switch(warehouse, Ledger.open(warehouse))
+        upgrade.home()
+        with hive.connect(settings) as warehouse:
+            Ledger.open(warehouse).require_live(settings.database)
+            migrate(warehouse, ())
+            with locked(f"{settings.database}.publish"):
+                live = publish.switch(warehouse, Ledger.read(warehouse))
         if settings.serving.store != "none":
             serve.load_live(settings)
     results.print(f"Caught up. The lists of {live.ds} are live (build {live.build_id}).")
 
 
 def report(outcome: "Outcome") -> None:
-    _report(outcome.figures, outcome.build.ds, outcome.published)
+    from covisit.warehouse.releases import read_ledger
+
+    build, figures = outcome.build, outcome.figures
+    if figures.bots.count:  # only the build log names them
+        figures = read_ledger(build.settings).latest[build.build_id].figures
+    _report(figures, build.ds, outcome.published)
 
 
 def _report(figures: Figures, ds: str, published: "Published") -> None:
@@ -182,12 +192,8 @@ def _report(figures: Figures, ds: str, published: "Published") -> None:
     )
 
 
-def _today(settings: Settings) -> date:
-    return datetime.now(ZoneInfo(settings.timezone)).date()
-
-
 def _past_day(given: datetime, flag: str, settings: Settings) -> date:
-    day, today = given.date(), _today(settings)
+    day, today = given.date(), settings.today
     if not _FIRST_DAY <= day <= today:
         raise CovisitError(f"{flag} {day}: give a day from {_FIRST_DAY} to today, {today} in {settings.timezone}.")
     return day
@@ -206,7 +212,7 @@ def _check_files(settings: Settings) -> date | None:
     if settings.catalogue is None:
         settings.require_attributes([])
     elif settings.catalogue.is_local:
-        settings.require_attributes(files.read_catalogue(settings.catalogue, settings.columns).column_names[2:])
+        settings.require_attributes(files.read_catalogue(settings).column_names[2:])
     days: list[date | None] = [files.last_day(s, settings.timezone) for s in settings.sources if s.is_local]
     files.warn_of_idle(settings, bool(settings.catalogue))
     files.require_event_types(files.with_times(settings))
@@ -214,4 +220,4 @@ def _check_files(settings: Settings) -> date | None:
         source.names_time and not day for source, day in zip(settings.sources, days, strict=False)
     ):
         return None
-    return min(max(filter(None, days), default=date.max), _today(settings))
+    return min(max(filter(None, days), default=date.max), settings.today)

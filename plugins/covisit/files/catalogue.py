@@ -1,7 +1,6 @@
 """A catalogue file or frame as ids, eligibility and attributes."""
 
 import logging
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.attributes import clean
-from covisit.files.names import CATALOGUE_ITEM, TITLE, USER, distinct
+from covisit.files.log_catalogue import SAMPLE_ROWS, attributes_from_log
+from covisit.files.names import CATALOGUE_ITEM, TITLE, distinct
 from covisit.files.part import Dropped, Part, counted, without
 from covisit.files.reader import OWN, Reader
 from covisit.files.times import as_text
@@ -23,8 +23,34 @@ log = logging.getLogger(__name__)
 FOOTERS = ("total", "totals", "grand total", "sum", "合计", "总计", "```")
 
 
-def read_catalogue(catalogue: Catalogue, ruled: Collection[str] = (), frame: Part | None = None) -> pa.Table:
-    """`item_id`, `eligible` and the attributes. Rows that share an id all stay. `ruled` columns keep their names."""
+def read_catalogue(settings: Settings, frame: Part | None = None) -> pa.Table:
+    """`item_id`, `eligible` and the attributes of the settings' catalogue. Rows that share an id all stay.
+
+    A `frame` takes the place of its files.
+    """
+    assert settings.catalogue
+    root = frame.file if frame else settings.catalogue.path
+    ids, columns, is_text = _read_columns(settings.catalogue, frame)
+    eligible = _eligible(columns.pop("eligible"), root) if "eligible" in columns else pa.repeat(True, len(ids))
+
+    def sample(names: Sequence[str]) -> pa.Table:
+        return pa.table({"item_id": ids[:SAMPLE_ROWS]} | {name: as_text(columns[name][:SAMPLE_ROWS]) for name in names})
+
+    flat = [name for name in columns if name in settings.columns or not pa.types.is_nested(columns[name].type)]
+    origins = attributes_from_log(settings, flat, sample)
+    if origins is None:
+        origins = _with_name(list(columns), settings.columns)
+    else:
+        log.info("%s is a log, so it gives the items only: %s.", root, ", ".join(origins) or "their ids")
+    attributes = {
+        name: _attribute(columns[origin], f"{root}, column {origin!r}", is_text, name in settings.columns)
+        for name, origin in origins.items()
+    }
+    return pa.table({"item_id": ids, "eligible": eligible, **attributes})
+
+
+def _read_columns(catalogue: Catalogue, frame: Part | None) -> tuple[pa.ChunkedArray, dict[str, pa.ChunkedArray], bool]:
+    """The ids, the other columns by their names in snake case, and whether they are from a text file."""
     role = replace(CATALOGUE_ITEM, given=catalogue.item)
     reader = Reader(catalogue, [replace(role, named_with="a rename to item_id") if frame else role], frame)
     root, dropped, is_text = reader.root, reader.dropped, reader.model.is_text
@@ -48,29 +74,27 @@ def read_catalogue(catalogue: Catalogue, ruled: Collection[str] = (), frame: Par
     (_, ids), *others = zip(names, table.columns, strict=True)
     # A trailing separator leaves a column with no name and no values.
     columns = {name: v for name, v in others if v.null_count < len(v) or not name.removeprefix("column").isdigit()}
-    eligible = _eligible(columns.pop("eligible"), root) if "eligible" in columns else pa.repeat(True, len(table))
-    for name, values in columns.items():
-        if is_text and values.type == pa.string():
-            columns[name] = clean(values, f"{root}, column {name!r}")
-        elif name in ruled and _holds_vectors(values.type):
-            numbers = values.cast(pa.list_(pa.float32())).cast(pa.list_(pa.string()))
-            columns[name] = pc.binary_join(numbers, ", ")
-        elif values.type == pa.uint64():  # JSON's whole numbers; Hive has no such type
-            columns[name] = values.cast(pa.string())
-            with suppress(pa.ArrowInvalid):
-                columns[name] = values.cast(pa.int64())
-    title = next(iter(TITLE.candidates(list(columns))), "name")
-    named = {"name" if name == title else name: values for name, values in columns.items()}
-    return pa.table({"item_id": ids, "eligible": eligible, **named, **{n: columns[n] for n in columns if n in ruled}})
+    return ids, columns, is_text
 
 
-def user_columns(settings: Settings, names: Sequence[str]) -> tuple[str, ...]:
-    """Where a log is its own catalogue, the attributes that hold its users' ids, which no item may carry."""
-    if not settings.is_own_catalogue:
-        return ()
-    words = {snake(part) for one in settings.sources for part in (one.user or "", *re.findall(r"\w+", one.user or ""))}
-    guessed = USER.candidates(names) if any(not one.user for one in settings.sources) else ()
-    return tuple(name for name in names if snake(name) in words or name in guessed)
+def _with_name(columns: Sequence[str], ruled: Collection[str]) -> dict[str, str]:
+    """Each attribute's column. The title becomes `name`, and keeps its own name too if a setting uses that."""
+    title = next(iter(TITLE.candidates(columns)), "name")
+    renamed = {"name" if column == title else column: column for column in columns}
+    return renamed | {column: column for column in columns if column in ruled}
+
+
+def _attribute(values: pa.ChunkedArray, where: str, is_text: bool, is_ruled: bool) -> pa.ChunkedArray:
+    if is_text and values.type == pa.string():
+        return clean(values, where)
+    if is_ruled and _holds_vectors(values.type):
+        numbers = values.cast(pa.list_(pa.float32())).cast(pa.list_(pa.string()))
+        return pc.binary_join(numbers, ", ")
+    if values.type == pa.uint64():  # JSON's whole numbers; Hive has no such type
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.int64())
+        return values.cast(pa.string())
+    return values
 
 
 def _holds_vectors(kind: pa.DataType) -> bool:

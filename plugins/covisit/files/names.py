@@ -178,11 +178,18 @@ VISITS = ("session", "order")
 #: Columns that are not ids, though they may stand where ids do.
 MEASURES = _bare("rating ratings score stars quantity qty count counts price amount weight plays clicks views rank")
 WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)
+#: These can only be an item's name. The rest of `TITLE`'s may be a customer's, in a log.
+PRODUCT_TITLES = _bare("itemname productname itemtitle producttitle movietitle lineitemname 商品名称")
 TITLE = Role(
     "name",
     (
         _bare("name"),
-        _bare("title itemname productname itemtitle producttitle movietitle displayname 名称 商品名称 标题"),
-        _bare("description label"),
+        PRODUCT_TITLES | _bare("title displayname 名称 标题"),
+        _bare("description label itemdescription productdescription"),
     ),
 )
+#: These mark a row as some customer's. They are fewer than a user's, since a product may have a `uid` or a `buyer`.
+CUSTOMER_NAMES = _ids("user customer cust visitor shopper 用户 客户 会员 买家") | _bare(
+    "user customer email customeremail billingemail buyeremail"
+)
+ORDER_NAMES = _ids("order invoice transaction receipt 订单") | _bare("invoice")

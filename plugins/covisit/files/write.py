@@ -10,12 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from covisit.drafts import replacing, replacing_together
+from covisit.drafts import replacing
 from covisit.files.formats import plain_type
 from covisit.files.part import regrouped
 from covisit_spark.errors import CovisitError
-
-__all__ = ["as_json", "check_extension", "replacing", "replacing_together", "write_table"]
 
 EXTENSIONS = (".csv", ".tsv", ".parquet", ".jsonl")
 FORMULA = r"^([\t\r]|\s*[=+\-@＝＋－＠])"

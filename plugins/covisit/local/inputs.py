@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit import files
-from covisit.files.catalogue import user_columns
 from covisit.files.events import EventReader, schema_of
 from covisit.files.formats import conform
-from covisit.files.part import counted, regrouped, with_column, without
+from covisit.files.part import counted, regrouped, without
 from covisit.memory.events import Events, as_sourced, merge_catalogue
 from covisit.memory.seen import item_spans, needs_dates
 from covisit.settings import Settings
@@ -48,10 +47,8 @@ def read_catalogue(settings: Settings) -> tuple[pa.Table | None, tuple[Attribute
     if settings.catalogue is None:
         settings.require_attributes([])
         return None, ()
-    table = files.read_catalogue(settings.catalogue, settings.columns)
-    settings.require_attributes(names := table.column_names[2:])
-    for name in user_columns(settings, names):
-        table = with_column(table, name, pa.nulls(len(table), table[name].type))
+    table = files.read_catalogue(settings)
+    settings.require_attributes(table.column_names[2:])
     merged = merge_catalogue(table)
     kept = (field for field in table.schema if PREFIX + field.name in merged.column_names)
     return merged, tuple(Attribute(field.name, _hive_type(field.type)) for field in kept)

@@ -17,7 +17,7 @@ from covisit.memory.events import places
 from covisit.memory.model import Model
 from covisit.memory.threads import batches
 from covisit.stores import pieces
-from covisit.stores.base import HISTORIES, MODEL, Records
+from covisit.stores.base import HISTORIES, MODEL, SHOWN, Records, shown_record
 from covisit_spark.kernels.core.items import PREFIX
 from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.lists.chart import sellers
@@ -30,7 +30,8 @@ Pairs = Iterator[tuple[str, str]]
 def records(release: Release) -> Records:
     """Each is made only as it is read."""
     model = release.model
-    found = {"items": _items(release)} | {name: _lists(listed) for name, listed in release.lists.items()}
+    found: dict[str, Iterable[tuple[str, str]]] = {SHOWN: shown_record(model.log.settings), "items": _items(release)}
+    found |= {name: _lists(listed) for name, listed in release.lists.items()}
     if model.log.settings.serving.model:
         found |= {MODEL: _model(model), HISTORIES: _histories(model) if model.is_plain else _events(model)}
     return found

@@ -32,7 +32,7 @@ class Fitted:
 
     def __init__(self, log: Interactions, method: Method, keep_counts: bool = False) -> None:
         """`keep_counts` spends memory to let `varied` models rank the same counts by another measure."""
-        method = method.on(log.day)
+        method = method.on(log.settings.today)
         self.log, self.method, self._keep_counts = log, method, keep_counts
         self.table = log.with_recent_users(method.trend.days) if method.trend.power else log.item_table
         self.items = describe(self.table, method)

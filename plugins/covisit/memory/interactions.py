@@ -151,7 +151,7 @@ def prepare(events: Events, catalogue: pa.Table | None, settings: Settings, day:
     logged, end = (events, _end_of(day, settings)) if day else in_window(events, settings)
     if settings.tells_types:
         logged = _typed(logged, settings)
-    settings, seen = settings.on(_last_day(end, settings)), seen_of(logged, end, settings)
+    settings, seen = settings.on(settings.today), seen_of(logged, end, settings)
     events = pooled(logged.paired(), catalogue, seen, settings)
     if not len(events):
         raise CovisitError(NO_PAIRS)

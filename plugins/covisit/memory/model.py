@@ -18,6 +18,7 @@ from covisit.memory.recommender import Ranker, Recommender
 from covisit.memory.results import Made, in_parts
 from covisit.memory.threads import batches, each
 from covisit.memory.training import sample_limit, train
+from covisit.settings.lists import why_empty
 from covisit_spark.figures import Training
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
@@ -25,7 +26,7 @@ from covisit_spark.kernels.learning.ranker import ranked_lists
 from covisit_spark.kernels.learning.signals import Signals
 from covisit_spark.kernels.learning.trails import held_by
 from covisit_spark.kernels.learning.trees import Trees
-from covisit_spark.settings.lists import PER_ITEM, Definition
+from covisit_spark.settings.lists import PER_ITEM, Definition, Grouping
 
 logger = logging.getLogger(__name__)
 
@@ -153,4 +154,7 @@ class Model(Fitted):
         definition = self.log.settings.definition(name)
         if definition.recipe is None:
             return self.similar_items() if definition.shape == PER_ITEM else self.user_recommendations()
-        return self._part(f"list {name}", definition, self.made).frame()
+        frame = self._part(f"list {name}", definition, self.made).frame()
+        if frame.empty and isinstance(definition.recipe, Grouping):
+            logger.warning("%s.", why_empty(definition, self.log.settings.sources))
+        return frame

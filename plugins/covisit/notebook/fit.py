@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,8 @@ def fit(
         events = encode_events(frame, parsed, parsed.sources[0], None if weight is None else str(weight))
         warn_of_idle(parsed, catalogue is not None)
         if catalogue is not None:
-            catalogue = read_catalogue(Catalogue(trim=trim), parsed.columns, Frame(catalogue, "The catalogue"))
+            location = Catalogue(path=parsed.sources[0].path if catalogue is frame else None, trim=trim)
+            catalogue = read_catalogue(replace(parsed, catalogue=location), Frame(catalogue, "The catalogue"))
             catalogue = merge_catalogue(catalogue)
             if not pc.any(catalogue["eligible"]).as_py():
                 logger.warning("No item is eligible, so every list is empty. Check the catalogue's `eligible` column.")

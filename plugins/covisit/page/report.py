@@ -1,4 +1,4 @@
-"""A build as one self-contained HTML file: its figures, and some of its lists."""
+"""A build as one self-contained HTML file: its figures, and some of its lists. It is safe to pass on."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from covisit.explain.facts import Item, Listed, mentioned
 from covisit.explain.reader import place_of
+from covisit.files.shown import shown_attributes
 from covisit.page import html, plots
 from covisit.warehouse.ledger import Entry, Ledger
-from covisit_spark.settings.lists import ALL
+from covisit_spark.settings.lists import ALL, PER_ITEM, PER_USER, Shape
 
 Samples = dict[str, list[Listed]]
 #: Gives those of some ids that are items.
@@ -17,33 +18,45 @@ Find = Callable[[Iterable[str]], dict[str, Item]]
 _LISTS, _PLACES = 4, 10
 
 
-def sample(tables: Iterable[pa.Table], keys: int) -> Samples:
-    """The heads of a few of `keys` lists, from tables in order of owner and rank, which are read twice.
+def sample(shape: Shape, tables: Iterable[pa.Table], keys: int) -> Samples:
+    """What the report shows of a list, from its tables in order of owner and rank, which are read several times.
 
-    They are spread evenly, so that they show the usual list. The most recommended items, or a chart of all items,
-    come before them.
+    `keys` is how many owners have a list. No user's list is shown, since even without their id it could tell who
+    they are, and what they bought. In its place are the items that the most users are offered.
     """
-    places, passed, owner = [keys * (2 * n + 1) // (2 * _LISTS) for n in range(_LISTS)], 0, ""
-    chosen, counts = list[str](), list[pa.Table]()
+    if shape == PER_USER:
+        offered = _most_listed(tables, shape, _PLACES)
+        places = [Listed(rank, item, users, "") for rank, (item, users) in enumerate(offered.items(), 1)]
+        return {ALL: places} if places else {}
+    usual = _evenly_spread(tables, shape, keys)
+    chosen = [*_most_listed(tables, shape, _LISTS), *usual] if shape == PER_ITEM else [ALL, *usual[1:]]
+    samples: Samples = {key: [] for key in chosen}
     for table in tables:
-        owners = table[owner := table.column_names[0]].filter(pc.equal(table["rank"], 1))
+        for row in table.filter(pc.is_in(table[shape.key], pa.array(chosen, pa.string()))).to_pylist():
+            samples[row[shape.key]].append(place_of(row))
+    return {key: listed[:_PLACES] for key, listed in samples.items() if listed}
+
+
+def _evenly_spread(tables: Iterable[pa.Table], shape: Shape, keys: int) -> list[str]:
+    """A few owners from across the tables, whose lists show the usual one."""
+    places = [keys * (2 * n + 1) // (2 * _LISTS) for n in range(_LISTS)]
+    chosen, passed = list[str](), 0
+    for table in tables:
+        owners = table[shape.key].filter(pc.equal(table["rank"], 1))
         chosen += [owners[place - passed].as_py() for place in places if 0 <= place - passed < len(owners)]
         passed += len(owners)
-        if owner == "item_id":
-            counts = [_summed([*counts, pa.table(table["similar_id"].value_counts().flatten(), ["id", "count"])])]
-    if owner == "item_id":
-        chosen = counts[0].sort_by([("count", "descending"), ("id", "ascending")])["id"][:_LISTS].to_pylist() + chosen
-    elif owner == "group_id":
-        chosen = [ALL, *chosen[1:]]
-    samples: Samples = {owner_id: [] for owner_id in chosen}
+    return chosen
+
+
+def _most_listed(tables: Iterable[pa.Table], shape: Shape, most: int) -> dict[str, int]:
+    """The items that are in the most lists, each with the number of those."""
+    counts = pa.table({"id": pa.array([], pa.string()), "count": pa.array([], pa.int64())})
     for table in tables:
-        for row in table.filter(pc.is_in(table[owner], pa.array(chosen, pa.string()))).to_pylist():
-            samples[row[owner]].append(place_of(row))
-    return {owner_id: listed[:_PLACES] for owner_id, listed in samples.items() if listed}
-
-
-def _summed(counts: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(counts).group_by("id").aggregate([("count", "sum")]).rename_columns(["id", "count"])
+        more = pa.table(table[shape.listed].value_counts().flatten(), schema=counts.schema)
+        summed = pa.concat_tables([counts, more]).group_by("id").aggregate([("count", "sum")])
+        counts = summed.rename_columns(counts.column_names)
+    best = counts.sort_by([("count", "descending"), ("id", "ascending")])[:most]
+    return dict(zip(best["id"].to_pylist(), best["count"].to_pylist(), strict=True))
 
 
 def render(entry: Entry, ledger: Ledger, samples: Mapping[str, Samples], find: Find, seconds: dict[str, float]) -> str:
@@ -52,5 +65,6 @@ def render(entry: Entry, ledger: Ledger, samples: Mapping[str, Samples], find: F
     items = find({key for key, _ in shown} | mentioned(*(listed for _, listed in shown)))
     # Scratch builds may be of unrelated files, and one day makes no plot.
     drawn = [] if settings.scratch else [plot for plot in plots.daily(ledger) if plot.first != plot.last]
-    values = {"samples": samples, "items": items, "plots": drawn, "seconds": seconds}
+    public = shown_attributes([column.name for column in entry.figures.attributes], settings.serving.attributes)
+    values = {"samples": samples, "items": items, "public": public, "plots": drawn, "seconds": seconds}
     return html.render("report.html", release=entry, settings=settings, **values)

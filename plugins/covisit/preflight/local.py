@@ -70,7 +70,7 @@ def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:
             settings.require_attributes([])
             passed("none, so every item with events is eligible")
         elif settings.catalogue.is_local:
-            table = files.read_catalogue(settings.catalogue, settings.columns)
+            table = files.read_catalogue(settings)
             ids, attributes = table["item_id"].unique(), table.column_names[2:]
             settings.require_attributes(attributes)
             if not (eligible := pc.count_distinct(table["item_id"].filter(table["eligible"])).as_py()):

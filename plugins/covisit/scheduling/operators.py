@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from graphlib import TopologicalSorter
 from importlib import import_module
@@ -30,6 +30,8 @@ from covisit.warehouse.build import Build
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
+#: The tasks that write a table with a `user_id`, but for `publish`, which an erasure waits for.
+WRITE_USERS = ("events", "basic", "index", "log", "fu", "user_top_n", "lists.buy_again")
 
 
 def _file(name: str) -> ModuleType:
@@ -56,7 +58,18 @@ def _step(context: Context, when: When) -> Iterator[Build]:
     if not when(build):
         raise AirflowSkipException(f"This {build.mode} does not need the step.")
     with no_retry_of_user_errors():
-        yield build
+        try:
+            yield build
+        except Exception:
+            with suppress(Exception):  # the step's own error says more, and the next build erases too
+                _keep_erased(context, build)
+            raise
+        _keep_erased(context, build)
+
+
+def _keep_erased(context: Context, build: Build) -> None:
+    if context["ti"].task_id in WRITE_USERS:
+        _file("erasure.tables").after_step(build)
 
 
 def unneeded_after(task: Any, build: Build) -> list[str]:

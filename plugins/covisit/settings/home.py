@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from covisit.settings.formats import Format
 from covisit_spark.errors import CovisitError
 
-#: The layout of the folder itself. A home without the file `format` has the first.
-_FORMAT = Format[None]({})
+#: The layout of the folder itself, to which steps/upgrade.py brings it. In 2, no item has a customer's details.
+FORMAT = Format[None]({2: None})
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 #: Says what a process is waiting for, or has changed unasked. Commands print it, and tasks log it.
 waits = logging.getLogger("covisit.waits")
@@ -21,9 +21,14 @@ waits = logging.getLogger("covisit.waits")
 
 def home() -> Path:
     path = Path(os.environ.get("COVISIT_HOME") or "~/.covisit").expanduser().resolve()
-    if (marker := path / "format").is_file():
-        _FORMAT.pending(int(marker.read_text()), f"The home {path}")
+    FORMAT.pending(version(path), f"The home {path}")
     return path
+
+
+def version(root: Path) -> int:
+    """A home without the file `format` has the first."""
+    marker = root / "format"
+    return int(marker.read_text()) if marker.is_file() else 1
 
 
 def require_usable() -> None:

@@ -1,7 +1,7 @@
 """From the `lists` setting to definitions: the presets, what a list inherits, and what it may be called."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import cache
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from covisit_spark.settings.inputs import Source
 from covisit_spark.settings.lists import TOP_LEVEL, Chart, Definition, Grouping, Recipe, Reorder, Rise
 from covisit_spark.settings.merchandising import SIMILAR_ITEMS
 from covisit_spark.settings.method import Cap, Method
@@ -140,6 +141,27 @@ def lacking(definition: Definition, carried: set[str]) -> str | None:
         if carried.isdisjoint(keys):
             return f"lists.{definition.name}: it needs {needed(keys)}"
     return None
+
+
+def why_empty(definition: Definition, sources: Sequence[Source]) -> str:
+    """That an item list has no rows, with the likeliest causes and their fixes."""
+    recipe, name = definition.recipe, definition.name
+    assert isinstance(recipe, Grouping)
+    group, causes = recipe.within, []
+    if recipe.direction == "forward" and not any("position" in source.details for source in sources):
+        causes.append(
+            f"the events of a {group} all have one time, as dates without a clock do, so that none is next "
+            "(give full times, or name a `position` column)"
+        )
+    if group != "user":
+        causes.append(f"each {group} has one item, as when the `{group}` column numbers the rows")
+    if recipe.types:
+        causes.append(f"no {group} has events of the types {' and '.join(dict.fromkeys(recipe.types))}")
+    least = definition.method.min_co_count
+    customers = f" of {recipe.min_users} customers" if recipe.min_users > 1 else ""
+    if least > 1 or customers:
+        causes.append(f"no pair is in {least} {group}s{customers} (lists.{name}.min_co_count lowers that)")
+    return f"{name} is empty, likely because {', or '.join(causes) or 'the rules leave no pair'}"
 
 
 def needed(keys: tuple[str, ...]) -> str:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from croniter import croniter
 from pydantic import Field
@@ -29,6 +30,7 @@ class Limits(Section):
     max_fill_share: float = option(0.95, "The largest share of fill in the lists of items with events.", ge=0, le=1)
     max_events_change: float = option(0.5, "The largest relative change in the window's events.", ge=0, le=WIDEST)
     max_coverage_change: float = option(0.3, "The largest change in the share of items recommended.", ge=0, le=1)
+    max_catalogue_loss: float = option(0.3, "The largest share of the catalogue's items that may go.", ge=0, le=1)
     max_churn: float = option(0.8, "The largest share of similar items that may be new.", ge=0, le=1)
 
 
@@ -44,6 +46,10 @@ class Serving(Section):
     conn_id: str | None = option(None, "The store's Airflow connection; by default covisit_postgres or covisit_redis.")
     path: str | None = option(None, "The SQLite file; by default serving/DATABASE.sqlite under COVISIT_HOME.")
     model: bool = option(True, "Also load the model and the users' histories, from which the API makes lists now.")
+    attributes: tuple[str, ...] = option(
+        (),
+        "Catalogue columns that the API and the report show, besides name, picture, link, price, brand and category.",
+    )
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class Settings(Method):
     ranker: Learning = option(Learning())
     max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0, le=1e300)
     schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
-    scratch: bool = option(False, "Each build stands alone: it is compared with none, and goes live whatever its day.")
+    scratch: bool = option(False, "Each build is a trial, and goes live whatever its day or its figures.")
     steps: Steps = option(Steps())
     check: Limits = option(Limits())
     retention: Retention = option(Retention())
@@ -167,12 +173,15 @@ class Settings(Method):
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The catalogue columns that any setting names."""
         parts = (part for one in self.possible_definitions for part in (one.method, one.recipe) if part)
-        return tuple(dict.fromkeys(column for part in parts for column in part.columns))
+        ruled = (column for part in parts for column in part.columns)
+        return tuple(dict.fromkeys((*ruled, *self.serving.attributes)))
 
     def respelled(self, spell: Callable[[str], str]) -> Self:
         lists = self.lists and {name: respelled(keys, spell) for name, keys in self.lists.items()}
-        return replace(super().respelled(spell), lists=lists)
+        serving = replace(self.serving, attributes=tuple(map(spell, self.serving.attributes)))
+        return replace(super().respelled(spell), lists=lists, serving=serving)
 
     def with_times(self, find: Callable[[Source], str | None]) -> Self:
         """Name the time column of each source that left it to the reader, which settles what lists there are."""
@@ -181,6 +190,10 @@ class Settings(Method):
         if faults := list(settings._list_conflicts()):
             raise CovisitError(f"{faults[0]}.")
         return settings
+
+    @property
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
     def with_conf_of(self, other: "Settings") -> Self:
         hive, spark = replace(self.hive, conf=other.hive.conf), replace(self.spark, conf=other.spark.conf)
@@ -232,12 +245,6 @@ class Settings(Method):
         for pin in self.pin:
             if pin.list in lists and pin.rank > (top_n := lists[pin.list].top_n):
                 yield f"pin.rank: {pin.item!r} has rank {pin.rank}, and {pin.list} only {top_n} places. Lower the rank"
-
-    @property
-    def is_own_catalogue(self) -> bool:
-        """Whether a log is the catalogue too, so that an item's attributes are those of some customer's row."""
-        own = self.catalogue and (self.catalogue.table, self.catalogue.path)
-        return any((source.table, source.path) == own for source in self.sources)
 
     @property
     def awaited(self) -> list[Source]:

@@ -1,5 +1,6 @@
 """From users as someone names them to their ids in the tables."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from covisit_spark.errors import CovisitError
@@ -7,12 +8,16 @@ from covisit_spark.settings.inputs import Source
 
 
 def require_users(users: Sequence[str]) -> None:
-    if not users:
+    if not any(user.strip() for user in users):
         raise CovisitError("Name the users to forget: `covisit forget USER...`, or the param `users`.")
-    if not all(user.strip() for user in users):
-        raise CovisitError("One of the users to forget is blank. Check the ids; nobody was forgotten.")
     if any("\ud800" <= character <= "\udfff" for user in users for character in user):
         raise CovisitError("One of the users to forget is not UTF-8. Check the ids; nobody was forgotten.")
+
+
+def spellings(user: str) -> list[str]:
+    """The id as it was given, and then as a log's would be read: without spaces around it, or a whole number's .0."""
+    trimmed = user.strip()
+    return list(dict.fromkeys([user, trimmed, re.sub(r"^((\w+:)?-?\d+)\.0+$", r"\1", trimmed)]))
 
 
 def stored_ids(users: Iterable[str], sources: Sequence[Source]) -> list[str]:
@@ -20,7 +25,7 @@ def stored_ids(users: Iterable[str], sources: Sequence[Source]) -> list[str]:
     namespaces = sorted({f"{source.namespace}:" if source.namespace else "" for source in sources}) or [""]
     ids = []
     for user in users:
-        if user.startswith(tuple(namespaces)):
+        if user.lstrip().startswith(tuple(namespaces)):
             ids.append(user)
         elif len(namespaces) == 1:
             ids += [user, namespaces[0] + user]

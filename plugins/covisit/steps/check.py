@@ -20,14 +20,21 @@ def run(build: Build, context: Context) -> Figures:
     spark.close_shared(settings, build.build_id)  # every Spark script is upstream
     with hive.connect(settings) as warehouse:
         ledger = Ledger.read(warehouse)
-        baseline = None if settings.scratch else ledger.baseline(build)
+        earlier = _to_compare_with(build, ledger)
+        baseline = None if settings.scratch else earlier
         rows = warehouse.together(hive.render("check.sql", settings, build=build, baseline=baseline))
         names = [*(each.name for each in settings.definitions), "items"]
         counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
-        figures, refusal = gate.judge(build, upstream.figures(build, context), counts, baseline)
+        figures, refusal = gate.judge(build, upstream.figures(build, context), counts, earlier)
         if refusal:
             ledger.append(warehouse, Entry.of(build, "rejected", figures))
             raise CovisitError(refusal)
     for fault in figures.faults:
         log.warning("Publishing although %s", fault)
     return figures
+
+
+def _to_compare_with(build: Build, ledger: Ledger) -> Entry | None:
+    if build.rollback:
+        return None
+    return ledger.live if build.settings.scratch else ledger.baseline(build)

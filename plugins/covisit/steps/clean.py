@@ -13,10 +13,7 @@ from covisit.settings import Retention
 from covisit.settings.home import locked
 from covisit.warehouse import hive, views
 from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Ledger, stamp
-
-#: A build that has started and not ended may still be running for this long, however short the retention.
-_RUNNING = timedelta(days=1)
+from covisit.warehouse.ledger import RUNNING, Ledger, stamp
 
 
 def run(build: Build, context: Context) -> list[str]:
@@ -42,7 +39,7 @@ def to_expire(ledger: Ledger, retention: Retention, now: datetime) -> list[str]:
     built = {entry.build_id: entry.entry_id for entry in ledger.entries if entry.status != "rolled_back"}
     kept = {entry.build_id for entry in ledger.published[-2:]}
     for build_id, entry in standing.items():
-        age = max(timedelta(retention.days), _RUNNING if entry.status == "started" else timedelta())
+        age = max(timedelta(retention.days), RUNNING if entry.status == "started" else timedelta())
         if built[build_id] >= stamp(now - age):
             kept.add(build_id)
     return sorted(set(standing) - kept - {standing[build_id].model_id for build_id in kept})

@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from covisit import files
 from covisit.settings.home import locked
-from covisit.steps import forget
+from covisit.steps.erasure import tables
 from covisit.steps.staging import read_staged, staging
 from covisit.warehouse import hive
 from covisit.warehouse.build import Build
@@ -29,11 +29,11 @@ def run(spark: SparkSession, build: Build, context: Context) -> Loaded:
         forgotten = Erasures(warehouse).forgotten()
     with opener(settings.timezone) as open_source:
         loaded = events.run(spark, build.job(), window, open_source, context["params"]["reload"], forgotten)
-    # Now and not only in `publish`, since later builds reuse the load even if this one fails.
+    # Now and not only in `publish`, since the loads that this build reuses may still have those users.
     with hive.connect(settings) as warehouse:
         if Erasures(warehouse).overlap(build.erasure_mark):
             with locked(f"{settings.database}.publish"):
-                forget.catch_up(warehouse, build, spark)
+                tables.catch_up(warehouse, build, spark)
     return loaded
 
 

@@ -13,15 +13,17 @@ from airflow.sdk import Context
 from covisit import files
 from covisit.settings import Settings
 from covisit.settings.modes import REFRESHED
+from covisit.steps import rollback, upgrade
 from covisit.steps.days import last_event_day
 from covisit.stores import StoreUnavailable, open_store
-from covisit.warehouse import hive, records, views
+from covisit.warehouse import gate, hive, views
 from covisit.warehouse.build import Build
 from covisit.warehouse.erasures import Erasures
 from covisit.warehouse.ledger import Entry, Ledger, stamp
 from covisit.warehouse.migrations import migrate
 from covisit_spark.errors import CovisitError
-from covisit_spark.figures import Counted, Figures
+from covisit_spark.figures import Figures
+from covisit_spark.runtime.forgotten import NOBODY, Forgotten
 from covisit_spark.settings.prediction import PREDICTING
 
 log = logging.getLogger(__name__)
@@ -34,31 +36,40 @@ def run(settings: Settings, context: Context) -> Build:
     run_hash = hashlib.sha256(f"{dag_run.dag_id}/{dag_run.run_id}".encode()).hexdigest()[:10]
     if params["mode"] == "build" and not settings.sources:
         raise CovisitError("No sources are set. Point COVISIT_CONFIG at a config; `covisit init` writes one.")
-    _refuse_a_newer_store(settings)
+    forgotten = _forgotten_in_store(settings)
+    upgrade.home()
     if params["mode"] == "forget":
-        build_id, today = f"forget_{run_hash}", datetime.now(ZoneInfo(settings.timezone)).date()
-        return Build(build_id, build_id, today.isoformat(), "forget", stamp(), settings)
+        build_id = f"forget_{run_hash}"
+        return Build(build_id, build_id, settings.today.isoformat(), "forget", stamp(), settings)
     with hive.connect(settings) as warehouse:
+        ledger = Ledger.open(warehouse)
         if params["mode"] == "build":
             day = _day(settings, params["day"], dag_run)
-            build_id = f"{day:%Y%m%d}_{run_hash}"
-            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), _settled(settings.on(day), warehouse))
+            if params["day"] == "latest" and ledger.live and not ledger.live.is_future:
+                gate.require_recent(settings, day, ledger.live.ds, ledger.live)
+            build_id, rules = f"{day:%Y%m%d}_{run_hash}", _settled(settings.on(settings.today), warehouse)
+            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), rules)
+        elif params["mode"] == "refresh":
+            live = ledger.require_live(settings.database)
+            build = _refresh(live, settings.on(settings.today), f"{live.build.day:%Y%m%d}_{run_hash}")
         else:
-            live = Ledger.open(warehouse).require_live(settings.database)
-            if params["mode"] == "rollback":
-                migrate(warehouse, ())
-                return replace(live.build, build_id=f"rollback_{run_hash}", mode="rollback", settings=settings)
-            build = _refresh(live, settings.on(live.build.day), f"{live.build.day:%Y%m%d}_{run_hash}")
+            build = rollback.plan(warehouse, ledger, settings, run_hash)
+        if build.mode == "rollback":
+            migrate(warehouse, ())
+            return build
         migrate(warehouse, build.settings.definitions, ranks=not build.settings.prediction.is_plain)
-        Ledger.read(warehouse).append(warehouse, Entry.of(build, "started", Figures()))
-        return replace(build, erasure_mark=Erasures(warehouse).mark)
+        ledger.append(warehouse, Entry.of(build, "started", Figures()))
+        erasures = Erasures(warehouse)
+        erasures.adopt(forgotten)
+        return replace(build, erasure_mark=erasures.mark)
 
 
-def _refuse_a_newer_store(settings: Settings) -> None:
-    """Before anything is written. A store that is only down may be back by the time that `serve` needs it."""
+def _forgotten_in_store(settings: Settings) -> Forgotten:
+    """It refuses a newer store before anything is written. One that is only down may be back for `serve`."""
     if settings.serving.store != "none":
         with suppress(StoreUnavailable):
-            open_store(settings).release()
+            return open_store(settings).forgotten()
+    return NOBODY
 
 
 def _settled(settings: Settings, warehouse: hive.Hive) -> Settings:
@@ -89,13 +100,12 @@ def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:
     configured = {each.name for each in settings.possible_definitions}
     if gone := [each.name for each in kept.definitions if each.name not in configured]:
         raise CovisitError(f"The live release has {', '.join(gone)}, which the config now lacks. Run a build instead.")
-    inherited = records.parse(Counted, records.dump(live.figures))
-    return Build(build_id, live.model_id, live.ds, "refresh", live.started_at, kept, inherited)
+    return live.refreshed(build_id, kept)
 
 
 def _day(settings: Settings, wanted: str | None, dag_run: Any) -> date:
     zone = ZoneInfo(settings.timezone)
-    today = datetime.now(zone).date()
+    today = settings.today
     if wanted == "latest":
         return min(last_event_day(settings) or today, today)
     try:

@@ -1,6 +1,6 @@
 """Loads whatever is live into the serving store, so that the store follows publishing and rollback alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -10,10 +10,11 @@ from pyspark.sql import DataFrame, SparkSession
 from covisit.settings import Settings
 from covisit.settings.home import locked
 from covisit.steps import served_model
-from covisit.stores import Release, open_store
-from covisit.stores.base import HISTORIES, MODEL
+from covisit.stores import Release, loaded, open_store
+from covisit.stores.base import HISTORIES, MODEL, SHOWN, shown_record
 from covisit.warehouse import hive
 from covisit.warehouse.build import Build
+from covisit.warehouse.erasures import Erasures
 from covisit.warehouse.ledger import Entry, Ledger
 from covisit.warehouse.releases import key_ranges
 from covisit.warehouse.spark import on_spark
@@ -24,22 +25,26 @@ def run(build: Build, context: Context) -> str:
     return load_live(build.settings)
 
 
-def load_live(settings: Settings, again: bool = False) -> str:
+def load_live(settings: Settings) -> str:
     with locked(f"{settings.database}.serve"):
         with hive.connect(settings) as warehouse:
             live = Ledger.read(warehouse).require_live(settings.database)
+            forgotten = Erasures(warehouse).forgotten()
         lists = live.build.settings.definitions  # which after a rollback need not be today's
         kinds = {"items": ("item_id", _item(live.build.settings))} | {
             each.name: (each.shape.key, "entries") for each in lists
         }
 
         def load(spark: SparkSession) -> None:
-            records = {kind: _records(spark, settings.database, live, kind, *kinds[kind]) for kind in kinds}
+            records: dict[str, Iterable[tuple[str, str]]] = {SHOWN: shown_record(settings)}
+            records |= {kind: _records(spark, settings.database, live, kind, *kinds[kind]) for kind in kinds}
             if settings.serving.model:
                 records[MODEL] = served_model.model(spark, live)
                 records[HISTORIES] = _streamed(served_model.histories(spark, live), "user_id", live.figures.pairs // 5)
-            open_store(settings, lists).load(Release(live.release_id, live.build_id, live.ds), records, again)
+            release = Release(live.release_id, live.build_id, live.ds)
+            open_store(settings, lists).load(release, records, forgotten=forgotten)
 
+        loaded.note(settings)
         on_spark(settings, load)
     return live.release_id
 

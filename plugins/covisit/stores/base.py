@@ -1,23 +1,39 @@
 """What every store promises."""
 
 import json
+import logging
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
+from functools import cache
 from typing import Any, NamedTuple
 
+from covisit.settings import Settings
 from covisit.settings.formats import Format
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.forgotten import LISTS_BY_USER, NOBODY, Forgotten
 from covisit_spark.settings.lists import Definition
+
+log = logging.getLogger(__name__)
 
 #: The kinds of record that every store has, which in format 1 were the only ones.
 KINDS = ("similar_items", "user_recommendations", "items")
-#: What lists are made now from: the recommender in pieces, and each user's history. No list can have these names.
-MODEL, HISTORIES = PARTS = ("_model", "_histories")
+#: What lists are made now from: the recommender in pieces, and each user's history.
+MODEL, HISTORIES = "_model", "_histories"
+#: `serving.attributes` as the release was loaded with it; and by salt, the hashes of the users who have been erased.
+SHOWN, FORGOTTEN = "_shown", "_forgotten"
+#: The kinds that are not lists or items. No list can have these names.
+PARTS = (MODEL, HISTORIES, SHOWN, FORGOTTEN)
+#: The kinds whose keys are users.
+PERSONAL = (*LISTS_BY_USER, HISTORIES)
 #: Each step brings the fields of a `release` record up to date. A load writes the latest format.
-FORMAT = Format[Callable[[dict[str, Any]], dict[str, Any]]]({2: lambda fields: fields | {"kinds": " ".join(KINDS)}})
+#: Format 3 has FORGOTTEN, which an earlier covisit must not load over.
+FORMAT = Format[Callable[[dict[str, Any]], dict[str, Any]]](
+    {2: lambda fields: fields | {"kinds": " ".join(KINDS)}, 3: lambda fields: fields}
+)
 Records = Mapping[str, Iterable[tuple[str, str]]]
 _AT_ONCE = 1000
 _NAME = re.compile(r"[a-z][a-z0-9_]*")
@@ -51,6 +67,10 @@ class Held(NamedTuple):
         return self.release == coming.release and has_parts and not self.damaged
 
 
+def shown_record(settings: Settings) -> list[tuple[str, str]]:
+    return [("attributes", json.dumps(settings.serving.attributes))]
+
+
 class StoreUnavailable(OSError):
     """The store is down, full or busy. Unlike a CovisitError, it may pass, so the task is tried again."""
 
@@ -73,32 +93,67 @@ class Store(ABC):
         """Keep connections from one read to the next, for a process that reads all day. Threads may share it."""
         self.stays_connected = True
 
-    def load(self, release: Release, records: Records, again: bool = False) -> None:
+    def load(self, release: Release, records: Records, again: bool = False, forgotten: Forgotten = NOBODY) -> None:
         """Stream the kinds in, one after another, then switch to all at once. A kind that is not given is empty.
 
         However this ends, readers have one whole release. If `release` is live already, `records` are not read,
-        unless `again` says that they have changed.
+        unless `again` says that they have changed. The `forgotten` users are left out of this load and of every later
+        one, whoever makes it.
         """
         if unknown := set(records) - {*self.kinds, *PARTS}:
             raise ValueError(f"{min(unknown)!r} is not one of {self.kinds}")
-        self._load(release, records, again)
 
-    def remove(self, kinds: Collection[str], keys: Collection[str]) -> None:
-        """Load the live release again from itself, without these keys of these kinds."""
-        if (held := self._read("items", [])[0]) is None:
-            return
+        @cache
+        def erased() -> Forgotten:
+            """Read only once this load has its turn, since the one before it may have been an erasure."""
+            return self.forgotten() | forgotten
 
-        def kept(kind: str) -> Iterator[tuple[str, str]]:
-            wanted = [key for key in self._keys(kind) if kind not in kinds or key not in keys]
-            for first in range(0, len(wanted), _AT_ONCE):
-                now, found = self._read(kind, wanted[first : first + _AT_ONCE])
+        def of_others(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+            hashes = erased()
+            yield from (pair for pair in pairs if pair[0] not in hashes) if hashes.digests else pairs
+
+        def hashes_by_salt() -> Iterator[tuple[str, str]]:
+            yield from ((salt, json.dumps(sorted(digests))) for salt, digests in erased().digests.items())
+
+        kept = {kind: of_others(pairs) if kind in PERSONAL else pairs for kind, pairs in records.items()}
+        self._load(release, kept | {FORGOTTEN: hashes_by_salt()}, again)
+
+    def records(self, held: Held) -> dict[str, Iterable[tuple[str, str]]]:
+        """All that the live release holds, each kind read only as it is used."""
+
+        def pairs(kind: str) -> Iterator[tuple[str, str]]:
+            keys = self._keys(kind)
+            for first in range(0, max(len(keys), 1), _AT_ONCE):
+                now, found = self._read(kind, keys[first : first + _AT_ONCE])
                 if now != held:
                     raise StoreUnavailable(f"{self.name} was loaded with other lists meanwhile. Try again.")
                 yield from found.items()
 
+        return {kind: pairs(kind) for kind in held.kinds}
+
+    def reload(self, held: Held, records: Records, forgotten: Forgotten) -> None:
+        """Load the live release again, with its own lists, whichever the settings have now."""
         same = copy(self)
         same.kinds = [kind for kind in held.kinds if kind not in PARTS]
-        same.load(held.release, {kind: kept(kind) for kind in held.kinds}, again=True)
+        same.load(held.release, records, again=True, forgotten=forgotten)
+
+    def forgotten(self) -> Forgotten:
+        """The users who have been erased from this store."""
+        held = self.held()
+        if held is None or FORGOTTEN not in held.kinds:
+            return NOBODY
+        if FORGOTTEN not in held.damaged:
+            with suppress(CovisitError):  # it is damaged, which only a load can mend
+                by_salt = self._read(FORGOTTEN, self._keys(FORGOTTEN))[1]
+                return Forgotten({salt: frozenset(json.loads(text)) for salt, text in by_salt.items()})
+        log.warning("%s has lost its record of who was forgotten. Repeat any erasure of another home.", self.name)
+        return NOBODY
+
+    def discard_drafts(self) -> None:  # noqa: B027
+        """Delete what a killed load has left, as the next load would. A store that loads in a transaction has none."""
+
+    def held(self) -> Held | None:
+        return self._read("items", [])[0]
 
     def release(self) -> Release | None:
         """What is live; None before the first load."""
@@ -106,12 +161,12 @@ class Store(ABC):
 
     def held_lists(self) -> list[str]:
         """The names of the live release's lists."""
-        held = self._read("items", [])[0]
+        held = self.held()
         return held.lists if held else []
 
     def count(self, keys: Sequence[str]) -> Counter[str]:
         """How many of the keys each kind has."""
-        held = self._read("items", [])[0]
+        held = self.held()
         return +Counter({kind: len(self._read(kind, keys)[1]) for kind in (held.kinds if held else ())})
 
     def get(self, kind: str, keys: Iterable[str]) -> dict[str, Any]:

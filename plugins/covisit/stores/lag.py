@@ -1,5 +1,6 @@
 """Whether a store is behind Hive, for commands that read it with no warehouse running."""
 
+from covisit.drafts import replacing
 from covisit.settings.home import folder, home
 from covisit.stores.base import Release
 
@@ -9,7 +10,8 @@ LOCAL = "_local_"
 
 def note_live(database: str, release_id: str | None) -> None:
     """`publish` notes None before it changes anything, and the live release once the views show it."""
-    (folder("live") / database).write_text(release_id or "")
+    with replacing(folder("live") / database) as draft:
+        draft.write_text(release_id or "")
 
 
 def is_behind(database: str, held: Release | None) -> bool:

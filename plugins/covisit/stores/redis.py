@@ -62,6 +62,10 @@ class RedisStore(Store):
         self.prefix = f"covisit:{{{database}}}:"  # the braces put every key in one slot of a Redis Cluster
         self._client: Any = None
 
+    def discard_drafts(self) -> None:
+        with self._connected() as client:
+            client.eval(CLEAR, 2, f"{self.prefix}loader", f"{self.prefix}loading")
+
     def _load(self, release: Release, records: Records, again: bool) -> None:
         token, coming = uuid4().hex, self._coming(release, records)
         self.release()  # refuses a newer format before anything is touched

@@ -23,11 +23,17 @@ class SqliteStore(Store):
     def __init__(self, path: Path, lists: Sequence[Definition]) -> None:
         super().__init__(f"The store {path}", lists)
         self.path = path.resolve()
+        self._draft = self.path.with_name(f"{self.path.name}.loading")
         self._turn = Lock()
         self._open: tuple[tuple[int, ...], sqlite3.Connection, Held] | None = None
 
+    def discard_drafts(self) -> None:
+        if self._draft.exists():
+            with self._locked():
+                self._draft.unlink(missing_ok=True)
+
     def _load(self, release: Release, records: Records, again: bool) -> None:
-        draft = self.path.with_name(f"{self.path.name}.loading")
+        draft = self._draft
         with self._locked():
             draft.unlink(missing_ok=True)  # a killed load's
             live, coming = self._read("items", [])[0], self._coming(release, records)

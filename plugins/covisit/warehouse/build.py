@@ -14,6 +14,20 @@ Mode = Literal["build", "refresh", "rollback", "forget"]
 
 
 @dataclass(frozen=True)
+class Rollback:
+    """Which build a rollback takes back, and which it returns to."""
+
+    run_id: str
+    undone_id: str
+    undone_release: str
+    restored_id: str
+    restored_release: str
+    #: Whether items stay out that the undone build had as ineligible, and those that its catalogue lacked.
+    follows_stock: bool = False
+    follows_removals: bool = False
+
+
+@dataclass(frozen=True)
 class Build:
     build_id: str
     #: The build whose counts are ranked: this one, or for a refresh the published one's.
@@ -26,19 +40,26 @@ class Build:
     #: For a refresh, the figures of the counts that it reuses.
     inherited: Counted = field(default_factory=Counted)
     #: That of the erasure log when it began.
-    erasure_mark: str | None = ""
+    erasure_mark: str = ""
+    #: In a rollback, whose mode is `refresh` if the earlier lists must be ranked again.
+    rollback: Rollback | None = None
 
     @property
     def day(self) -> date:
         return date.fromisoformat(self.ds)
 
     def to_xcom(self) -> dict[str, Any]:
-        return vars(self) | {"settings": config.stored(self.settings), "inherited": records.dump(self.inherited)}
+        nested = {name: records.dump(getattr(self, name)) for name in ("inherited", "rollback")}
+        return vars(self) | nested | {"settings": config.stored(self.settings)}
 
     @classmethod
     def from_xcom(cls, values: dict[str, Any]) -> "Build":
-        settings, inherited = config.restore(values["settings"]), records.parse(Counted, values["inherited"])
-        return replace(cls(**values), settings=settings, inherited=inherited)
+        return replace(
+            cls(**values),
+            settings=config.restore(values["settings"]),
+            inherited=records.parse(Counted, values["inherited"]),
+            rollback=records.parse(Rollback, values["rollback"]) if values.get("rollback") else None,
+        )
 
     def job(self, figures: Figures | None = None) -> Job:
         """The arguments of a Spark script."""

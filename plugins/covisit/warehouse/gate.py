@@ -3,15 +3,19 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import date
 
-from covisit.settings import Limits
+from covisit.settings import Limits, Settings
+from covisit.settings.lists import why_empty
 from covisit.warehouse.build import Build
 from covisit.warehouse.ledger import Entry
+from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Evidence, Figures
-from covisit_spark.settings.lists import PER_GROUP
+from covisit_spark.settings.lists import PER_GROUP, Grouping
 
 _UNFIT = "No setting waives this. Check the logs, the catalogue and the rules."
 _DRIFTED = "If the change is real, widen that limit or turn off check.enforce."
+_CUT_OFF = "The catalogue may be cut off: export it again. If those items are really gone, widen that limit."
 _RULES = {
     "own_item": "hold their own item",
     "own_family": "hold a variant of their own item",
@@ -25,22 +29,45 @@ _RULES = {
 }
 
 
+def require_recent(settings: Settings, last_event_day: date, live_ds: str, last: Entry | None) -> None:
+    """Stop a run that was given no day, if its events end before those of the live lists did.
+
+    A scratch build may be of any files, so it is stopped only if the `last` build read the same.
+    """
+    if last_event_day.isoformat() < live_ds and (not settings.scratch or _read_the_same(settings, last)):
+        raise CovisitError(
+            f"The events end on {last_event_day}, but the lists of {live_ds} are live, so nothing was built. "
+            f"The export may be cut off: export it again. If it is whole, give the day, as in --date {live_ds}."
+        )
+
+
 def judge(
-    build: Build, figures: Figures, counts: dict[str, Counter[str]], baseline: Entry | None
+    build: Build, figures: Figures, counts: dict[str, Counter[str]], earlier: Entry | None
 ) -> tuple[Figures, str | None]:
-    """The figures made whole, and why the build must not be published, if so. `counts` are check.sql's, by list."""
+    """The figures made whole, and why the build must not be published, if so.
+
+    `counts` are check.sql's, by list. `earlier` is the release to compare with.
+    """
     settings, figures = build.settings, _measured(figures, counts)
+    baseline = None if settings.scratch else earlier
     charts = [each.name for each in settings.definitions if each.shape == PER_GROUP]
     broken, empty = _broken_rules(counts), emptied(figures, baseline, charts)
+    cut_off = catalogue_loss(settings, figures, earlier)
     drift = [] if empty else past_limits(figures, baseline, settings.check)
-    figures = replace(figures, faults=(*broken, *empty, *drift))
-    # A trial on a file, in a database of its own, shows whatever the file gives.
+    faults = (*broken, *empty, *cut_off, *drift)
+    figures = replace(figures, faults=(*faults, *_idle_lists(settings, figures, baseline)))
+    # A trial on a file, in a database of its own, shows whatever the file gives, unless that had given lists.
     is_trial = settings.scratch and settings.database.endswith("_scratch")
-    is_unfit = broken or (empty and not is_trial)
-    if not is_unfit and not (drift and settings.check.enforce):
+    had_lists = earlier is not None and _read_the_same(settings, earlier) and not emptied(earlier.figures, None)
+    if broken or (empty and (had_lists or not is_trial)):
+        fix = _UNFIT
+    elif cut_off and (settings.check.enforce or is_trial):
+        fix = _CUT_OFF
+    elif drift and settings.check.enforce and not build.rollback:
+        fix = _DRIFTED
+    else:
         return figures, None
-    fix = _UNFIT if is_unfit else _DRIFTED
-    return figures, f"The lists of {build.ds} were not published: {'; '.join(figures.faults)}. {fix}"
+    return figures, f"The lists of {build.ds} were not published: {'; '.join(faults)}. {fix}"
 
 
 def _measured(figures: Figures, counts: dict[str, Counter[str]]) -> Figures:
@@ -80,6 +107,38 @@ def emptied(figures: Figures, baseline: Entry | None, charts: Collection[str] = 
         for name, rows in figures.rows.items()
         if not rows and before.get(name) and name not in charts
     ]
+
+
+def catalogue_loss(settings: Settings, figures: Figures, earlier: Entry | None) -> list[str]:
+    """A scratch build may be of any files, so it is compared only with one of the same, whose events it still has."""
+    if earlier is None or not (settings.catalogue and earlier.build.settings.catalogue):
+        return []
+    limit = settings.check.max_catalogue_loss
+    has_lost_events = figures.events < (1 - limit) * earlier.figures.events
+    if settings.scratch and (has_lost_events or not _read_the_same(settings, earlier)):
+        return []
+    before, now = earlier.figures.rows["items"], figures.rows["items"]
+    if before - now <= limit * before:
+        return []
+    return [
+        f"the catalogue lost {1 - now / before:.1%} of its items since {earlier.ds}, from {before:,} to {now:,} "
+        f"(check.max_catalogue_loss allows {limit:.1%})"
+    ]
+
+
+def _read_the_same(settings: Settings, earlier: Entry | None) -> bool:
+    return earlier is not None and _inputs(settings) == _inputs(earlier.build.settings)
+
+
+def _inputs(settings: Settings) -> list[tuple[str | None, str | None]]:
+    return [(each.table, each.path) for each in (*settings.sources, settings.catalogue) if each]
+
+
+def _idle_lists(settings: Settings, figures: Figures, baseline: Entry | None) -> list[str]:
+    """Item lists that have no rows, and had none. They stop nothing."""
+    before = baseline.figures.rows if baseline else {}
+    empty = [each for each in settings.definitions if not (figures.rows[each.name] or before.get(each.name))]
+    return [why_empty(each, settings.sources) for each in empty if isinstance(each.recipe, Grouping)]
 
 
 def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> list[str]:

@@ -9,7 +9,6 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from threading import Thread
 from typing import Any
 
@@ -101,7 +100,7 @@ class Hook(HiveServer2Hook):
 
     @classmethod
     def get_connection(cls, conn_id: str) -> Any:
-        connection = copy(super().get_connection(conn_id))
+        connection = super().get_connection(conn_id)
         connection.password = password_of(connection)
         return connection
 

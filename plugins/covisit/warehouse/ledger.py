@@ -7,14 +7,17 @@ from functools import cached_property
 from typing import Any, Literal
 
 from covisit import config
+from covisit.settings import Settings
 from covisit.warehouse import migrations, records
 from covisit.warehouse.build import Build
 from covisit.warehouse.hive import Hive
 from covisit_spark.errors import CovisitError
-from covisit_spark.figures import Figures
+from covisit_spark.figures import Counted, Figures
 
 Status = Literal["started", "rejected", "published", "archived", "rolled_back", "expired"]
 _SETTLED = ("published", "archived", "rolled_back")
+#: A build that has started and not ended may still be running for this long.
+RUNNING = timedelta(days=1)
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 
 
@@ -47,6 +50,12 @@ class Entry:
     @cached_property
     def build(self) -> Build:
         return Build(self.build_id, self.model_id, self.ds, "build", self.started_at, config.restore(self.settings))
+
+    def refreshed(self, build_id: str, settings: Settings) -> Build:
+        """A build that ranks this one's counts again, with those settings."""
+        counted = records.parse(Counted, records.dump(self.figures))
+        counted = replace(counted, bots=replace(counted.bots, busiest=()))
+        return Build(build_id, self.model_id, self.ds, "refresh", self.started_at, settings, counted)
 
     @property
     def recency(self) -> tuple[str, str]:
@@ -93,6 +102,17 @@ class Ledger:
         return {entry.build_id for entry in self.entries if entry.status == "rolled_back"}
 
     @property
+    def running(self) -> set[str]:
+        """The builds that may be. The log does not tell them from those that have failed."""
+        since = stamp(datetime.now(UTC) - RUNNING)
+        return {build for build, entry in self.latest.items() if entry.status == "started" and entry.entry_id > since}
+
+    @property
+    def restored(self) -> set[str]:
+        """The builds whose place a rollback has given to a refresh of them."""
+        return {entry.figures.restored_id for entry in self.entries if entry.figures.restored_id}
+
+    @property
     def published(self) -> list[Entry]:
         """The builds that a rollback can return to, ending with the live one."""
         last = [entry for entry in self.entries if entry.status == "published"][-1:]
@@ -137,5 +157,6 @@ class Ledger:
             if entry.status in (*statuses, "rolled_back", "expired"):
                 standing.pop(entry.build_id, None)
             if entry.status in statuses:
+                standing.pop(entry.figures.restored_id or "", None)
                 standing[entry.build_id] = entry
         return list(standing.values())

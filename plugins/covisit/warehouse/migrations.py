@@ -22,10 +22,16 @@ def _event_details(hive: Hive) -> None:
     _add_columns(hive, "item_index_by_build", "period_users ARRAY<BIGINT>")
 
 
+def _without_customers_details(hive: Hive) -> None:
+    from covisit.warehouse import earlier_logs
+
+    earlier_logs.clean_database(hive)
+
+
 #: A step's number is recorded after it has run, so it must be safe to run again from any point.
-#: It may only add: the page, `explain` and `export` read a database that no run has migrated yet.
+#: It may drop no column: the page, `explain` and `export` read a database that no run has migrated yet.
 #: tables.sql makes new databases, and changes with each step.
-FORMAT = Format[Callable[[Hive], object]]({2: _event_details})
+FORMAT = Format[Callable[[Hive], object]]({2: _event_details, 3: _without_customers_details})
 
 
 def version_of(hive: Hive, tables: set[str] | None = None) -> int | None:
@@ -54,7 +60,7 @@ def migrate(hive: Hive, lists: Sequence[Definition], ranks: bool = False) -> Non
             hive.run("log_tables.sql")
         if ranks and "ranker_model_by_build" not in tables:
             hive.run("ranker_tables.sql")
-        if any(definition.method.needs_seen for definition in lists) and "item_history_by_build" not in tables:
+        if any(definition.method.needs_seen for definition in lists) and "earlier_item_history_by_build" not in tables:
             hive.run("seen_table.sql")
         for definition in lists:
             if f"{definition.name}_by_release" not in tables:

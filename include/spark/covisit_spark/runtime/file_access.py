@@ -11,17 +11,19 @@ _ACL = "system.posix_acl_access"
 
 @contextmanager
 def with_access_of(original: Path, draft: Path) -> Iterator[None]:
-    """Write `draft` within this. It is private meanwhile, and ends with the original's owner, group, mode and ACL."""
-    try:
-        found = original.stat()
-    except FileNotFoundError:
-        found = None
-    if found is None:
-        yield
-        return
-    draft.unlink(missing_ok=True)
-    draft.touch(0o600)
+    """Write `draft` within this. Where there is an original, the draft is private meanwhile, and ends as that is."""
+    if original.is_file():
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)
     yield
+    copy_access(original, draft)
+
+
+def copy_access(original: Path, draft: Path) -> None:
+    """Give the draft the original's owner, group, mode and ACL, if there is an original."""
+    if not original.is_file():
+        return
+    found = original.stat()
     with suppress(OSError):  # only root may give a file away
         os.chown(draft, found.st_uid, -1)
     with suppress(OSError):  # others may choose only among their own groups
@@ -31,4 +33,5 @@ def with_access_of(original: Path, draft: Path) -> Iterator[None]:
     mode = stat.S_IMODE(found.st_mode)
     if draft.stat().st_gid != found.st_gid:  # one group's rights must not pass to another
         mode &= ~stat.S_IRWXG
-    draft.chmod(mode)
+    with suppress(OSError):  # some mounts have no modes
+        draft.chmod(mode)

@@ -1,7 +1,7 @@
 """Knowing a forgotten user again from a salted hash of the id, in Python and in Spark."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,23 @@ class Forgotten:
     #: By salt.
     digests: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, salt: str, users: Iterable[str]) -> "Forgotten":
+        digests = frozenset(digest(salt, user) for user in users)
+        return cls({salt: digests} if digests else {})
+
+    def __or__(self, other: "Forgotten") -> "Forgotten":
+        salts = {**self.digests, **other.digests}
+        return Forgotten({salt: self._of_salt(salt) | other._of_salt(salt) for salt in salts})
+
+    def __sub__(self, other: "Forgotten") -> "Forgotten":
+        """Without the other's hashes. A user whom it has under another salt stays."""
+        left = {salt: digests - other._of_salt(salt) for salt, digests in self.digests.items()}
+        return Forgotten({salt: digests for salt, digests in left.items() if digests})
+
+    def _of_salt(self, salt: str) -> frozenset[str]:
+        return self.digests.get(salt, frozenset())
+
     def __contains__(self, user: str) -> bool:
         return any(digest(salt, user) in digests for salt, digests in self.digests.items())
 
@@ -38,6 +55,9 @@ class Forgotten:
             rows = rows.join(known.withColumn("known", F.lit(True)).hint("broadcast"), "digest", "left")
             rows = rows.withColumn("forgotten", F.coalesce("known", "forgotten")).drop("digest", "known")
         return rows
+
+
+NOBODY = Forgotten()
 
 
 def redacted(record: Any, is_forgotten: Callable[[str], bool]) -> Any:

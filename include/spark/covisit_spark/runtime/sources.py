@@ -61,13 +61,20 @@ def open_location(spark: SparkSession, location: Location, header: bool = True) 
     try:
         frame = spark.table(location.table) if location.table else _read_files(spark, location, header)
         _ = frame.schema  # Spark Connect analyses lazily
-        if location.table and _is_transactional(spark, location.table):
-            raise CovisitError(f"{location.table} {_TRANSACTIONAL}")
+        for table in _tables_behind(spark, location.table) if location.table else ():
+            if _is_transactional(spark, table):
+                raise CovisitError(f"{table} {_TRANSACTIONAL}")
     except AnalysisException as error:
         if "support insert-only tables" in str(error):  # the metastore's own advice would give wrong rows
             raise CovisitError(f"{location.table} {_TRANSACTIONAL}") from None
         raise CovisitError(f"Cannot read {location.table or location.path}: {_reason(error)}") from None
     return frame
+
+
+def _tables_behind(spark: SparkSession, table: str) -> list[str]:
+    """Those of the metastore that it reads: itself, and for a view also what that selects from."""
+    ((plan,),) = spark.sql(f"EXPLAIN EXTENDED SELECT * FROM {table} WHERE false").collect()
+    return sorted(set(re.findall(r"SubqueryAlias spark_catalog\.(\w+\.\w+)", plan)))
 
 
 def _is_transactional(spark: SparkSession, table: str) -> bool:

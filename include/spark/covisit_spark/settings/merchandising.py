@@ -34,7 +34,7 @@ class Pin(Section):
     list: str = option(SIMILAR_ITEMS, "The list to show it in.")
     key: str | None = option(None, "The item, user or group whose list it is; by default all.")
     rank: int = option(1, "Its place in the list.", ge=1, le=10_000)
-    until: date | None = option(None, "The last day whose build has the pin.")
+    until: date | None = option(None, "The last day on which the pin holds, in `timezone`.")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Boost(Section):
     where: dict[str, str | bool | int | float] = option(about="Catalogue columns, and the value that each must have.")
     factor: float = option(about="What the scores of those items are multiplied by; under 1 buries.", ge=0, le=MOST)
     list: str | None = option(None, "The list that it applies to; by default all.")
-    until: date | None = option(None, "The last day whose build has the boost.")
+    until: date | None = option(None, "The last day on which the boost holds, in `timezone`.")
 
     def matches(self, item_id: str, attributes: Mapping[str, str | None]) -> bool:
         return all(

@@ -83,10 +83,8 @@ def _histories(basic: DataFrame, ids: pa.Array, weight: Column | None) -> DataFr
 
 
 def _bots(marked: DataFrame) -> Bots:
-    bots = marked.where("bot").groupBy("user_id").count().select(F.struct("count", "user_id").alias("bot"))
-    busiest = F.slice(F.sort_array(F.collect_list("bot"), asc=False), 1, Bots.NAMED)
-    count, pairs, named = bots.agg(F.count("*"), F.sum("bot.count"), busiest).collect()[0]
-    return Bots(count, pairs or 0, tuple((user, items) for items, user in named))
+    count, pairs = marked.where("bot").agg(F.count_distinct("user_id"), F.count("*")).collect()[0]
+    return Bots(count, pairs)
 
 
 def _check_match(spark: SparkSession, args: Job, least: float) -> None:

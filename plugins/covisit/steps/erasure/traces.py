@@ -37,11 +37,15 @@ def erase(users: Sequence[str], databases: Collection[str], task_logs: Path | No
     removed = {"mentions in logs": sum(map(mentions.mask_file, logs))}
     removed["remembered settings"] = sum(_redact_settings(file, redact) for file in _files(root, *_SETTINGS))
     removed["files that killed runs had staged"] = staging.clear_abandoned()
-    # Shuffles, which Spark keeps until it collects garbage. It computes one again if it is still wanted.
-    for file in _files(root, "warehouse/scratch/blockmgr-*/*/*"):
-        file.unlink(missing_ok=True)
+    drop_shuffles()
     removed["Airflow's records"] = sum(_scrub(file, mentions, redact) for file in _files(root, "airflow*/airflow.db"))
     return {place: count for place, count in removed.items() if count}
+
+
+def drop_shuffles() -> None:
+    """Spark keeps them until it collects garbage. It computes one again if it is still wanted."""
+    for file in _files(home(), "warehouse/scratch/blockmgr-*/*/*"):
+        file.unlink(missing_ok=True)
 
 
 class Mentions:

@@ -1,0 +1,21 @@
+"""Which attributes leave the shop, in the API's answers and in the report. A catalogue also has costs and suppliers."""
+
+from collections.abc import Container, Iterable
+
+from covisit.files.names import PRODUCT_TITLES, squash
+
+_USUAL_NAMES = {
+    "name": f"name title displayname 名称 标题 {' '.join(PRODUCT_TITLES)}",
+    "picture": "image images imageurl imagelink imagesrc img imgurl picture pictureurl photo photourl thumbnail "
+    "thumbnailurl productimage mainimage 图片",
+    "link": "link url producturl productlink itemurl pageurl permalink 链接",
+    "price": "price saleprice regularprice retailprice listprice sellingprice unitprice variantprice 价格 售价",
+    "brand": "brand brandname manufacturer 品牌",
+    "category": "category categories categoryname subcategory productcategory producttype 分类 类目 品类",
+}
+_SHOWN = frozenset(name for names in _USUAL_NAMES.values() for name in names.split())
+
+
+def shown_attributes(attributes: Iterable[str], listed: Container[str]) -> list[str]:
+    """Those that have a usual name of what a shop shows, or are `listed` by the setting `serving.attributes`."""
+    return [name for name in attributes if squash(name) in _SHOWN or name in listed]

@@ -1,0 +1,104 @@
+"""Plans a return to the earlier lists. What has sold out, been blocked or ended since then must not return with them.
+
+If nothing has, `publish` only switches back. Otherwise the run refreshes the earlier build without those items, so
+that its lists are full, and `publish` switches to that.
+"""
+
+import logging
+from dataclasses import replace
+
+from covisit.settings import Settings
+from covisit.warehouse import hive
+from covisit.warehouse.build import Build, Rollback
+from covisit.warehouse.ledger import Entry, Ledger
+from covisit_spark.errors import CovisitError
+
+log = logging.getLogger(__name__)
+#: A catalogue that withdraws more of the earlier items than this is taken for the fault that is being undone.
+_MOST_WITHDRAWN = 0.5
+#: These say where and how a run works, and not what its lists hold, so they are today's.
+_SERVICES = ("scratch", "retention", "serving", "notify", "tasks", "hive", "spark")
+
+
+def plan(warehouse: hive.Hive, ledger: Ledger, settings: Settings, run_hash: str) -> Build:
+    """The run's build: of the mode `rollback`, or else a `refresh` of the earlier build."""
+    live, run_id = ledger.require_live(settings.database), f"rollback_{run_hash}"
+    switch = replace(live.build, build_id=run_id, mode="rollback", settings=settings)
+    if _is_done(ledger, run_id):
+        return switch
+    if len(ledger.published) < 2:
+        raise CovisitError(f"{settings.database} keeps no earlier published build to return to.")
+    earlier = ledger.published[-2]
+    rollback = Rollback(run_id, live.build_id, live.release_id, earlier.build_id, earlier.release_id)
+    rollback = _with_withdrawals(warehouse, rollback, has_catalogues=_has_catalogue(live) and _has_catalogue(earlier))
+    rules = earlier.build.settings.on(settings.today)
+    for later in (live.build.settings, settings):
+        rules = _with_blocks(rules, later)
+    if rules == earlier.build.settings and not (rollback.follows_stock or rollback.follows_removals):
+        return replace(switch, rollback=rollback)
+
+    rules = _without_dropped_lists(rules, settings)
+    rules = replace(rules, **{name: getattr(settings, name) for name in _SERVICES})
+    return replace(earlier.refreshed(f"{earlier.build.day:%Y%m%d}_{run_hash}", rules), rollback=rollback)
+
+
+def undoing_entry(ledger: Ledger, build: Build) -> Entry | None:
+    """The entry that takes the live build back, unless an earlier try of this run has written it."""
+    rollback = build.rollback
+    if rollback is None or _is_done(ledger, rollback.run_id):
+        return None
+    live = ledger.require_live(build.settings.database)
+    if live.build_id != rollback.undone_id:
+        raise CovisitError(
+            f"This run was to take back build {rollback.undone_id}, but {live.build_id} has gone live since. "
+            "Nothing was changed. If its lists are bad too, roll back again."
+        )
+    return replace(live, status="rolled_back", run_id=rollback.run_id)
+
+
+def _is_done(ledger: Ledger, run_id: str) -> bool:
+    return any(entry.run_id == run_id for entry in ledger.entries)
+
+
+def _has_catalogue(entry: Entry) -> bool:
+    return entry.build.settings.catalogue is not None
+
+
+def _with_withdrawals(warehouse: hive.Hive, rollback: Rollback, has_catalogues: bool) -> Rollback:
+    """Decide which of the live catalogue's withdrawals the earlier lists follow."""
+    ((items,),) = warehouse.run("withdrawn.sql", rollback=rollback)
+
+    def follows(count: int | None, what: str) -> bool:
+        if count and count > _MOST_WITHDRAWN * items["offered"]:
+            log.warning("%s of %s items are %s, which looks like a fault. They return.", count, items["offered"], what)
+            return False
+        if count:
+            log.info("%s items are %s since the earlier build, and stay out of its lists.", count, what)
+        return bool(count)
+
+    return replace(
+        rollback,
+        follows_stock=follows(items["ineligible"], "ineligible"),
+        follows_removals=has_catalogues and follows(items["removed"], "gone from the catalogue"),
+    )
+
+
+def _with_blocks(rules: Settings, later: Settings) -> Settings:
+    """`rules`, with all that the later settings block: in every list, or in one."""
+    rules = replace(rules, block=tuple(dict.fromkeys((*rules.block, *later.block))))
+    for definition in rules.definitions:
+        blocked = later.asked.get(definition.name, {}).get("block", ())
+        if added := [item for item in blocked if item not in definition.method.block]:
+            keys = rules.asked.get(definition.name, {})
+            keys = keys | {"block": [*keys.get("block", ()), *added]}
+            rules = replace(rules, lists=(rules.lists or {}) | {definition.name: keys})
+    return rules
+
+
+def _without_dropped_lists(rules: Settings, today: Settings) -> Settings:
+    """The DAG has a task only for the lists of today's config."""
+    configured = {each.name for each in today.possible_definitions}
+    for name in [each.name for each in rules.definitions if each.name not in configured]:
+        log.warning("The list %s does not return, since the config no longer has it.", name)
+        rules = rules.without(name)
+    return rules

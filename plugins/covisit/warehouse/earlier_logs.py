@@ -1,0 +1,54 @@
+"""Takes customers' details out of the items that earlier releases stored. See files/earlier_logs.py."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from covisit import config
+from covisit.files.earlier_logs import FIRST_SAFE_FORMAT, safe_attributes
+from covisit.settings.home import locked
+from covisit.warehouse.hive import Hive, Row
+from covisit.warehouse.spark import on_spark
+from covisit_spark.runtime.item_files import ITEM_TABLES, Origins, keep_only
+from covisit_spark.runtime.table_files import Folder
+
+
+def clean_database(hive: Hive) -> None:
+    """Spark's workers rewrite the files, wherever they are."""
+    if origins := _origins(hive.query(f"SELECT build_id, settings, figures FROM {hive.db}.build_log")):
+        from covisit_spark.steps import clean_items
+
+        with locked(f"{hive.db}.publish"):
+            on_spark(hive.settings, lambda spark: clean_items.run(spark, hive.db, origins))
+
+
+def clean_folder(database: Path) -> None:
+    """The same for a database of the embedded warehouse, with no JVM."""
+    log = Folder(f"file:{database / 'build_log'}")
+    with locked(f"{database.stem}.publish"):
+        entries = (
+            row | {"build_id": name.partition("/")[0].removeprefix("build_id=")}
+            for name in log.files()
+            if name.startswith("build_id=")
+            for row in pq.ParquetFile(database / "build_log" / name).read().to_pylist()
+        )
+        if origins := _origins(entries):
+            for table in (table for table in ITEM_TABLES if (database / table).exists()):
+                folder = Folder(f"file:{database / table}")
+                for name in folder.files():
+                    keep_only(folder, name, origins)
+
+
+def _origins(entries: Iterable[Row]) -> Origins:
+    """By build, for those whose catalogue was a log. One that failed before the gate has no figures, and keeps none."""
+    origins: dict[str, dict[str, str]] = {}
+    for entry in entries:
+        stored, figures = json.loads(entry["settings"]), json.loads(entry["figures"])
+        if stored.get("format", 1) < FIRST_SAFE_FORMAT:
+            names = [column["name"] for column in figures.get("attributes", ())]
+            kept = safe_attributes(config.restore(stored), names)
+            if kept is not None:
+                origins[entry["build_id"]] = origins.get(entry["build_id"], {}) | kept
+    return origins

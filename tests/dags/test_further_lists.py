@@ -132,7 +132,7 @@ def test_day_by_day_gives_the_lists_of_one_load_and_all_move_as_one_release(ware
         shop.run({"lists.select": False}, mode="refresh")
 
     shop.run(mode="rollback")
-    assert shop.lists() == built
+    assert shop.lists() == refreshed, "what has sold since stays out of every list"
 
     with pytest.raises(CovisitError, match=r"'Buy', which never occurs. The types that do are 'buy', 'cart', 'view'"):
         shop.run({"event_weights": {"Buy": 2}}, day=last)

@@ -196,3 +196,22 @@ def test_overlapping_fits_give_blas_its_threads_back():
     first_out.set()
     other.join()
     assert (1 in during, threads()) == (True, before)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])
+def test_a_frame_is_no_history_but_its_column_is(kind):
+    model, cart = fit(pd.DataFrame({"user": [*"uuvv"], "item": [*"abac"]})), kind({"item": ["b"]})
+    with pytest.raises(CovisitError, match="not a frame"):
+        model.recommend(cart)
+    with pytest.raises(CovisitError, match="not a frame"):
+        model.recommend_many([cart])
+    pd.testing.assert_frame_equal(model.recommend(cart["item"]), model.recommend(["b"]))
+
+
+def test_a_row_dated_tomorrow_does_not_move_the_window():
+    now = pd.Timestamp.now("UTC")
+    zone = f"Etc/GMT{now.hour - 12:+}"  # where it is about noon
+    rows = [(user, item, now) for user in "uv" for item in "ab"] + [("w", "c", now + pd.Timedelta(hours=23))]
+    model = fit(pd.DataFrame(rows, columns=["user", "item", "time"]), window_days=1, timezone=zone)
+    assert model.dropped == {"after_day": 1}
+    assert model.similar_items()[["item_id", "similar_id"]].values.tolist() == [["a", "b"], ["b", "a"]]

@@ -1,11 +1,12 @@
 """`model.save` and `covisit.load`."""
 
+import gzip
 import json
 import pickle
 import random
 import weakref
 import zipfile
-from io import BytesIO
+from io import BytesIO, StringIO
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,24 @@ def test_any_damage_is_refused_or_harmless(path):
             assert f"{path} is damaged" in str(error)
             refused += 1
     assert refused > 150
+
+
+def test_a_model_can_be_pickled_and_kept_in_a_file_object(tmp_path):
+    model, file = fitted(), BytesIO()
+    model.save(file)
+    pickled = pickle.dumps(model)
+    assert b"covisit.notebook" not in pickled, "only public names last from one release to the next"
+    with gzip.open(tmp_path / "model.gz", "wb") as packed:
+        model.save(packed)
+    with gzip.open(tmp_path / "model.gz") as packed:
+        copies = [covisit.load(packed), covisit.load(BytesIO(file.getvalue())), pickle.loads(pickled)]
+    for copy in copies:
+        pd.testing.assert_frame_equal(copy.similar_items(), model.similar_items())
+        pd.testing.assert_frame_equal(copy.recommend(["i1"]), model.recommend(["i1"]))
+    for call in (model.save, covisit.load):
+        for wrong in (StringIO(), None):
+            with pytest.raises(CovisitError, match="open in the mode"):
+                call(wrong)
 
 
 def test_a_pickle_is_never_run(path, tmp_path):

@@ -18,7 +18,7 @@ def read_histories(
     histories: Iterable[Iterable[object]], numbers: Mapping[str, int], types: Sequence[str], prediction: Prediction
 ) -> Rows:
     """An unknown item is NULL. An event without a type has the commonest, and one of an unknown type has none."""
-    if isinstance(histories, str | Mapping | pd.DataFrame) or not isinstance(histories, Iterable):
+    if isinstance(histories, str | Mapping) or _is_frame(histories) or not isinstance(histories, Iterable):
         raise CovisitError("Give the histories as a list of lists, such as [['a', 'b'], ['c']].")
     starts, items, kinds, steps = [0], [], [], []
     type_places = {None: 0 if types else NULL} | {name: place for place, name in enumerate(types)}
@@ -40,6 +40,8 @@ def read_histories(
 
 def _events(history: Iterable[object], in_baskets: bool) -> Iterator[tuple[int, str, str | None]]:
     """Each event's step, item and type. Where steps are baskets, loose events share one until an item comes again."""
+    if _is_frame(history):
+        raise CovisitError("A history is a list of items, not a frame. Give its column of items, as in frame['item'].")
     if isinstance(history, str | bytes | Mapping) or not isinstance(history, Iterable):
         raise CovisitError(f"Give the basket as a list, such as [{history!r}].")
     step, loose = -1, set[str]()
@@ -53,6 +55,11 @@ def _events(history: Iterable[object], in_baskets: bool) -> Iterator[tuple[int, 
             yield step, item, kind
             if not is_basket:
                 loose.add(item)
+
+
+def _is_frame(value: object) -> bool:
+    """Of pandas, Arrow or polars. Going through one gives its columns or their names, which are no items."""
+    return hasattr(value, "columns")
 
 
 def _event(event: object) -> tuple[object, str | None]:

@@ -213,15 +213,19 @@ def _typed(events: Events, settings: Settings) -> Events:
 
 
 def in_window(events: Events, settings: Settings) -> tuple[Events, float]:
-    """The events of the last `window_days`, and the end of the last day."""
+    """The events of the last `window_days`, and the end of the last day. That is today at the latest, as in a run."""
     if events.times is None or np.isnan(events.times).all():
         return events, 0.0
-    day = datetime.fromtimestamp(np.nanmax(events.times), ZoneInfo(settings.timezone)).date()
-    if settings.window_days:
-        early = events.times < _end_of(day - timedelta(settings.window_days), settings)
-        dropped = events.dropped | ({"before_window": int(early.sum())} if early.any() else {})
+    last_event_day = datetime.fromtimestamp(np.nanmax(events.times), ZoneInfo(settings.timezone)).date()
+    day = min(last_event_day, settings.today)
+    start = _end_of(day - timedelta(settings.window_days), settings) if settings.window_days else -np.inf
+    early = events.times < start
+    late = events.times >= _end_of(day, settings)
+    if early.any() or late.any():
+        counts = {"before_window": int(early.sum()), "after_day": int(late.sum())}
+        dropped = events.dropped | {reason: count for reason, count in counts.items() if count}
         spans = [item_spans(events.take(early))] if needs_dates(settings) else []
-        events = replace(events.take(~early), dropped=dropped, earlier=(*events.earlier, *spans))
+        events = replace(events.take(~(early | late)), dropped=dropped, earlier=(*events.earlier, *spans))
     return events, _end_of(day, settings)
 
 

@@ -81,14 +81,20 @@ def fit(
     return model
 
 
-def load(path: str | os.PathLike[str], *, progress: bool | None = None) -> Model:
-    """The model that `model.save` wrote, in this release or an earlier one. `progress` is as in `fit`."""
+def load(path: saved.Place, *, progress: bool | None = None) -> Model:
+    """The model that `model.save` wrote, in this release or an earlier one.
+
+    `path` may also be a file that is open for bytes. `progress` is as in `fit`.
+    """
     shown = Progress(progress)
     with shown.of("loading"):
-        learnt, events, catalogue = saved.read(Path(path).expanduser())
+        learnt, events, catalogue = saved.read(path)
         model = Model.of(events, catalogue, learnt.settings, shown)
         model.restore(learnt)
     return model
+
+
+load.__module__ = "covisit"  # the name by which pickled models call it
 
 
 def _parsed(settings: dict[str, Any], file: str | os.PathLike[str] | None, source: dict[str, Any]) -> Settings:

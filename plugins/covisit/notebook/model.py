@@ -2,11 +2,11 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
+from importlib import import_module
+from io import BytesIO
 from typing import Any, Self, TypeVar
 
 import pandas as pd
@@ -73,12 +73,20 @@ class Model(model.Model):
         head = f"covisit model of {log.users:,} users, {self.items.active:,} items and {len(log.logged):,} events"
         return "\n".join([head, *(f"  {name:<10} {text}" for name, text in lines.items() if text)])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, which `covisit.load` reads in this release or a later one. It holds the users' events."""
-        if (file := Path(path).expanduser()).is_dir() or not file.parent.is_dir():
-            raise CovisitError(f"Cannot save the model as {file}. Give a file's name, in a folder that exists.")
-        with self._progress.of("saving"):
+    def save(self, path: saved.Place) -> None:
+        """Write one file, which `covisit.load` reads in this release or a later one. It holds the users' events.
+
+        `path` may also be a file that is open for bytes.
+        """
+        with saved.writing(path) as file, self._progress.of("saving"):
             saved.write(file, self.recommender, self._events, self.log.catalogue)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's file, so a later release reads it too."""
+        file = BytesIO()
+        self.save(file)
+        file.seek(0)
+        return import_module("covisit").load, (file,)
 
     def restore(self, learnt: Recommender) -> None:
         """Take over what a saved model had learnt, in place of counting and training again."""

@@ -30,7 +30,7 @@ def test_a_small_log_fits_a_modest_limit(tmp_path, limit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("limit", ["--data=650000000", "--as=1600000000"])
+@pytest.mark.parametrize("limit", ["--data=610000000", "--data=650000000", "--as=1600000000"])
 def test_running_out_on_the_way_is_named(tmp_path, limit):
     pairs = np.random.default_rng(0).integers(1_000_000, size=(6_000_000, 2))
     pd.DataFrame(pairs, columns=["user", "item"]).to_parquet(tmp_path / "log.parquet")

@@ -81,7 +81,7 @@ app.command(add_help_option=False, context_settings={"allow_extra_args": True, "
 
 
 def main() -> None:
-    memory_limit.reserve_less()
+    memory_limit.prepare()
     show_warnings("covisit.files")
     show_warnings("covisit.accuracy")
     show_waits()

@@ -7,12 +7,15 @@ import ctypes
 import errno
 import os
 import resource
+import signal
+import sys
 from typing import NamedTuple
 
 from covisit_spark.errors import CovisitError
 
 _MB = 10**6
 _M_ARENA_MAX = -8  # in glibc's malloc.h
+_PR_SET_PDEATHSIG = 1  # in Linux's prctl.h
 #: How libraries report a failed allocation without raising MemoryError.
 _SIGNS = ("Out of Memory", "bad_alloc", "Cannot allocate memory")
 #: These have other causes too, so they count only under a limit.
@@ -50,14 +53,33 @@ def _in_force() -> list[Limit]:
     return [limit for limit in _LIMITS if limit.size is not None]
 
 
-def reserve_less() -> None:
-    """Under a limit, have the libraries take memory only as they use it. Call it before any of them is imported."""
+def prepare() -> None:
+    """Under a limit, have the libraries take memory only as they use it, and watch for their crashes.
+
+    Call it before any of them is imported.
+    """
     if not _in_force():
         return
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own allocator reserves 1 GB at once
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each thread retries for ever to get its buffer
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    libc = ctypes.CDLL(None)
+    if mallopt := getattr(libc, "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)  # or each thread reserves 64 MB
+    if sys.platform == "linux":
+        _continue_as_watched_child(libc)
+
+
+def _continue_as_watched_child(libc: ctypes.CDLL) -> None:
+    """Some libraries crash when they get no memory, and only another process can then say so safely."""
+    child = os.fork()
+    if not child:
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # so that stopping the command stops its work
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child too
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if -status in (signal.SIGABRT, signal.SIGSEGV):
+        sys.exit(f"covisit: {_advice()}")
+    sys.exit(status if status >= 0 else 128 - status)
 
 
 def require_enough() -> None:
@@ -71,14 +93,15 @@ def require_enough() -> None:
 
 def shortage(error: BaseException) -> str | None:
     """What to tell the user, if the error or one behind it comes from a lack of memory."""
-    limits = _in_force()
-    signs = (*_SIGNS, *_SIGNS_UNDER_A_LIMIT) if limits else _SIGNS
+    signs = (*_SIGNS, *_SIGNS_UNDER_A_LIMIT) if _in_force() else _SIGNS
     cause: BaseException | None = error
     while cause and not _is_shortage(cause, signs):
         cause = cause.__cause__ or cause.__context__
-    if cause is None:
-        return None
-    if limits:
+    return _advice() if cause else None
+
+
+def _advice() -> str:
+    if limits := _in_force():
         return f"Out of memory: this process is limited to {' and '.join(map(str, limits))}. Raise the limit."
     return "Out of memory. Free some, or lower window_days, neighbours or svd.rank."
 

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from covisit.api import protocol
+from covisit.api import protocol, server
 from support.harness import until
 from support.served import in_thread, publish
 
 HALF_A_BODY = b"POST /v1/recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{"
 WHOLE = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
-UNFINISHED = [b"", b"GET /healthz HT", HALF_A_BODY, WHOLE + b"GET /hea"]
+UNFINISHED = [b"GET /healthz HT", HALF_A_BODY, WHOLE + b"GET /hea"]
 
 
 def connected(api, sent=b""):
@@ -71,24 +71,32 @@ def test_a_head_may_be_as_long_as_the_limit_and_no_longer(api):
     assert api.post("/v1/recommend", content=b" " * 900_000 + b"{}").status_code == 200
 
 
-def test_silent_and_unfinished_requests_are_closed_and_idle_connections_are_not(api, monkeypatch):
+def test_unfinished_requests_are_closed_and_idle_connections_are_not(api, monkeypatch):
     monkeypatch.setattr(protocol, "REQUEST_SECONDS", 1)
     with ExitStack() as stack:
-        idle = stack.enter_context(connected(api, WHOLE))
+        idle, unused = stack.enter_context(connected(api, WHOLE)), stack.enter_context(connected(api))
         answered_early = stack.enter_context(connected(api, HALF_A_BODY.replace(b"recommend", b"absent")))
         assert answered_early.recv(12) == b"HTTP/1.1 404"
         answered_early.sendall(b"}")
-        clients = [stack.enter_context(connected(api, sent)) for sent in UNFINISHED * 38]
-        assert [rest_of(client).count(b"HTTP/1.1") for client in clients] == [0, 0, 0, 1] * 38
+        clients = [stack.enter_context(connected(api, sent)) for sent in UNFINISHED * 50]
+        assert [rest_of(client).count(b"HTTP/1.1") for client in clients] == [0, 0, 1] * 50
         assert rest_of(answered_early).endswith(b"}")
-        idle.sendall(b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n")
-        assert rest_of(idle).count(b"HTTP/1.1 200") == 2
+        for client in (idle, unused):
+            client.sendall(b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert [rest_of(client).count(b"HTTP/1.1 200") for client in (idle, unused)] == [2, 1]
+
+
+def test_connections_that_send_nothing_are_closed_once_idle(settings, monkeypatch):
+    monkeypatch.setattr(server, "_IDLE_SECONDS", 1)
+    with in_thread(settings) as api, ExitStack() as stack:
+        clients = [stack.enter_context(connected(api)) for _ in range(150)]
+        assert set(map(rest_of, clients)) == {b""}
 
 
 def test_unfinished_requests_leave_no_traceback_at_the_stop(settings, model, caplog):
     publish(settings, "one", model)
     with ExitStack() as stack, in_thread(settings) as api:
-        for sent in UNFINISHED * 5:
+        for sent in [b"", *UNFINISHED] * 5:
             stack.enter_context(connected(api, sent))
         until(
             lambda: 'route="/healthz",status="200"} 5' in api.get("/metrics").text, "the requests to be read", 30, 0.02

@@ -6,7 +6,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 #: Of the request line and the headers together.
 MOST_HEAD_BYTES = 128 << 10
-#: For a whole request to arrive: the first from the connection's opening, a later one from its first byte.
+#: For a whole request to arrive, from its first byte.
 REQUEST_SECONDS = 10.0
 TOO_LONG = f"The address and the headers are over {MOST_HEAD_BYTES:,} bytes."
 _REFUSAL = (
@@ -24,8 +24,9 @@ class LimitedProtocol(HttpToolsProtocol):
     _timeout: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Pools open connections ahead of need, so one that has sent nothing counts as idle."""
         super().connection_made(transport)
-        self._start_timeout()
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._cancel_timeout()

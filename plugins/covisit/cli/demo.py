@@ -21,6 +21,7 @@ def demo(site: Annotated[demo_logs.Demo, typer.Argument(help="What to generate."
     progress.print(f"The synthetic {site}'s logs go to {logs}")
     with dag.ready(settings) as runner:
         outcome = runner.build(demo_logs.yesterday(settings), reload=True)
+        run.report(outcome)
         if site == "shop":
             shown = [(each, shop.SHOWN[each.shape.key]) for each in settings.definitions]
         else:
@@ -28,7 +29,6 @@ def demo(site: Annotated[demo_logs.Demo, typer.Argument(help="What to generate."
                 items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
             similar, guesses, *_ = settings.definitions
             shown = [*((similar, item["item_id"]) for item in items), (guesses, user["user_id"])]
-    run.report(outcome)
     store = lookup.open_lists(settings)
     for definition, key in shown:
         results.print()

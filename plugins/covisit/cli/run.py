@@ -168,6 +168,7 @@ def catch_up(config_file: options.Config = None, overrides: options.Set = None, 
 
 
 def report(outcome: "Outcome") -> None:
+    """Print what a run did. Call it while the warehouse is up."""
     from covisit.warehouse.releases import read_ledger
 
     build, figures = outcome.build, outcome.figures

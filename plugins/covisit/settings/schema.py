@@ -108,7 +108,7 @@ class Settings(Method):
     ranker: Learning = option(Learning())
     max_work: float = option(1e13, "Refuse to count if the estimated steps exceed this.", gt=0, le=1e300)
     schedule: str | None = option("0 2 * * *", "When the DAG runs, as cron in the time zone; null for never.")
-    scratch: bool = option(False, "Each build is a trial, and goes live whatever its day or its figures.")
+    scratch: bool = option(False, "Each build is a trial, which goes live whatever its day.")
     steps: Steps = option(Steps())
     check: Limits = option(Limits())
     retention: Retention = option(Retention())

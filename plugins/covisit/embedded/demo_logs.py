@@ -1,11 +1,10 @@
 """Nobody visits a demo's site, so a run in a home that has the demo first generates the logs that it will read."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, get_args
-from zoneinfo import ZoneInfo
 
 from covisit import config
 from covisit.settings import Settings
@@ -20,7 +19,7 @@ def settings(demo: Demo = "portal") -> Settings:
 
 
 def yesterday(demo: Settings) -> date:
-    return datetime.now(ZoneInfo(demo.timezone)).date() - timedelta(1)
+    return demo.today - timedelta(1)
 
 
 def supply(wanted: Settings, day: date | None) -> None:

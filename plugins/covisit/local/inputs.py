@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,7 +58,7 @@ def read_window(
 ) -> tuple[Events, date, Loaded]:
     """The events up to the end of the day, which is by default the last event's."""
     zone, dropped = settings.timezone, Counter[str]()
-    today = datetime.now(ZoneInfo(zone)).date()
+    today = settings.today
     tables = {source: _read(source, zone, None, dropped) for source in settings.sources if not source.partition}
     lasts = [pc.max(table[_DAY]).as_py() for table in tables.values()]
     held = {source: files.partition_days(source, zone) for source in settings.sources if source.partition}

@@ -1,8 +1,7 @@
 """Which days a source has, whether it is a local file or something that Spark reads."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 from covisit import files
 from covisit.settings import Settings
@@ -21,7 +20,7 @@ def last_event_day(settings: Settings) -> date | None:
         with opener(settings.timezone) as open_source:
             days += on_spark(settings, lambda spark: [last_day(*open_source(spark, s, bool)[:2]) for s in rest])
     # A fast clock may date a few rows tomorrow. They wait for tomorrow's run.
-    today = datetime.now(ZoneInfo(settings.timezone)).date()
+    today = settings.today
     return max((min(day, today) for day in days if day), default=None)
 
 

@@ -11,6 +11,7 @@ from covisit.settings import home as homes
 from covisit.steps import revise
 from covisit.stores import open_store
 from covisit.warehouse import earlier_logs
+from covisit.warehouse.shuffles import drop_shuffles
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,7 @@ def _remove_customers_details() -> None:
     root = homes.home()
     for log_folder in root.glob("warehouse/tables/*.db/build_log"):
         earlier_logs.clean_folder(log_folder.parent)
-    for shuffles in root.glob("warehouse/scratch/blockmgr-*/*/*"):
-        shuffles.unlink(missing_ok=True)
+    drop_shuffles()
     for settings in _sqlite_stores():
         try:
             revise.if_earlier(open_store(settings), settings)

@@ -8,13 +8,13 @@ from pyspark.sql import SparkSession
 
 from covisit.settings import Settings
 from covisit.settings.home import locked
-from covisit.steps.erasure import traces
 from covisit.steps.erasure.scope import Database, Report
 from covisit.warehouse import erasures, hive
 from covisit.warehouse.build import Build
 from covisit.warehouse.erasures import Erasures
 from covisit.warehouse.ledger import Ledger
 from covisit.warehouse.migrations import migrate
+from covisit.warehouse.shuffles import drop_shuffles
 from covisit.warehouse.spark import on_spark
 from covisit_spark.runtime.forgotten import Forgotten
 from covisit_spark.steps import forget
@@ -70,7 +70,7 @@ def _erase_again(log_of_erasures: Erasures, build: Build, spark: SparkSession | 
     log.info("Users were forgotten while a build ran, so the tables are erased again.")
     erase_rows = _eraser(build.settings, log_of_erasures.forgotten())
     erased = erase_rows(spark) if spark else on_spark(build.settings, erase_rows)
-    traces.drop_shuffles()
+    drop_shuffles()
     return erased
 
 

@@ -15,6 +15,7 @@ from covisit.settings.home import home
 from covisit.steps import staging
 from covisit.text import visible
 from covisit.warehouse import hive
+from covisit.warehouse.shuffles import drop_shuffles
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.forgotten import redacted
 
@@ -40,12 +41,6 @@ def erase(users: Sequence[str], databases: Collection[str], task_logs: Path | No
     drop_shuffles()
     removed["Airflow's records"] = sum(_scrub(file, mentions, redact) for file in _files(root, "airflow*/airflow.db"))
     return {place: count for place, count in removed.items() if count}
-
-
-def drop_shuffles() -> None:
-    """Spark keeps them until it collects garbage. It computes one again if it is still wanted."""
-    for file in _files(home(), "warehouse/scratch/blockmgr-*/*/*"):
-        file.unlink(missing_ok=True)
 
 
 class Mentions:

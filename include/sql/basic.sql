@@ -3,7 +3,7 @@
 -- From XCom: the loads that hold the window's days (events).
 {% from 'macros.sql' import clear, overwrite, window_events with context %}
 {% set sources = settings.sources | sort(attribute='weight,name') %}
-{% set job, loaded = build.job(), ti.xcom_pull('events') %}
+{% set job, loaded = build.job(), xcom_pull('events') %}
 {% macro weight_by(column, weights) -%}
 CAST(CASE {{ column }} {% for name, weight in weights %}WHEN {{ name | text }} THEN '{{ weight }}' {% endfor %}ELSE '1' END AS DOUBLE)
 {%- endmacro %}
@@ -13,7 +13,7 @@ WITH window_events AS (
   {{ window_events(loaded.loads, loaded.get('is_one_load')) }}
   -- One shuffle then serves both the grouping and the count per user.
   -- Without the sort, which Spark optimises away, Hive merges the two shuffles and groups wrongly.
-  DISTRIBUTE BY e.user_id SORT BY e.user_id, e.item_id
+  {{ sql.distribute_by('e.user_id') }} {{ sql.sort_by('e.user_id, e.item_id') }}
 ),
 {% if 'quantity' in job.details %}
 -- Quantities are summed as whole millionths, so that the sum does not depend on the order of the rows.

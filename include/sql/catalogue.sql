@@ -4,13 +4,13 @@
 {% include 'restored_catalogue.sql' %}
 {% else %}
 {% from 'macros.sql' import clear, overwrite with context %}
-{% set catalogue = ti.xcom_pull('catalogue_source') %}
+{% set catalogue = xcom_pull('catalogue_source') %}
 {% set attributes %}{% for _ in catalogue.attributes %}, a{{ loop.index }}{% endfor %}{% endset %}
 {% set named %}{% for column in catalogue.attributes %}{{ 'a' ~ loop.index if column.name == 'name' }}{% endfor %}{% endset %}
 {{ clear('items_by_build') }};
 
 WITH listed AS (
-{% if not settings.catalogue and build.job().needs_log %}
+{% if not settings.catalogue and build.job().needs_event_log %}
   SELECT item_id, TRUE AS eligible
   FROM {{ db }}.log_items_by_build
   WHERE build_id = '{{ build.model_id }}'
@@ -49,12 +49,7 @@ ordered AS (
 {{ overwrite('items_by_build') }}
 SELECT item_id,
   eligible{% if settings.block %} AND item_id NOT IN ({{ settings.block | map('text') | join(', ') }}){% endif %} AS eligible,
-{% if catalogue.attributes %}
-  map({% for column in catalogue.attributes %}{{ column.name | text }}, a{{ loop.index }}{{ ', ' if not loop.last }}{% endfor %}) AS attributes,
-{% else %}
-  -- Hive cannot write an empty map to Parquet, nor spell a NULL one.
-  IF(FALSE, map('', ''), NULL) AS attributes,
-{% endif %}
+  {{ sql.map(catalogue.attributes | map(attribute='name') | list, attributes.split(', ')[1:]) }} AS attributes,
   '{{ build.ds }}' AS ds
 FROM ordered
 WHERE place = 1;

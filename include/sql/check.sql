@@ -1,19 +1,19 @@
 -- Measures a build's lists and counts the rows that break each rule: a row for each list, and then one for the items.
--- Parameter: baseline, the release to compare with, or none.
+-- Parameter: compared_release, the id of the release against which churn is measured, or none.
 {% set items %}(SELECT item_id, eligible, attributes FROM {{ db }}.items_by_build WHERE build_id = '{{ build.build_id }}'){% endset %}
 {% for list in settings.definitions %}
 {% set item, method, per_item = list.shape.listed, list.method, list.shape.key == 'item_id' %}
-{% set compared = loop.first and baseline %}
+{% set compared = loop.first and compared_release %}
 {% set paired = per_item and (method.same or method.differ or method.variant_of) %}
 WITH lists AS (
-  SELECT t.entries, sort_array(t.entries.{{ item }}) AS ids
+  SELECT t.entries, sort_array({{ sql.field('t.entries', item) }}) AS ids
     {{- ', t.item_id, t.item_users' if per_item }}
-    {{- ', p.entries.similar_id AS earlier_ids' if compared }}
+    {{- ', ' ~ sql.field('p.entries', 'similar_id') ~ ' AS earlier_ids' if compared }}
     {{- ', h.items AS history' if list.hides_seen }}
   FROM {{ db }}.{{ list.step }}_by_build t
 {% if compared %}
   LEFT JOIN (
-    SELECT item_id, entries FROM {{ db }}.{{ list.name }}_by_release WHERE release_id = '{{ baseline.release_id }}'
+    SELECT item_id, entries FROM {{ db }}.{{ list.name }}_by_release WHERE release_id = '{{ compared_release }}'
   ) p ON p.item_id = t.item_id
 {% endif %}
 {% if list.hides_seen %}
@@ -25,12 +25,13 @@ WITH lists AS (
 ),
 listed AS (
   -- A repeat is an entry whose id, in sorted order, equals the one before.
-  SELECT n.pos, n.entry, n.pos > 0 AND s.ids[n.pos] = s.ids[GREATEST(n.pos - 1, 0)] AS is_repeat
+  SELECT n.pos, n.entry,
+    n.pos > 0 AND {{ sql.element('s.ids', 'n.pos') }} = {{ sql.element('s.ids', 'GREATEST(n.pos - 1, 0)') }} AS is_repeat
     {{- ', s.item_id, s.item_users' if per_item }}
     {{- ', array_contains(s.earlier_ids, n.entry.similar_id) AS listed_before' if compared }}
     {{- ', s.history' if list.hides_seen }}
   FROM lists s
-  LATERAL VIEW posexplode(s.entries) n AS pos, entry
+  {{ sql.posexplode('s.entries', 'n', 'entry') }}
 )
 -- Without the hint, every entry would cross a shuffle with its user's whole history.
 SELECT {{ '/*+ MAPJOIN(b) */' if list.hides_seen }} COUNT(*) AS row_count,
@@ -69,7 +70,7 @@ SELECT {{ '/*+ MAPJOIN(b) */' if list.hides_seen }} COUNT(*) AS row_count,
 {% endif %}
   SUM(IF(l.is_repeat, 1, 0)) AS repeated,
   SUM(IF(l.entry.score IS NULL OR NOT ABS(l.entry.score) < 3.5E38, 1, 0)) AS not_finite,
-  SUM(IF(l.entry.`rank` <> l.pos + 1 OR l.pos >= {{ method.top_n }}, 1, 0)) AS misranked,
+  SUM(IF(l.entry.{{ 'rank' | name }} <> l.pos + 1 OR l.pos >= {{ method.top_n }}, 1, 0)) AS misranked,
   SUM(IF(COALESCE(b.eligible, FALSE), 0, 1)) AS ineligible
 FROM listed l
 {% if paired %}LEFT JOIN {{ items }} a ON a.item_id = l.item_id{% endif %}

@@ -2,4 +2,4 @@
 INSERT OVERWRITE TABLE {{ db }}.erasure_log PARTITION (salt = {{ salt | text }}, entry_id)
 SELECT n.digest, {{ entry_id | text }} AS entry_id
 FROM (SELECT 1 AS one) t
-LATERAL VIEW explode(split({{ digests | join(',') | text }}, ',')) n AS digest;
+{{ sql.explode("split('" ~ digests | join(',') ~ "', ',')", 'n', 'digest') }};

@@ -3,7 +3,7 @@
 {% from 'macros.sql' import overwrite with context %}
 {{ overwrite('fu_by_build') }}
 SELECT user_id, CAST(size(items) AS BIGINT) AS user_items,
-  (CAST({{ ti.xcom_pull('totals')['items'] | int }} AS DOUBLE) - size(items)) / size(items) AS fu,
+  (CAST({{ xcom_pull('totals')['items'] | int }} AS DOUBLE) - size(items)) / size(items) AS fu,
   '{{ build.ds }}' AS ds
 FROM {{ db }}.histories_by_build
 WHERE build_id = '{{ build.build_id }}';

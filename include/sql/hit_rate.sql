@@ -10,13 +10,13 @@
   SELECT l.{{ key }}, collect_list(COALESCE(v.counted_as, l.listed_id)) AS listed
   FROM (
     SELECT r.{{ key }}, e.listed_id FROM {{ db }}.{{ definition.name }}_by_release r
-    LATERAL VIEW OUTER explode(r.entries.{{ listed }}) e AS listed_id
+    {{ sql.explode(sql.field('r.entries', listed), 'e', 'listed_id', outer=true) }}
     WHERE r.release_id = '{{ baseline.release_id }}'
   ) l
   LEFT JOIN counted v ON v.item_id = l.listed_id
   GROUP BY l.{{ key }}
 {% else %}
-  SELECT r.{{ key }}, r.entries.{{ listed }} AS listed FROM {{ db }}.{{ definition.name }}_by_release r
+  SELECT r.{{ key }}, {{ sql.field('r.entries', listed) }} AS listed FROM {{ db }}.{{ definition.name }}_by_release r
   WHERE r.release_id = '{{ baseline.release_id }}'
 {% endif %}
 {%- endmacro %}

@@ -1,3 +1,3 @@
 -- The builds whose events a kept build still reads. A load's id ends with the id of the build that wrote it.
-SELECT DISTINCT split(load_id, '-')[1] AS loaded_by
+SELECT DISTINCT {{ sql.element("split(load_id, '-')", 1) }} AS loaded_by
 FROM {{ db }}.event_days_by_build;

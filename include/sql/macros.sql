@@ -59,27 +59,20 @@ SELECT e.user_id, e.item_id, e.source, e.event_day, e.last_time, e.quantity,
   WHERE e.load_id IN ({{ loads | map('text') | join(', ') }}) AND e.dropped IS NULL AND e.user_id IS NOT NULL
 {%- endmacro %}
 
-{# Changes no row. It keeps Hive 3 from vectorising a view in a reader's session, which fails on a NULL in a map
-   and on an array in a join. #}
-{% macro unvectorised() -%}
-LATERAL VIEW explode(array(1)) unvectorised AS one
-{%- endmacro %}
-
-{# A row, n.pos, for each number in the packed column t.items, or one for none. The next two read a column there.
-   Not with space(), which in Hive gives too few for some lengths. #}
+{# A row, n.pos, for each number in the packed column t.items, which must hold some. The next two read a column there. #}
 {% macro unpacked() -%}
-LATERAL VIEW posexplode(split(repeat(',', CAST(length(t.items) / 4 AS INT) - 1), ',')) n AS pos, blank
+{{ sql.posexplode(sql.places(sql.byte_count('t.items') ~ ' / 4'), 'n', 'unused') }}
 {%- endmacro %}
 
 {% macro int_at(column) -%}
-CAST(conv(hex(substr(t.{{ column }}, n.pos * 4 + 1, 4)), 16, 10) AS BIGINT)
+{{ sql.from_hex(sql.hex_at('t.' ~ column, 'n.pos * 4', 4)) }}
 {%- endmacro %}
 
 {# Exact for any that is not negative: 3 hex digits hold the exponent, and 13 the bits after the leading 1. #}
 {% macro double_at(column) -%}
-{% set digits %}hex(substr(t.{{ column }}, n.pos * 8 + 1, 8)){% endset -%}
-(CAST(conv(concat('1', substr({{ digits }}, 4)), 16, 10) AS DOUBLE)
-      * POWER(2, CAST(conv(substr({{ digits }}, 1, 3), 16, 10) AS INT) - 1075))
+{% set digits = sql.hex_at('t.' ~ column, 'n.pos * 8', 8) -%}
+(CAST({{ sql.from_hex("concat('1', substr(" ~ digits ~ ", 4))") }} AS DOUBLE)
+      * POWER(2, {{ sql.from_hex("substr(" ~ digits ~ ", 1, 3)") }} - 1075))
 {%- endmacro %}
 
 {# One row per pair of a packed table, with real ids. `columns` maps each name to its value at n.pos.
@@ -94,7 +87,7 @@ FROM (
     SELECT a.item_id AS item_a, s.{{ stored_columns | join(', s.') }}
     FROM {{ db }}.{{ table }} s
     JOIN {{ db }}.item_index_by_build a ON a.item_no = s.item_no
-    WHERE s.build_id = '{{ model_id }}' AND a.build_id = '{{ model_id }}' AND length(s.items) > 0
+    WHERE s.build_id = '{{ model_id }}' AND a.build_id = '{{ model_id }}' AND {{ sql.byte_count('s.items') }} > 0
   ) t
   {{ unpacked() }}
 ) p
@@ -104,9 +97,9 @@ WHERE b.build_id = '{{ model_id }}'
 
 {# A list as it is published, one row per rank, for the given releases. #}
 {% macro published(list, releases) -%}
-SELECT t.{{ list.shape.key }}{% for column in list.shape.entry %}, n.entry.`{{ column }}` AS `{{ column }}`{% endfor %},
+SELECT t.{{ list.shape.key }}{% for column in list.shape.entry %}, n.entry.{{ column | name }} AS {{ column | name }}{% endfor %},
   t.ds, t.build_id
 FROM {{ db }}.{{ list.name }}_by_release t
-LATERAL VIEW explode(t.entries) n AS entry
+{{ sql.explode('t.entries', 'n', 'entry') }}
 WHERE t.release_id IN ('{{ releases | map(attribute='release_id') | join("', '") }}')
 {%- endmacro %}

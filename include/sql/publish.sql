@@ -7,7 +7,7 @@ SELECT {{ list.shape.key }}, entries, '{{ build.ds }}' AS ds
 FROM {{ db }}.{{ list.step }}_by_build
 WHERE build_id = '{{ build.build_id }}' AND size(entries) > 0
 {#- Users' lists are in order already. It lets `serve` and `export` read a range of ids without scanning the rest. #}
-{{- ' SORT BY item_id' if list.shape.key == 'item_id' }};
+{{- ' ' ~ sql.sort_by('item_id') if list.shape.key == 'item_id' }};
 {% endfor %}
 
 INSERT OVERWRITE TABLE {{ db }}.items_by_release {{ release }}
@@ -16,7 +16,7 @@ FROM {{ db }}.items_by_build
 WHERE build_id = '{{ build.build_id }}';
 
 {% for list in settings.definitions %}
-SELECT '{{ list.name }}' AS name, COALESCE(SUM(size(entries.`rank`)), 0) AS row_count
+SELECT '{{ list.name }}' AS name, COALESCE(SUM(size({{ sql.field('entries', 'rank') }})), 0) AS row_count
 FROM {{ db }}.{{ list.name }}_by_release
 WHERE release_id = '{{ release_id }}'
 UNION ALL

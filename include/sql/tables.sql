@@ -127,6 +127,3 @@ CREATE DATABASE IF NOT EXISTS {{ db }};
   piece INT COMMENT 'The smallest item number that a chain of shared users reaches',
   vector ARRAY<DOUBLE> COMMENT 'Its row of the right singular vectors'
 ) {{ stored('svd_by_build') }};
-
-CREATE VIEW IF NOT EXISTS {{ db }}.builds AS
-{% include 'views/builds.sql' %};

@@ -5,12 +5,12 @@ WITH by_length AS (
   FROM {{ db }}.histories_by_build
   WHERE build_id = '{{ build.build_id }}'
   -- Whole histories cross the shuffle in place of pairs, and the counts of one length stay in the processor's cache.
-  DISTRIBUTE BY user_items SORT BY user_items
+  {{ sql.distribute_by('user_items') }} {{ sql.sort_by('user_items') }}
 ),
 activity AS (
   SELECT n.item_no, h.user_items, COUNT(*) AS users
   FROM by_length h
-  LATERAL VIEW explode(h.items) n AS item_no
+  {{ sql.explode('h.items', 'n', 'item_no') }}
   GROUP BY h.user_items, n.item_no
 ),
 levels AS (
@@ -20,11 +20,11 @@ levels AS (
 ),
 histograms AS (
   SELECT /*+ MAPJOIN(l) */ a.item_no,
-    sort_array(collect_list(named_struct('user_items', a.user_items, 'fu', l.fu, 'users', a.users))) AS bars
+    sort_array(collect_list({{ sql.struct({'user_items': 'a.user_items', 'fu': 'l.fu', 'users': 'a.users'}) }})) AS bars
   FROM activity a
   JOIN levels l ON l.user_items = a.user_items
   GROUP BY a.item_no
 )
 {{ overwrite('userinfo_by_build') }}
-SELECT item_no, bars.fu AS fu, bars.users AS users, '{{ build.ds }}' AS ds
+SELECT item_no, {{ sql.field('bars', 'fu') }} AS fu, {{ sql.field('bars', 'users') }} AS users, '{{ build.ds }}' AS ds
 FROM histograms;

@@ -53,6 +53,14 @@ def replacing_together(folder: Path, stale: Iterable[str]) -> Iterator[Path]:
         undo.pop_all()
 
 
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """An empty folder, to be filled and then renamed. If it is still there when the block ends, it is deleted."""
+    with _drafts(parent, parent, _ONE) as folder:
+        (folder / _DRAFT).mkdir()
+        yield folder / _DRAFT
+
+
 def clear_abandoned(parent: Path) -> None:
     """Delete the drafts in a folder whose writers are gone."""
     for folder in parent.glob(f"{_ONE}*"):

@@ -22,7 +22,7 @@ from covisit.scheduling.params import with_params
 from covisit.steps import plan
 from covisit.warehouse import hive, records, views
 from covisit.warehouse.build import Build, Rollback
-from covisit.warehouse.ledger import Entry
+from covisit.warehouse.build_log import LogEntry
 from covisit_spark.figures import Figures
 
 PORTAL = Path(str(files("covisit.demo") / "portal.yaml"))
@@ -158,7 +158,7 @@ def test_every_template_renders(overrides):
     settings = config.load(PORTAL, overrides)
     rollback = Rollback("run", "b2", "r2", "b1", "r1", follows_stock=True, follows_removals=True)
     build = Build("b1", "b1", "2026-01-02", "build", "t", settings, rollback=rollback)
-    entry = Entry.of(
+    entry = LogEntry.of(
         build, "published", records.parse(Figures, {"attributes": ATTRIBUTES, "rows": {"similar_items": 1}}), "r1"
     )
     values = {"build": build, "ti": SimpleNamespace(xcom_pull=XCOM.get), "entry": entry, "baseline": entry}

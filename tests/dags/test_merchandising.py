@@ -14,7 +14,7 @@ from covisit.explain.reader import ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.page import html, screens
 from covisit.warehouse import hive
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from dags.test_further_lists import COLUMNS, published
 from support.random_cases import random_events, random_stock
 from support.reference import assert_same
@@ -111,8 +111,8 @@ def test_a_build_and_a_refresh_give_the_references_lists_and_say_why(warehouse, 
         assert_same(found[name], getattr(Shop(EVENTS, stock, method), name)(LISTS[name]))
 
     with hive.connect(store.settings) as session:
-        ledger = Ledger.read(session)
-        release = ReleaseReader(session, ledger.live)
+        build_log = BuildLog.read(session)
+        release = ReleaseReader(session, build_log.live)
         counts = UserCounts(release, release.definitions[0])
 
         def why(a, b):
@@ -122,7 +122,7 @@ def test_a_build_and_a_refresh_give_the_references_lists_and_say_why(warehouse, 
         assert f"here that is {truth.head(sold)}." in why(key, sold)["variant_of"]
         a, _, b, score, *_ = next(r for r in found["similar_items"] if r[4] == "jaccard" and truth.boost("", r[2]) > 1)
         assert why(a, b).keys() == {"listed", "boost"}
-        page = screens.item(release, ledger, {"id": a})
+        page = screens.item(release, build_log, {"id": a})
         assert "multiplied by 4" in html.render(page.template, dag_id="d", dag_ids=["d"], section="item", **page.values)
         cold, b = next(
             (a, b)

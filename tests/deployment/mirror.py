@@ -12,7 +12,7 @@ from pyhive.exc import OperationalError
 from covisit.embedded import login
 from covisit.warehouse import hive, views
 from covisit.warehouse.hiveserver import Connection, Hook
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 
 INSERT = re.compile(r"INSERT OVERWRITE TABLE (\S+) PARTITION \((.*), (\w+)\)")
 
@@ -148,5 +148,5 @@ class Engines:
 
 
 def queries(session):
-    ledger = Ledger.read(session)
-    return views.queries(session.settings, ledger.live, ledger)
+    build_log = BuildLog.read(session)
+    return views.queries(session.settings, build_log.live, build_log)

@@ -15,7 +15,7 @@ from covisit.preflight.engines import write_access
 from covisit.steps.erasure import scope, tables
 from covisit.warehouse import hive, migrations, views
 from covisit.warehouse.build import Build, Rollback
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.build_log import LogEntry, BuildLog
 from covisit.warehouse.spark import on_spark
 from covisit_spark.figures import Figures
 from covisit_spark.settings.inputs import Catalogue
@@ -71,10 +71,10 @@ def by_hive(engines):
         # One engine owns the views' DDL. The two that stay have Hive alter a view as well as create one.
         for view in queries(session).keys() - {"builds"}:
             session.query(f"DROP VIEW {session.db}.{view}")
-        views.switch(session, Ledger.read(session), views.HISTORY)
+        views.switch(session, BuildLog.read(session), views.HISTORY)
         # Something for `clean` to drop.
         rejected = replace(first, build_id="rejected", model_id="rejected")
-        Ledger.read(session).append(session, Entry.of(rejected, "rejected", Figures()))
+        BuildLog.read(session).append(session, LogEntry.of(rejected, "rejected", Figures()))
         session.query(f"ALTER TABLE {session.db}.fu_by_build ADD PARTITION (build_id = 'rejected', ds = '{first.ds}')")
         return run_dag(settings, day="2024-03-02")
 
@@ -101,7 +101,7 @@ def test_hive_runs_every_sql_file_and_the_dag_publishes(engines, by_hive):
         assert all(session.run("demo_samples.sql", build_id=build.build_id))
         assert all(session.run("busiest_users.sql", build=build))
         assert session.run("bots.sql", build=build, most=1)
-        earlier, live = Ledger.read(session).published[-2:]
+        earlier, live = BuildLog.read(session).published[-2:]
         rollback = Rollback("run", live.build_id, live.release_id, earlier.build_id, earlier.release_id, True, True)
         assert session.run("withdrawn.sql", rollback=rollback)[0][0]["offered"]
         session.run("restored_catalogue.sql", build=replace(build, build_id="restored", rollback=rollback))
@@ -113,7 +113,7 @@ def test_hive_runs_every_sql_file_and_the_dag_publishes(engines, by_hive):
 
     with engines.on_hive(build.settings) as session:  # pyarrow rewrites files that Hive wrote, and Hive reads them
         user = rows["user_recommendations"][0]["user_id"]
-        tables.erase(scope.Database(build.settings, Ledger.read(session)), [user], [], scope.Report())
+        tables.erase(scope.Database(build.settings, BuildLog.read(session)), [user], [], scope.Report())
         for table in ("basic", "user_recommendations"):
             kept = [row for row in rows[table] if row["user_id"] != user]
             assert sorted(session.query(f"SELECT * FROM {session.db}.{table}"), key=str) == sorted(kept, key=str)

@@ -12,7 +12,7 @@ from covisit import config
 from covisit.explain.reader import ReleaseReader
 from covisit.warehouse import hive
 from covisit.warehouse.build import Rollback
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from deployment import same_lists
 from deployment.mirror import Engines, Mirror, Session, queries
 from deployment.servers import hive3, hive4
@@ -62,7 +62,7 @@ def test_the_views_give_anyone_sparks_rows(servers, engines):
 
 def test_the_page_gets_sparks_rows(engines):
     with engines.on_hive(SHOP) as session:
-        release = ReleaseReader(session, Ledger.read(session).live)
+        release = ReleaseReader(session, BuildLog.read(session).live)
         first, item = release.definitions[0], release.item("i100")
         values = {"item_no": item.number, "ids": ["i101", "i102"], "users": None, "others": range(120), "limit": 5}
         values |= {"method": first.method, "columns": ["shelf"], "user_id": "u1"}
@@ -73,7 +73,7 @@ def test_the_page_gets_sparks_rows(engines):
 
 def test_what_a_first_build_leaves_out_gives_sparks_rows(engines):
     with engines.on_hive(SHOP) as session:
-        live = Ledger.read(session).live
+        live = BuildLog.read(session).live
         build, loads = live.build, [row["load_id"] for row in session.query("SELECT DISTINCT load_id FROM shop.events")]
         session.settings = settings = build.settings
         assert all(row["cases"] for row in session.run("hit_rate.sql", build=build, baseline=live, loads=loads)[0])

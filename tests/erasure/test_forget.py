@@ -14,7 +14,7 @@ from covisit.scheduling.operators import WRITE_USERS
 from covisit.settings.home import folder, home
 from covisit.stores import open_store
 from covisit.warehouse import hive
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from covisit_spark.steps import events
 from erasure.search import holding
 from erasure.shoppers import BOT, GONE, KEPT, SETTINGS, SOURCE, write_day
@@ -83,7 +83,7 @@ def test_everyone_else_keeps_their_rows(shop, warehouse):
 
 def test_explain_stays_true_of_a_pair_that_only_they_had(shop):
     with hive.connect(shop.settings) as session:
-        release = ReleaseReader(session, Ledger.read(session).live)
+        release = ReleaseReader(session, BuildLog.read(session).live)
         verdict = explain(UserCounts(release, release.definition(None)), "rare1", "rare2")
     assert [reason.rule for reason in verdict.reasons] == ["listed", "forgotten"]
 

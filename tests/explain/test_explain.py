@@ -10,7 +10,7 @@ from covisit.explain.reader import ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.explain.verdict import explain
 from covisit.warehouse import hive
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from covisit_spark.settings.method import Swing
 from support import shop
 from support.harness import covisit
@@ -21,11 +21,11 @@ from support.shop import NUL_ID, ODD_ID, reference
 def releases(warehouse):
     built = shop.build()
     with hive.connect(config.load(built.config)) as session:
-        ledger = Ledger.read(session)
+        build_log = BuildLog.read(session)
         entries = {
-            "live": ledger.live,
-            "merged": ledger.latest[built.merged],
-            "refresh": ledger.latest[built.refreshed],
+            "live": build_log.live,
+            "merged": build_log.latest[built.merged],
+            "refresh": build_log.latest[built.refreshed],
         }
         readers = {name: ReleaseReader(session, entry) for name, entry in entries.items()}
         yield {name: UserCounts(release, release.definitions[0]) for name, release in readers.items()}

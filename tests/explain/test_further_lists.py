@@ -13,7 +13,7 @@ from covisit.explain.groups import GroupCounts
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.page import html, screens
 from covisit.warehouse import hive
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from covisit.warehouse.spark import on_spark
 from covisit_spark.settings.inputs import DETAILS
 from support.harness import covisit
@@ -50,7 +50,7 @@ def out(warehouse, tmp_path_factory):
 @pytest.fixture(scope="module")
 def release(out):
     with hive.connect(config.load(out / "covisit.yaml")) as session:
-        yield ReleaseReader(session, Ledger.read(session).live)
+        yield ReleaseReader(session, BuildLog.read(session).live)
 
 
 def written(out, name):
@@ -108,7 +108,7 @@ def test_the_command_takes_a_list(out, name):
 
 def test_the_page_shows_every_list(out, release):
     def page(screen, **query):
-        found = screens.SCREENS[screen](release, Ledger.read(release.hive), query)
+        found = screens.SCREENS[screen](release, BuildLog.read(release.hive), query)
         frame = {"dag_id": "item_similarity", "dag_ids": [], "section": screen}
         return " ".join(html.render(found.template, **frame, **found.values).split())
 

@@ -6,7 +6,7 @@ import re
 import pyarrow as pa
 
 from covisit.page import plots, report
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.build_log import LogEntry, BuildLog
 from covisit_spark.figures import Figures
 from covisit_spark.settings.lists import PER_USER
 from page.layout import PHONE, cut_off
@@ -59,10 +59,10 @@ def test_plots_keep_expired_days_and_leave_out_withdrawn_builds():
         ("old", "old", "2024-03-01", "expired", 0.1),
     ]
     entries = [
-        Entry(build, ds, status, "", model, "", "", {}, Figures(coverage=coverage), str(n))
+        LogEntry(build, ds, status, "", model, "", "", {}, Figures(coverage=coverage), str(n))
         for n, (build, model, ds, status, coverage) in enumerate(log)
     ]
-    (points,) = next(plot for plot in plots.daily(Ledger(entries)) if plot.title == "Coverage").lines.values()
+    (points,) = next(plot for plot in plots.daily(BuildLog(entries)) if plot.title == "Coverage").lines.values()
     assert [point.value for point in points] == [0.1, 0.2, 0.4]
     assert [(point.x - plots.LEFT) / (plots.RIGHT - plots.LEFT) for point in points] == [0, 0.25, 1]
     assert points[-1].y == plots.TOP

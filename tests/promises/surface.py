@@ -86,12 +86,12 @@ def columns(queries):
 def views():
     from covisit.warehouse import views
     from covisit.warehouse.build import Build
-    from covisit.warehouse.ledger import Entry, Ledger
+    from covisit.warehouse.build_log import LogEntry, BuildLog
     from covisit_spark.figures import Figures
 
     loaded = config.load()
-    entry = Entry.of(Build("b", "b", "2024-01-01", "build", "", loaded), "published", Figures())
-    return columns(views.queries(loaded, entry, Ledger([entry])))
+    entry = LogEntry.of(Build("b", "b", "2024-01-01", "build", "", loaded), "published", Figures())
+    return columns(views.queries(loaded, entry, BuildLog([entry])))
 
 
 def surface():

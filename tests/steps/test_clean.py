@@ -10,7 +10,7 @@ from covisit import CovisitError, config
 from covisit.steps import clean, publish
 from covisit.warehouse import hive, migrations, records
 from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from covisit_spark.figures import Figures
 
 SETTINGS = config.parse({"database": "two_workers", "retention": {"days": 0}})
@@ -35,13 +35,13 @@ def test_clean_undoes_nothing_of_a_publish_that_overtakes_it(warehouse, tmp_path
 
     def read_and_be_overtaken(session):
         patch.undo()
-        ledger = Ledger.read(session)
+        build_log = BuildLog.read(session)
         monkeypatch.setenv("COVISIT_HOME", str(tmp_path))
         published(4)
-        return ledger
+        return build_log
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "read", read_and_be_overtaken)
+        patch.setattr(BuildLog, "read", read_and_be_overtaken)
         assert clean.run(third, {}) == ["b1"]
     ((view,),) = warehouse.rows("SHOW CREATE TABLE two_workers.similar_items_history")
     assert [number for number in (1, 2, 3, 4) if f"'b{number}_" in view] == [3, 4]

@@ -6,11 +6,11 @@ import pytest
 
 from covisit.settings import Limits
 from covisit.warehouse.gate import emptied, past_limits
-from covisit.warehouse.ledger import Entry
+from covisit.warehouse.build_log import LogEntry
 from covisit_spark.figures import Figures
 
 USUAL = Figures(rows={"similar_items": 9}, fill_share=0.1, events=1000, days=10, coverage=0.9, churn=0.1)
-LIVE = Entry("b", "D", "published", "", "b", "", "", {}, replace(USUAL, rows={"similar_items": 9, "other": 1200}))
+LIVE = LogEntry("b", "D", "published", "", "b", "", "", {}, replace(USUAL, rows={"similar_items": 9, "other": 1200}))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from covisit.settings import Retention, Settings
 from covisit.steps.clean import to_expire
 from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Entry, Ledger, stamp
+from covisit.warehouse.build_log import LogEntry, BuildLog, stamp
 from covisit_spark.figures import Figures
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -16,7 +16,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 def entry(build_id, status, written=0):
     """Build 5b is the second one of day 5. Day F is decades away."""
     ds = "2962-01-01" if build_id[0] == "F" else f"2024-01-0{build_id[0]}"
-    return Entry(build_id, ds, status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written)))
+    return LogEntry(build_id, ds, status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written)))
 
 
 def build(build_id):
@@ -25,7 +25,7 @@ def build(build_id):
 
 def log(text):
     """One entry a day, from `build:status` words."""
-    return Ledger([entry(*word.split(":"), n) for n, word in enumerate(text.split())])
+    return BuildLog([entry(*word.split(":"), n) for n, word in enumerate(text.split())])
 
 
 @pytest.mark.parametrize(
@@ -45,14 +45,14 @@ def log(text):
     ],
 )
 def test_what_is_live(entries, live, history):
-    ledger = log(entries)
-    assert (ledger.live and ledger.live.build_id) == live
-    assert [found.build_id for found in ledger.history] == history.split()
+    build_log = log(entries)
+    assert (build_log.live and build_log.live.build_id) == live
+    assert [found.build_id for found in build_log.history] == history.split()
 
 
 def test_only_the_newest_build_goes_live():
-    ledger = log("5b:published")
-    assert [bool(ledger.would_replace(build(b))) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
+    build_log = log("5b:published")
+    assert [bool(build_log.would_replace(build(b))) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
 
 
 def test_any_real_day_replaces_one_in_the_future():
@@ -79,8 +79,8 @@ def test_a_build_is_compared_with_what_it_would_replace(entries, new, compared):
 
 
 def test_retention_counts_from_build_time():
-    ledger = log("5a:published 6a:published 7a:published 8a:started 9a:rejected 1a:archived")
+    build_log = log("5a:published 6a:published 7a:published 8a:started 9a:rejected 1a:archived")
     now = START + timedelta(5, hours=1)
-    assert to_expire(ledger, Retention(days=1), now) == ["5a", "8a", "9a"]  # not the backfill of a long-past day
-    assert to_expire(ledger, Retention(days=0), now) == ["1a", "5a", "8a", "9a"]
+    assert to_expire(build_log, Retention(days=1), now) == ["5a", "8a", "9a"]  # not the backfill of a long-past day
+    assert to_expire(build_log, Retention(days=0), now) == ["1a", "5a", "8a", "9a"]
     assert to_expire(log("5a:started"), Retention(days=0), START + timedelta(hours=5)) == []

@@ -5,7 +5,7 @@ import pytest
 from covisit import CovisitError, config
 from covisit.settings.formats import Format
 from covisit.warehouse import hive, migrations
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 
 
 def test_steps_run_once_and_in_order_and_a_later_format_is_refused(warehouse, monkeypatch):
@@ -32,7 +32,7 @@ def test_steps_run_once_and_in_order_and_a_later_format_is_refused(warehouse, mo
             assert (migrations.version_of(session), ran) == (later.version, ["first", "second", "second"])
 
         tables = session.tables()
-        for use in (lambda: migrations.migrate(session, settings.definitions), lambda: Ledger.open(session)):
+        for use in (lambda: migrations.migrate(session, settings.definitions), lambda: BuildLog.open(session)):
             with pytest.raises(CovisitError, match=f"is in format {later.version}, from a newer covisit"):
                 use()
         for mode in ("refresh", "rollback"):

@@ -84,8 +84,8 @@ def _catalogue(settings: Settings) -> pa.Table | None:
     if settings.catalogue.is_local:
         table = read_catalogue(settings)
     else:
-        from covisit.accuracy import remote
+        from covisit.steps import remote_catalogue
 
-        table = remote.read_catalogue(settings)
+        table = remote_catalogue.read(settings)
     settings.require_attributes(table.column_names[2:])
     return merge_catalogue(table)

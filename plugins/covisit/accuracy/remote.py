@@ -1,10 +1,9 @@
-"""Events and catalogues that only the warehouse can read, brought into memory by the DAG's own rules."""
+"""Events that only the warehouse can read, brought into memory by the DAG's own rules."""
 
 import logging
-from datetime import date, timedelta
+from datetime import date
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -13,15 +12,15 @@ from covisit.files.formats import conform
 from covisit.files.names import VISITS
 from covisit.files.part import Dropped, counted
 from covisit.settings import Settings
-from covisit.steps import catalogue_source
-from covisit.steps.days import last_event_day
-from covisit.steps.events import opener
-from covisit.warehouse import hive
+from covisit.warehouse.hive import HiveWarehouse
 from covisit.warehouse.spark import on_spark
+from covisit.warehouse.spark_sources import SparkSources, spark_sources
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.sources import judge, refuse_damage
+from covisit_spark.runtime.sources import judge
 from covisit_spark.runtime.versions import to_arrow
+from covisit_spark.runtime.window import Window
 from covisit_spark.settings.inputs import Source
+from covisit_spark.settings.reading import refuse_damage
 
 log = logging.getLogger(__name__)
 MOST_EVENTS = 20_000_000
@@ -30,13 +29,15 @@ _BUCKETS = 1 << 30
 
 def read_events(settings: Settings) -> list[pa.Table]:
     """A table per source, of the window's days. Beyond MOST_EVENTS, a sample of whole users."""
-    last = last_event_day(settings) if settings.window_days else None
-    first = last - timedelta(settings.window_days - 1) if last and settings.window_days else date.min
+    last = HiveWarehouse(settings).last_event_day() if settings.window_days else None
+    first = Window.ending(last, settings.window_days).first if last else date.min
 
-    def read(spark: SparkSession) -> list[pa.Table]:
-        frames, kept, dropped = [], 0, Dropped()
+    def read(sources: SparkSources) -> list[pa.Table]:
+        frames = []
+        kept = 0
+        dropped = Dropped()
         for source in settings.sources:
-            opened = open_source(spark, source, lambda day: day >= first)
+            opened = sources.open(source, lambda day: day >= first)
             rows = judge(opened.frame, opened.source)
             if last and (opened.source.partition or opened.source.names_time):
                 rows = rows.where(F.col("day") >= first)
@@ -55,8 +56,11 @@ def read_events(settings: Settings) -> list[pa.Table]:
             frames = [_sample(rows, share) for rows in frames]
         return list(map(_table, frames, settings.sources))
 
-    with opener(settings.timezone) as open_source:
-        return on_spark(settings, read)
+    def read_in_session(spark: SparkSession) -> list[pa.Table]:
+        with spark_sources(spark, settings.timezone) as sources:
+            return read(sources)
+
+    return on_spark(settings, read_in_session)
 
 
 def _owners(rows: DataFrame) -> list[str]:
@@ -72,21 +76,3 @@ def _table(rows: DataFrame, source: Source) -> pa.Table:
     if source.namespace:
         rows = rows.withColumns({role: F.concat(F.lit(f"{source.namespace}:"), role) for role in _owners(rows)})
     return conform(to_arrow(rows), schema_of(source))
-
-
-def read_catalogue(settings: Settings) -> pa.Table:
-    """`item_id`, `eligible`, and the attributes as text. The engine is the one that a run uses."""
-
-    def from_file(spark: SparkSession) -> pa.Table:
-        with catalogue_source.open_file(spark, settings) as (frame, found):
-            return to_arrow(frame.selectExpr(*found.selected()))
-
-    if settings.catalogue and settings.catalogue.is_for_spark:
-        table = on_spark(settings, from_file)
-    else:
-        found = catalogue_source.describe_query(settings)
-        with hive.connect(settings) as warehouse:
-            rows = warehouse.query(f"SELECT {', '.join(found.selected())} FROM (\n{found.query}\n) c")
-        texts = ((name, pa.string()) for name in found.names)
-        table = pa.Table.from_pylist(rows, pa.schema([("item_id", pa.string()), ("eligible", pa.bool_()), *texts]))
-    return table.filter(pc.field("item_id") != "")

@@ -1,5 +1,6 @@
 """The `covisit` command. Each module imports what is slow only when its command runs."""
 
+import logging
 import os
 import sys
 from typing import Annotated
@@ -17,17 +18,21 @@ from covisit.cli import (
     init,
     lookup,
     memory_limit,
+    releases,
     run,
     services,
     status,
     warehouse,
 )
 from covisit.cli.console import never_silent, progress, show_waits, show_warnings
+from covisit.settings import home as homes
 from covisit_spark.errors import CovisitError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 #: Commands that run until they are stopped, and whose silence is no fault.
 _SERVERS = ("api", "warehouse")
+#: Commands that need nothing of what a home has stored, and so leave an earlier release's as it is.
+_HOMELESS = ("init", "down", "check", "evaluate", "tune", "airflow")
 #: Commands that read a log in this process.
 _READERS = ("run", "check", "evaluate", "tune", "explain", "backfill", "refresh", "demo")
 
@@ -49,6 +54,15 @@ def covisit(
         memory_limit.require_enough()
     if context.invoked_subcommand not in _SERVERS:
         context.with_resource(never_silent())
+    if context.invoked_subcommand not in _HOMELESS and _has_old_home():
+        from covisit.steps import upgrade
+
+        upgrade.home()
+
+
+def _has_old_home() -> bool:
+    root = homes.home()
+    return os.access(root, os.W_OK) and homes.version(root) < homes.LATEST_FORMAT
 
 
 for command in (
@@ -63,9 +77,9 @@ for command in (
     accuracy.evaluate,
     accuracy.tune,
     run.backfill,
-    run.refresh,
-    run.rollback,
-    run.catch_up,
+    releases.refresh,
+    releases.rollback,
+    releases.catch_up,
     forget.forget,
     api.api,
     services.up,
@@ -84,6 +98,10 @@ def main() -> None:
     memory_limit.prepare()
     show_warnings("covisit.files")
     show_warnings("covisit.accuracy")
+    show_warnings("covisit_spark.runtime.match")
+    show_warnings("covisit.steps.rollback")
+    show_warnings("covisit.steps.serve")
+    logging.getLogger("covisit.steps.check").addHandler(logging.NullHandler())  # a run's summary has its warnings
     show_waits()
     try:
         app()

@@ -40,20 +40,6 @@ def chosen(path: Path | None, overrides: Sequence[str], name: str | None) -> Set
 
 
 def how_to_catch_up(settings: Settings) -> str:
-    from covisit.stores import lag
-
-    if lag.is_local(settings.database):
-        return "Run `covisit run --local` again, as you last did, to load it."
     is_remembered = settings.database in remembered.databases()
     which = f"--name {remembered.name_of(settings.database)}" if is_remembered else "--config FILE"
     return f"`covisit catch-up {which}` brings it up to date, without building again."
-
-
-def require_tables(settings: Settings, instead: str) -> None:
-    from covisit.stores import lag
-
-    if lag.is_local(settings.database):
-        raise CovisitError(
-            f"The lists of {settings.database} were built with --local, which keeps no tables. {instead}; "
-            "or build them without --local."
-        )

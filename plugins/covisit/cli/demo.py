@@ -11,22 +11,23 @@ from covisit.settings.home import folder
 _SHOWN = 6
 
 
-def demo(site: Annotated[demo_logs.Demo, typer.Argument(help="What to generate.")] = "portal") -> None:
+def demo(
+    site: Annotated[demo_logs.Demo, typer.Argument(help="What to generate.")] = "portal",
+    local: Annotated[bool, typer.Option("--local", help="Build in this process, with no Java.")] = False,
+) -> None:
     """Generate a synthetic property portal's or shop's logs, run the DAG on them and print some lists."""
-    from covisit.cli import dag, lookup, run
+    from covisit.cli import lookup, runner, summary
     from covisit.demo import shop
-    from covisit.warehouse import hive
 
-    settings, logs = demo_logs.settings(site), folder(site)
-    progress.print(f"The synthetic {site}'s logs go to {logs}")
-    with dag.ready(settings) as runner:
-        outcome = runner.build(demo_logs.yesterday(settings), reload=True)
-        run.report(outcome)
+    settings = demo_logs.settings(site, from_files=local)
+    progress.print(f"The synthetic {site}'s logs go to {folder(site)}")
+    with runner.ready(settings, local) as pipeline:
+        outcome = pipeline.build(demo_logs.yesterday(settings), reload=True)
+        summary.print_outcome(outcome, pipeline.warehouse)
         if site == "shop":
             shown = [(each, shop.SHOWN[each.shape.key]) for each in settings.definitions]
         else:
-            with hive.connect(settings) as warehouse:
-                items, (user,) = warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
+            items, (user,) = pipeline.warehouse.run("demo_samples.sql", build_id=outcome.build.build_id)
             similar, guesses, *_ = settings.definitions
             shown = [*((similar, item["item_id"]) for item in items), (guesses, user["user_id"])]
     store = lookup.open_lists(settings)

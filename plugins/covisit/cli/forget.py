@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +17,7 @@ from covisit.settings import Settings
 from covisit.settings.home import home
 from covisit.settings.users import require_users, stored_ids
 from covisit.text import label
+from covisit.warehouse import choice
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
@@ -44,9 +45,9 @@ def forget(
     chosen = _chosen(configs.config_path(config_file), name)
     for settings in chosen:
         stored_ids(given, settings.sources)  # which refuses an id that needs its namespace
-    has_warehouse = (home() / "warehouse").exists() or any(map(session.has_connections, chosen))
-    with _in_warehouse(chosen) if has_warehouse else _without_warehouse() as is_alone:
-        outcome = _erase(given, chosen, has_warehouse, is_alone)
+    has_hive = choice.has_embedded_hive() or any(map(session.has_connections, chosen))
+    with _with_hive(chosen) if has_hive else _without_hive() as is_alone:
+        outcome = _erase(given, chosen, [choice.HIVE, choice.LOCAL] if has_hive else [choice.LOCAL], is_alone)
     _print(outcome.report)
     if outcome.faults:
         raise CovisitError("\n".join([*outcome.faults, _AGAIN]))
@@ -72,7 +73,7 @@ class _Outcome:
 
 
 @contextmanager
-def _in_warehouse(chosen: list[Settings]) -> Iterator[bool]:
+def _with_hive(chosen: list[Settings]) -> Iterator[bool]:
     """Gives whether this command has the warehouse to itself, so that no build can be running."""
     from covisit.embedded import processes, session, warehouse
 
@@ -86,7 +87,7 @@ def _in_warehouse(chosen: list[Settings]) -> Iterator[bool]:
 
 
 @contextmanager
-def _without_warehouse() -> Iterator[bool]:
+def _without_hive() -> Iterator[bool]:
     """The same in a home that has had only local runs, and may have no Java."""
     from covisit.embedded import session
 
@@ -95,8 +96,7 @@ def _without_warehouse() -> Iterator[bool]:
         yield True
 
 
-def _erase(given: list[str], chosen: list[Settings], has_warehouse: bool, is_alone: bool) -> _Outcome:
-    from covisit.steps import upgrade
+def _erase(given: list[str], chosen: list[Settings], warehouse_names: list[str], is_alone: bool) -> _Outcome:
     from covisit.steps.erasure import lookup, scope, stores, tables, traces
 
     outcome = _Outcome(scope.Report(), set(range(len(given))))
@@ -109,22 +109,22 @@ def _erase(given: list[str], chosen: list[Settings], has_warehouse: bool, is_alo
         except (CovisitError, OSError) as error:
             outcome.faults.append(str(error))
 
-    upgrade.home()
     for settings in chosen:
         if settings.database in outcome.ids:
             continue  # it was an earlier one's twin
         progress.print(f"Erasing from {settings.database}")
-        with noting_faults():
-            databases = scope.databases_of(settings, has_warehouse)
+        with noting_faults(), ExitStack() as stack:
+            warehouses = [stack.enter_context(choice.open_warehouse(settings, name)) for name in warehouse_names]
+            databases = scope.databases_of(warehouses)
             matches = lookup.match(given, databases)
             outcome.unmatched &= set(matches.unmatched)
-            users, unmatched = matches.ids(given, settings.sources), matches.unmatched_ids(given, settings.sources)
+            users = matches.ids(given, settings.sources)
+            unmatched = matches.unmatched_ids(given, settings.sources)
             for database in databases:
                 outcome.ids[database.settings.database] = users
                 with noting_faults():
                     tables.erase(database, users, unmatched, outcome.report, is_alone)
-                with noting_faults():
-                    stores.erase(database, users, outcome.report)
+            stores.erase(databases, users, outcome.report)
     everyone = list(dict.fromkeys(user for users in outcome.ids.values() for user in users))
     outcome.report.removed |= traces.erase(everyone, outcome.ids)
     return outcome
@@ -146,7 +146,7 @@ def _chosen(path: Path | None, name: str | None) -> list[Settings]:
     if remembered.last_file().exists():
         known.setdefault((last := remembered.load()).database, last)
     # A run that failed has left tables, and nothing to remember.
-    for folder in sorted(home().glob("warehouse/tables/*.db/build_log")):
+    for folder in sorted([*home().glob("warehouse/tables/*.db/build_log"), *home().glob("local/*/build_log")]):
         database = folder.parent.stem
         known.setdefault(database, config.parse({"database": database, "serving": {"store": "none"}}))
     return list(known.values()) or [remembered.load()]

@@ -1,5 +1,6 @@
 """Printing one list, with names."""
 
+import csv
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,11 +13,10 @@ from covisit.settings import Settings
 from covisit.settings.lists import define
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.lists import ALL, PER_GROUP, PER_ITEM, PER_USER, Definition, Grouping, Shape
-from covisit_spark.settings.method import Method
 
 if TYPE_CHECKING:
+    from covisit.memory.recommender import Recommender
     from covisit.stores import Store
-    from covisit_spark.kernels.core.items import Items
 
 List = Annotated[str | None, typer.Option("--list", metavar="NAME", help="Another of the published lists.")]
 
@@ -89,13 +89,16 @@ def open_lists(settings: Settings) -> "Store":
     if held is None:
         raise CovisitError(f"The serving store has no lists of {settings.database} yet. {advice}")
     if is_behind:
-        ahead = "this home's last run" if lag.is_local(settings.database) else "Hive"
-        progress.print(f"Warning: the serving store is behind {ahead}, and still has build {held.build_id}. {advice}")
+        progress.print(
+            f"Warning: the serving store is behind the warehouse, and still has build {held.build_id}. {advice}"
+        )
     return store
 
 
 def print_list(store: "Store", definition: Definition, key: str, most: int | None = None) -> None:
-    shape, title = definition.shape, definition.title
+    shape = definition.shape
+    title = definition.title
+    key = definition.stored_key(key)
     entries = store.get(definition.name, [key]).get(key, [])[:most]
     names = _names(store.get("items", [key, *_mentioned(entries)]))
     if shape == PER_ITEM:
@@ -118,72 +121,38 @@ def print_list(store: "Store", definition: Definition, key: str, most: int | Non
 
 
 def _print_basket(settings: Settings, items: str) -> None:
-    import csv
-
-    from covisit.stores import lag
-
-    basket = [item for item in next(csv.reader([items], skipinitialspace=True), []) if item]
-    (_basket_from_store if lag.is_local(settings.database) else _basket_from_tables)(settings, basket)
-
-
-def _basket_from_store(settings: Settings, basket: list[str]) -> None:
-    from tempfile import TemporaryFile
-
     import pyarrow as pa
 
-    from covisit.memory import archive
-    from covisit.memory.recommender import Recommender
+    from covisit.cli.live_model import live_model
     from covisit.memory.results import explained
-    from covisit.stores import pieces
-    from covisit.stores.base import MODEL
 
-    store = open_lists(settings)
-    if not settings.serving.model:
-        raise CovisitError("After `run --local`, --items needs the store's model. Run again with serving.model: true.")
-    with TemporaryFile() as file, archive.intact("The store's model", "Run again."):
-        pieces.join(lambda keys: store.read_text(MODEL, keys)[1], file)
-        model = Recommender.of(archive.read(file))
-    _require_known(basket, model.numbers, model.items, model.method)
+    basket = [item for item in next(csv.reader([items], skipinitialspace=True), []) if item]
+    has_model = settings.serving.store != "none" and settings.serving.model
+    model = live_model(settings, open_lists(settings) if has_model else None)
+    _require_known(basket, model)
     entries = pa.table(explained(model.lists(model.read([basket])), model.ids, model.method)).to_pylist()
-    _print_guesses(settings, basket, entries, store.get("items", _mentioned(entries)))
+    guesses = settings.definitions[1]
+    _print_entries(f"{guesses.title}, for {', '.join(basket)}", guesses, entries, _names_in(model, _mentioned(entries)))
 
 
-def _basket_from_tables(settings: Settings, basket: list[str]) -> None:
-    from covisit.embedded import session
-    from covisit.memory.histories import read_histories
-    from covisit.warehouse import releases
-    from covisit.warehouse.spark import on_spark
-    from covisit_spark.runtime.stored import read_listing
-    from covisit_spark.steps.user_top_n import for_history
-
-    def answer(spark: Any) -> None:
-        job = live.build.job(live.figures)
-        listing = read_listing(spark, job)
-        numbers = {item: number for number, item in enumerate(listing.ids.to_pylist())}
-        _require_known(basket, numbers, listing.items, job.method)
-        entries = for_history(spark, job, listing, read_histories([basket], numbers, job.event_types, job.prediction))
-        listed = job.read(spark, "items", live.build_id)
-        rows = listed.where(listed.item_id.isin(_mentioned(entries))).collect()
-        _print_guesses(settings, basket, entries, {row.item_id: row.asDict() for row in rows})
-
-    with session.connected(settings):
-        live = releases.read_ledger(settings).require_live(settings.database)
-        on_spark(settings, answer)
-
-
-def _require_known(basket: list[str], numbers: dict[str, int], items: "Items", method: Method) -> None:
+def _require_known(basket: list[str], model: "Recommender") -> None:
     import numpy as np
 
-    known = np.array([numbers[item] for item in basket if item in numbers], np.int32)
-    if not ((known if method.needs_likeness else items.counted(known)) >= 0).any():
+    known = np.array([model.numbers[item] for item in basket if item in model.numbers], np.int32)
+    # An item without events can still be matched by its text.
+    usable = known if model.method.needs_likeness else model.items.counted(known)
+    if not (usable >= 0).any():
         raise CovisitError(f"None of {', '.join(basket)} has events in the published build. Check the ids.")
-    if unknown := list(dict.fromkeys(item for item in basket if item not in numbers)):
+    if unknown := list(dict.fromkeys(item for item in basket if item not in model.numbers)):
         progress.print(f"Not in the published build, and left out: {safe(', '.join(unknown))}")
 
 
-def _print_guesses(settings: Settings, basket: list[str], entries: Sequence[Any], items: dict[str, Any]) -> None:
-    guesses = settings.definitions[1]
-    _print_entries(f"{guesses.title}, for {', '.join(basket)}", guesses, entries, _names(items))
+def _names_in(model: "Recommender", items: list[str]) -> dict[str, str]:
+    from covisit_spark.kernels.core.items import PREFIX
+
+    if PREFIX + "name" not in model.table.column_names:
+        return {}
+    return {item: model.table[PREFIX + "name"][model.numbers[item]].as_py() or "" for item in items}
 
 
 def _mentioned(entries: Sequence[dict[str, Any]]) -> list[str]:

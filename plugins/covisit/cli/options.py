@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -21,6 +21,11 @@ _SCRATCH = ("scratch=true", "check.enforce=false", "retention.days=0", "retentio
 Config = Annotated[Path | None, typer.Option("--config", help="A YAML config. By default, COVISIT_CONFIG.")]
 Name = Annotated[str | None, typer.Option("--name", help="Which recommender, when the config is a folder.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
+Local = Annotated[
+    bool | None,
+    typer.Option("--local/--dag", help="Use the local builds, or the DAG's. By default, whichever published last."),
+]
+Extension = Literal["csv", "parquet", "jsonl"]
 
 
 def settings_from(

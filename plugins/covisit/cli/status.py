@@ -11,6 +11,7 @@ from covisit.cli.console import print_table, progress, results
 from covisit.embedded import remembered
 from covisit.settings import Settings
 from covisit.settings.home import folder, home
+from covisit.warehouse import choice
 from covisit_spark.errors import CovisitError
 
 
@@ -79,21 +80,21 @@ def _show_warehouse() -> list[str]:
 def _show_live(recommenders: list[Settings]) -> list[str]:
     from covisit.stores import lag
 
-    rows, faults = [], []
+    rows = []
+    faults = []
     for settings in sorted(recommenders, key=lambda each: each.database):
-        note = home() / "live" / settings.database
-        live = note.read_text() if note.exists() else None
         try:
             held = _held(settings)
         except (CovisitError, OSError) as error:
             held = "unavailable"
             faults.append(str(error))
-        in_hive = "being published, or cut short" if live == "" else _release(live) if live else "nothing"
-        in_hive = "nothing: the last run was local" if lag.is_local(settings.database) else in_hive
-        rows.append((settings.database, in_hive, settings.serving.store, "the same" if held == in_hive else held))
+        noted = lag.noted_live(settings.database)
+        live = _release(noted) if noted else "nothing" if noted is None else "being published, or cut short"
+        builder = "--local" if choice.last_publisher(settings.database) == choice.LOCAL else "the DAG"
+        rows.append((settings.database, live, builder, settings.serving.store, "the same" if held == live else held))
     if rows:
         results.print()
-        print_table("Live", ("database", "in Hive", "store", "in the store"), rows)
+        print_table("Live", ("database", "live", "built by", "store", "in the store"), rows)
     return faults
 
 

@@ -1,10 +1,13 @@
-"""One run of the real DAG with no scheduler, in this process or in forks of it."""
+"""One run of the real DAG with no scheduler, in this process or in forks of it.
+
+Airflow's only public way is `dag.test`, which runs one task at a time. To run several, this file uses its private
+`_run_task`, its in-process API and its ORM. tests/cli/test_private_airflow.py fails when any of them changes.
+"""
 
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import import_module
 from importlib.metadata import version
@@ -14,31 +17,12 @@ from unittest.mock import patch
 
 from covisit.embedded import lanes
 from covisit.embedded.session import log_file
-from covisit.warehouse import hive, records
-from covisit.warehouse.build import Build, Published
+from covisit.pipeline.outcome import Outcome
+from covisit.warehouse import hive
 from covisit_spark.errors import CovisitError
-from covisit_spark.figures import Figures
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
-
-
-@dataclass
-class Outcome:
-    seconds: dict[str, float] = field(default_factory=dict)
-    xcoms: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def build(self) -> Build:
-        return Build.from_xcom(self.xcoms["plan"])
-
-    @property
-    def figures(self) -> Figures:
-        return records.parse(Figures, self.xcoms["check"])
-
-    @property
-    def published(self) -> Published:
-        return Published(**self.xcoms["publish"])
 
 
 class _Failed(BaseException):

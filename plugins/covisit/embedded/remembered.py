@@ -24,9 +24,6 @@ def name_of(database: str) -> str:
 
 def remember(settings: Settings, as_last: bool = True) -> None:
     folder("recommenders")
-    if not databases():
-        with suppress(CovisitError):
-            config.save(previous := load(), _file(previous.database))  # which the first release kept in one file
     config.save(settings, _file(settings.database))
     if as_last:
         config.save(settings, last_file())
@@ -43,11 +40,9 @@ def load(name: str | None = None, overrides: Sequence[str] = ()) -> Settings:
         return config.load(_file(found[0]), overrides)
     if last_file().exists():
         last = config.load(last_file(), overrides)
-        if not known:  # the first release kept only this file, and left the schedule out of it
-            known, last = [last.database], replace(last, schedule=last.schedule or Settings().schedule)
         if name in (None, last.database, name_of(last.database)):
             return last
-    if not known:
+    if not (known or last_file().exists()):
         raise CovisitError(f"Nothing has run in {home()} yet. Use `covisit run` first, or give --config.")
     raise CovisitError(f"Give --config, or --name and one that has run in {home()}: {', '.join(map(name_of, known))}.")
 

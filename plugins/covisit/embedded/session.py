@@ -53,12 +53,13 @@ def choose_airflow() -> Path | None:
 def connected(
     settings: Settings, meanwhile: Callable[[], object] = lambda: None, light: bool = True, runs_dag: bool = False
 ) -> Iterator[Session]:
-    """Enter this before Airflow is imported. `meanwhile` runs while the JVM starts.
+    """Enter this, or call `choose_airflow`, before Airflow is imported. `meanwhile` runs while the JVM starts.
 
     Commands that run the DAG take turns. Any other works beside them, on the warehouse that is running.
     """
-    assert "airflow" not in sys.modules, "Airflow reads its settings when it is imported"
-    file, session, server = choose_airflow(), Session(), None
+    file = choose_airflow()
+    session = Session()
+    server = None
     with ExitStack() as stack:
         if runs_dag and file:
             stack.enter_context(turn())
@@ -73,7 +74,7 @@ def connected(
             elif warehouse.lacks_password(server):
                 waits.warning("Warning: %s", NO_PASSWORD)
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
-        stack.enter_context(_interruptible(session))
+        stack.enter_context(interruptible(session))
         stack.enter_context(_quiet(log_file() if runs_dag else str(folder("logs") / "query.log")))
         with importing():
             meanwhile()
@@ -139,7 +140,7 @@ def _quiet(file: str) -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible(session: Session) -> Iterator[None]:
+def interruptible(session: Session) -> Iterator[None]:
     """Airflow would take KeyboardInterrupt for a failed task and carry on, so Ctrl-C ends the process itself."""
     terminal = os.dup(2)
 

@@ -2,25 +2,25 @@
 
 from functools import partial
 
-from pyspark.sql import SparkSession
-
 from covisit.explain import tallies, verdict
 from covisit.explain.groups import GroupCounts
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.explain.verdict import Verdict
-from covisit.warehouse.spark import on_spark
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.settings.lists import PER_ITEM, Definition
 
 
 def answer(release: ReleaseReader, definition: Definition, key: str, other_id: str) -> Verdict:
-    def within_groups(spark: SparkSession) -> Verdict:
-        return verdict.explain(GroupCounts(release, definition, spark), key, other_id)
+    """Why an item is, or is not, in the published list of `key`."""
+
+    def within_groups(engine: Engine) -> Verdict:
+        return verdict.explain(GroupCounts(release, definition, engine), key, other_id)
 
     if definition.recipe:
         tallied = partial(tallies.explain, ListReader(release, definition), key, other_id)
-        return on_spark(release.hive.settings, within_groups if definition.shape == PER_ITEM else tallied)
+        return release.warehouse.on_engine(within_groups if definition.shape == PER_ITEM else tallied)
     if definition.shape == PER_ITEM:
         return verdict.explain(UserCounts(release, definition), key, other_id)
     raise CovisitError(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
-from pyspark.sql import SparkSession
 
 from covisit.explain.facts import Item, Pair, grouping_of
 from covisit.explain.reader import ListReader, ReleaseReader
@@ -12,6 +11,7 @@ from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.counting.groups import Groups
 from covisit_spark.kernels.lists.item_list import Numbering, all_pairs
 from covisit_spark.kernels.vectors.fill_index import FillIndex
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.settings.lists import Definition
 from covisit_spark.steps.grouped import Grouped
 
@@ -63,7 +63,7 @@ class Recount:
 class GroupCounts(Recount, ListReader):
     """The `Counts` of a list that is made from orders, sessions or some types of event."""
 
-    def __init__(self, release: ReleaseReader, definition: Definition, spark: SparkSession) -> None:
+    def __init__(self, release: ReleaseReader, definition: Definition, engine: Engine) -> None:
         ListReader.__init__(self, release, definition)
-        grouped = Grouped(spark, release.job, definition)
+        grouped = Grouped(engine, release.job, definition)
         Recount.__init__(self, definition, release.items(None), grouped.numbering, grouped.holders, grouped.fill_index)

@@ -5,8 +5,8 @@ from typing import Any
 
 from covisit.explain.facts import Item, Listed, require
 from covisit.text import label, spellings
-from covisit.warehouse.hive import Hive, Row
-from covisit.warehouse.ledger import Entry
+from covisit.warehouse.base import Row, Warehouse
+from covisit.warehouse.build_log import LogEntry
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.lists import Definition, Shape
 
@@ -23,21 +23,19 @@ def item_of(row: Row, columns: Sequence[str]) -> Item:
     return Item(row["item_id"], row["item_no"], row["users"], row["users"], row["eligible"], attributes, **seen)
 
 
-def definitions_of(entry: Entry) -> list[Definition]:
-    """A release has no list that became a default after it was built."""
-    return [each for each in entry.build.settings.definitions if not each.recipe or each.name in entry.figures.rows]
-
-
 class ReleaseReader:
     """Arrays and maps are unpacked in SQL, because HiveServer2 sends them as text that it does not escape."""
 
-    def __init__(self, hive: Hive, entry: Entry) -> None:
-        self.hive, self.entry, self.settings = hive, entry, entry.build.settings
-        self.definitions, self.job = definitions_of(entry), entry.build.job(entry.figures)
+    def __init__(self, warehouse: Warehouse, entry: LogEntry) -> None:
+        self.warehouse = warehouse
+        self.entry = entry
+        self.settings = entry.build.settings
+        self.definitions = list(self.settings.definitions)
+        self.job = entry.build.job(entry.figures)
         self.columns: list[str] = [column.name for column in entry.figures.attributes]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
-        return self.hive.run(f"explain/sql/{query}.sql", release=self.entry, **values)[0]
+        return self.warehouse.run(f"explain/sql/{query}.sql", release=self.entry, **values)[0]
 
     def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
         """Those of the ids that are known; for None, all."""
@@ -70,7 +68,7 @@ class ReleaseReader:
         raise CovisitError(f"The build of {self.entry.ds} has no {kind}.{choices}")
 
     def listed(self, definition: Definition, key: str) -> list[Listed]:
-        return sorted(map(place_of, self.rows("entries", list=definition, key=key)))
+        return sorted(map(place_of, self.rows("entries", list=definition, key=definition.stored_key(key))))
 
 
 class ListReader:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
 
 from covisit.explain.cut import Cut, scores
 from covisit.explain.facts import Facts, Item, Listed, Reason, find
@@ -19,7 +18,8 @@ from covisit.text import label
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.lists.chart import chart_scores
-from covisit_spark.settings.lists import ALL, HISTORY, Chart, Reorder
+from covisit_spark.runtime.engine import Engine
+from covisit_spark.settings.lists import ALL, HISTORY, Chart, Reorder, group_id
 from covisit_spark.steps import chart, reorder
 
 #: Every candidate whatever the rules, and what keeps the item in question from being one.
@@ -30,15 +30,18 @@ Charted = Callable[[Chart], tuple[pa.Table, list[Array]]]
 Ordered = Callable[[str], dict[str, float]]
 
 
-def explain(facts: ListReader, key: str, other_id: str, spark: SparkSession) -> Verdict:
+def explain(facts: ListReader, key: str, other_id: str, engine: Engine) -> Verdict:
     """`key` is the chart's group, or the user."""
-    job, definition = facts.release.job, facts.definition
-    charted = partial(chart.read_users, spark, job, definition.method)
-    return reason(facts, key, other_id, charted, partial(reorder.scores_of, spark, job, definition))
+    job = facts.release.job
+    definition = facts.definition
+    charted = partial(chart.read_users, engine, job, definition.method)
+    return reason(facts, key, other_id, charted, partial(reorder.scores_of, engine, job, definition))
 
 
 def reason(facts: Facts, key: str, other_id: str, charted: Charted, ordered: Ordered) -> Verdict:
-    recipe, method = facts.definition.recipe, facts.definition.method
+    recipe = facts.definition.recipe
+    method = facts.definition.method
+    key = facts.definition.stored_key(key)
     # With no users, ties go to the smaller id, as they do in these lists.
     items = {item.id: replace(item, users=0) for item in pooled(facts).items(None).values()}
     owner = Item(key, attributes=dict.fromkeys(name for item in items.values() for name in item.attributes))
@@ -62,7 +65,8 @@ def reason(facts: Facts, key: str, other_id: str, charted: Charted, ordered: Ord
 
 def _charted(facts: Facts, recipe: Chart, group: str, other: Item, items: dict[str, Item], charted: Charted) -> Tally:
     name = facts.definition.name
-    members = {item.id for item in items.values() if group in (ALL, item.attributes.get(recipe.by or ""))}
+    values = {item.id: item.attributes.get(recipe.by or "") for item in items.values()}
+    members = {item for item, value in values.items() if group == ALL or (value and group == group_id(value))}
     if not members:
         groups = f"`{ALL}` or a value of {recipe.by}" if recipe.by else f"`{ALL}`"
         raise CovisitError(f"{name} has no group '{label(group)}'. As A, give {groups}.")

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from covisit.files.attributes import clean
+from covisit.files.catalogue_query import QueryResult
 from covisit.files.log_catalogue import SAMPLE_ROWS, attributes_from_log
 from covisit.files.names import CATALOGUE_ITEM, TITLE, distinct
 from covisit.files.part import Dropped, Part, counted, without
@@ -29,6 +30,8 @@ def read_catalogue(settings: Settings, frame: Part | None = None) -> pa.Table:
     A `frame` takes the place of its files.
     """
     assert settings.catalogue
+    if settings.catalogue.sql and not frame:
+        frame = QueryResult(settings.catalogue, settings.timezone)
     root = frame.file if frame else settings.catalogue.path
     ids, columns, is_text = _read_columns(settings.catalogue, frame)
     eligible = _eligible(columns.pop("eligible"), root) if "eligible" in columns else pa.repeat(True, len(ids))
@@ -49,11 +52,26 @@ def read_catalogue(settings: Settings, frame: Part | None = None) -> pa.Table:
     return pa.table({"item_id": ids, "eligible": eligible, **attributes})
 
 
+def as_texts(catalogue: pa.Table, timezone: str = "UTC") -> dict[str, pa.ChunkedArray]:
+    """The attributes of what `read_catalogue` gives, as the text that rules compare. Nested ones are left out."""
+    texts = {}
+    for name in catalogue.column_names[2:]:
+        values = catalogue[name]
+        if pa.types.is_timestamp(values.type):
+            local = values.cast(pa.timestamp("s", values.type.tz and timezone), safe=False)
+            texts[name] = pc.strftime(local, "%Y-%m-%d %H:%M:%S")
+        elif not pa.types.is_nested(values.type):
+            texts[name] = values.cast(pa.string())
+    return texts
+
+
 def _read_columns(catalogue: Catalogue, frame: Part | None) -> tuple[pa.ChunkedArray, dict[str, pa.ChunkedArray], bool]:
     """The ids, the other columns by their names in snake case, and whether they are from a text file."""
     role = replace(CATALOGUE_ITEM, given=catalogue.item)
     reader = Reader(catalogue, [replace(role, named_with="a rename to item_id") if frame else role], frame)
-    root, dropped, is_text = reader.root, reader.dropped, reader.model.is_text
+    root = reader.root
+    dropped = reader.dropped
+    is_text = reader.model.is_text
     if not reader.chosen:
         raise CovisitError(f"{root} has no column {catalogue.item!r}. For an expression, use catalogue.sql.")
     log.info("%s: the item is %r.", root, reader.chosen["item"])

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
@@ -49,14 +49,25 @@ class EventReader(Reader):
         days: Collection[date] | None = None,
         frame: Part | None = None,
         roles: Sequence[Role] = (),
+        runs_sql: bool = False,
     ) -> None:
-        """`days` limit which folders of a partitioned source are read."""
-        self.source, self.wanted_days, self.may_be_empty = source, days, days is not None
-        self.timezone, self.time_format = timezone, source.time_format
+        """`days` limit which folders of a partitioned source are read.
+
+        With `runs_sql`, the source's SQL is evaluated here. Otherwise it is left in `expressions`, for Spark.
+        """
+        self.source = source
+        self.wanted_days = days
+        self.may_be_empty = days is not None
+        self.timezone = timezone
+        self.time_format = source.time_format
+        self._computed: dict[str, str] = {}
         super().__init__(source, roles or roles_of(source), frame)
-        #: The settings that only Spark can evaluate.
+        #: The settings that name no column, by their names.
         self.expressions = {name: r.given for name, r in self.roles.items() if r.given and name not in self.chosen}
-        self.expressions |= {"where": source.where} if source.where else {}
+        if source.where:
+            self.expressions["where"] = source.where
+        if runs_sql and self.expressions:
+            self._compute_expressions()
 
         #: Names the columns that look like times, if none is used.
         self.hint = ""
@@ -68,6 +79,27 @@ class EventReader(Reader):
         # At once, so that every command gives it: a build goes on with `time: none`, which silences it.
         if self.hint:
             log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
+
+    def _compute_expressions(self) -> None:
+        self._computed = self.expressions
+        self.expressions = {}
+        self.chosen |= {role: sql for role, sql in self._computed.items() if role in self.roles}
+        self.model = self._with_computed(self.model)
+        self.parts = [self._with_computed(part) for part in self.parts]
+
+    def _opened(self, files: Iterable[Path]) -> Iterator[Part]:
+        return map(self._with_computed, super()._opened(files))
+
+    def _with_computed(self, part: Part) -> Part:
+        if not self._computed:
+            return part
+        from covisit.files.computed import ComputedPart  # and with it sqlglot, which takes a while to load
+
+        return ComputedPart(part, self._computed, self.timezone)
+
+    def day_of(self, file: Path | str) -> date | None:
+        """The day of the partition folder that a file is in, if it is in one."""
+        return _folder_day(self.source, Path(file))
 
     def is_wanted(self, file: Path) -> bool:
         """Folders of the future are read, so that their rows are reported."""
@@ -110,7 +142,8 @@ class EventReader(Reader):
         """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
         if self.expressions:
             raise CovisitError(f"{self.root}: the SQL in `{'` and `'.join(self.expressions)}` needs Spark.")
-        source, kept = self.source, 0
+        source = self.source
+        kept = 0
         for table in self.batches():
             table = self._with(self._with(table, "user"), "item")
             if source.ignore_users:
@@ -131,7 +164,7 @@ class EventReader(Reader):
                 table = with_column(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
             kept += len(table)
             yield table
-        if not kept:
+        if not (kept or self.may_be_empty):
             raise (UnreadableTimes if self.dropped["no_time"] or self.dropped["future"] else CovisitError)(
                 f"{self.root} has no usable event ({counted(self.dropped)}), so there are no events to count. Check "
                 "that the columns are the right ones: " + ", ".join(f"{r} {name!r}" for r, name in self.chosen.items())

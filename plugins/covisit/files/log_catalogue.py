@@ -36,7 +36,7 @@ def attributes_from_log(settings: Settings, columns: Sequence[str], sample: Samp
 def is_log(settings: Settings, columns: Sequence[str]) -> bool:
     """Whether the catalogue lies where a source does, or has both a customer and an order in each row."""
     catalogue = settings.catalogue
-    if catalogue and any(_overlap(catalogue, source) for source in settings.sources):
+    if catalogue and not catalogue.sql and any(_overlap(catalogue, source) for source in settings.sources):
         return True
     names = set(map(squash, columns))
     return bool(names & CUSTOMER_NAMES and names & ORDER_NAMES)

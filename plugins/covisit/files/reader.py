@@ -38,7 +38,9 @@ class Reader:
         """A `frame` takes the place of the location's files."""
         self.location, self.roles = location, {role.name: role for role in roles}
         self.root = frame.file if frame else Path(location.path or "")
-        self.rows, self.dropped = 0, Dropped()
+        self.rows = 0
+        self.dropped = Dropped()
+        self.dropped_by_file: dict[Path | str, Dropped] = {}
         self._bad_time: str | None = None
         self._spaced: dict[str, list[pa.Array]] = {}  # by role
         files = [] if frame else list_files(Path(self.root))
@@ -71,18 +73,20 @@ class Reader:
     def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
         """The rows, counted in `rows` and `dropped` as they pass. Without a `schema`, ids may come as dictionaries."""
         for part in self.parts:
+            dropped_before = self.dropped.copy()
             with reading(part.file, self.location):
                 for table in self._converted(part, whole=len(schema or ()) > len(self.chosen)):
                     self.rows += len(table)
                     if self.rows < self.dropped["bad_time"] > 1000:  # no need to read the rest
                         self._judge_losses()
                     yield conform(table, schema) if schema else table
+            self.dropped_by_file[part.file] = self.dropped - dropped_before
         self._judge_losses()
         self._refuse_stray_spaces()
         if "time" in self.chosen and len(units := self._times.units) > 1:
             mixed = " and ".join(sorted(units))
             log.warning("%s: %r mixes %s. Each time is read by its size.", self.root, self.chosen["time"], mixed)
-        if not self.rows and not self.may_be_empty:
+        if not (self.rows or self.may_be_empty or self.dropped["filtered"]):
             raise self.emptiness()
 
     def _opened(self, files: Iterable[Path]) -> Iterator[Part]:
@@ -152,7 +156,7 @@ class Reader:
             f"them as times, give their spelling with {FORMAT_OPTION}; or name another column, or none, with --time.",
             "too_many_fields": "have more fields than the file has columns. Quote the values that hold the separator.",
         }
-        total = self.rows + sum(self.dropped[reason] for reason in faults)
+        total = self.rows + sum(self.dropped[reason] for reason in (*faults, "filtered"))
         for reason, advice in faults.items():
             if count := self.dropped[reason]:
                 message = f"{self.root}: {count:,} of {total:,} rows {advice}"

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.files.catalogue import as_texts
 from covisit.files.events import EventReader, roles_of
 from covisit.files.names import WEIGHT, listed
 from covisit.files.needs import needing_times, require_times
@@ -132,8 +133,7 @@ def places(ids: pa.Array, among: pa.Array) -> Array:
 
 def merge_catalogue(table: pa.Table) -> pa.Table:
     """The reader's catalogue with one row per item, by id, and `attribute.<name>` as text. catalogue.sql says which."""
-    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-    attributes = {PREFIX + name: table[name].cast(pa.large_string()) for name in flat[2:]}
+    attributes = {PREFIX + name: text.cast(pa.large_string()) for name, text in as_texts(table).items()}
     rows = pa.table({"item_id": table["item_id"].cast(pa.large_string()), "eligible": table["eligible"], **attributes})
     order = [(name, "descending" if name == "eligible" else "ascending", "at_start") for name in rows.column_names]
     if PREFIX + "name" in attributes:

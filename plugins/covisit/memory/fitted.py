@@ -7,9 +7,10 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
+from covisit.blas import one_blas_thread
 from covisit.memory.further import Further
 from covisit.memory.interactions import Interactions
-from covisit.memory.threads import batches, each, factors, one_blas_thread, slices
+from covisit.memory.threads import batches, each, factors, slices
 from covisit_spark.kernels.core.items import describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from covisit.blas import one_blas_thread
 from covisit.memory import results
 from covisit.memory.events import Events, places
 from covisit.memory.interactions import Interactions
 from covisit.memory.results import Made, in_parts
-from covisit.memory.threads import each, factors, one_blas_thread, slices, spans
+from covisit.memory.threads import each, factors, slices, spans
 from covisit.settings import Settings
 from covisit_spark.kernels.core.families import with_seen
 from covisit_spark.kernels.core.jit import Array

@@ -1,16 +1,13 @@
 """Kernels on every core of this process."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
+from covisit.blas import one_blas_thread
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.vectors import svd
@@ -23,30 +20,6 @@ R = TypeVar("R")
 
 #: Passes on the results of `each` as they come, given how many there will be.
 watcher: ContextVar[Callable[[Iterable[Any], int], Iterable[Any]] | None] = ContextVar("watcher", default=None)
-_lock, _holders, _limit = Lock(), list[None](), ExitStack()
-_libraries = cache(ThreadpoolController)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS's own threads wait by spinning, which is very slow when ours or another process hold the cores.
-
-    The limit is the whole process's, so it lasts from the first to enter to the last to leave. Only the thread that
-    set it can lift it, so it gets a thread of its own.
-    """
-    with _lock:
-        if not _holders:
-            keeper = _limit.enter_context(ThreadPoolExecutor(1))
-            limit = keeper.submit(_libraries().limit, limits=1, user_api="blas").result()
-            _limit.callback(keeper.submit, limit.restore_original_limits)
-        _holders.append(None)
-    try:
-        yield
-    finally:
-        with _lock:
-            _holders.pop()
-            if not _holders:
-                _limit.close()
 
 
 def each(work: Callable[[T], R], parts: list[T]) -> list[R]:

@@ -20,7 +20,8 @@ from covisit.page import html, recommenders, screens
 from covisit.page.screens import Screen, notice
 from covisit.settings import Settings
 from covisit.warehouse import hive
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
+from covisit.warehouse.choice import open_warehouse
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
@@ -99,11 +100,11 @@ def _read_in_time(settings: Settings, name: str, query: dict[str, str]) -> Scree
 
 def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
     try:
-        with hive.connect(settings) as warehouse:
-            ledger = Ledger.open(warehouse)
-            if ledger.live is None:
-                return screens.unpublished(ledger)
-            return screens.SCREENS[name](ReleaseReader(warehouse, ledger.live), ledger, query)
+        with open_warehouse(settings) as warehouse:
+            build_log = BuildLog.open(warehouse)
+            if build_log.live is None:
+                return screens.unpublished(build_log)
+            return screens.SCREENS[name](ReleaseReader(warehouse, build_log.live), build_log, query)
     except UnknownItem as error:
         return notice("Unknown item", str(error), 404)
     except CovisitError as error:

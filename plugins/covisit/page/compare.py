@@ -8,7 +8,7 @@ from covisit.explain.neighbourhood import Neighbourhood
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.text import label
-from covisit.warehouse.ledger import Ledger
+from covisit.warehouse.build_log import BuildLog
 from covisit_spark.errors import CovisitError
 
 
@@ -29,12 +29,15 @@ def common(left: Side, right: Side) -> int:
 
 
 class Choices:
-    def __init__(self, live: ListReader, ledger: Ledger) -> None:
+    def __init__(self, live: ListReader, build_log: BuildLog) -> None:
         self.live, entry = live, live.release.entry
         self.measures = live.measures if isinstance(live, UserCounts) else []
-        kept = [each for each in ledger.latest.values() if each.release_id and each.status != "expired"]
+        kept = [each for each in build_log.latest.values() if each.release_id and each.status != "expired"]
         kept.sort(key=lambda each: each.recency, reverse=True)
-        releases = [live.release, *(ReleaseReader(live.release.hive, e) for e in kept if e.build_id != entry.build_id)]
+        releases = [
+            live.release,
+            *(ReleaseReader(live.release.warehouse, e) for e in kept if e.build_id != entry.build_id),
+        ]
         #: Those that have the list: the live one first, and then the newest.
         self.builds = {
             release.entry.build_id: ListReader(release, definition)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.build_log import BuildLog, LogEntry
 
 WIDTH, HEIGHT = 340, 130
 LEFT, RIGHT, TOP, BOTTOM = 42, WIDTH - 8, 8, HEIGHT - 20
@@ -45,20 +45,20 @@ class Plot(NamedTuple):
     last: str
 
 
-def daily(ledger: Ledger) -> list[Plot]:
-    days = _by_day(ledger)
+def daily(build_log: BuildLog) -> list[Plot]:
+    days = _by_day(build_log)
     return [_plot(days, *plot) for plot in _PLOTS] if days else []
 
 
-def _by_day(ledger: Ledger) -> dict[str, Entry]:
+def _by_day(build_log: BuildLog) -> dict[str, LogEntry]:
     """Each day's last full build. Its figures outlive its tables; a refresh has no volume or hit rate of its own."""
-    released = [entry for entry in ledger.entries if entry.status in ("published", "archived")]
-    withdrawn = ledger.rolled_back
+    released = [entry for entry in build_log.entries if entry.status in ("published", "archived")]
+    withdrawn = build_log.rolled_back
     counted = [entry for entry in released if entry.build_id == entry.model_id and entry.build_id not in withdrawn]
     return {entry.ds: entry for entry in sorted(counted, key=lambda entry: entry.recency)}
 
 
-def _plot(days: Mapping[str, Entry], title: str, meaning: str, is_share: bool, labels: dict[str, str]) -> Plot:
+def _plot(days: Mapping[str, LogEntry], title: str, meaning: str, is_share: bool, labels: dict[str, str]) -> Plot:
     series = {
         label: {day: value for day, entry in days.items() if (value := getattr(entry.figures, name)) is not None}
         for name, label in labels.items()

@@ -9,7 +9,7 @@ from covisit.explain.facts import Item, Listed, mentioned
 from covisit.explain.reader import place_of
 from covisit.files.shown import shown_attributes
 from covisit.page import html, plots
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.settings.lists import ALL, PER_ITEM, PER_USER, Shape
 
 Samples = dict[str, list[Listed]]
@@ -59,12 +59,14 @@ def _most_listed(tables: Iterable[pa.Table], shape: Shape, most: int) -> dict[st
     return dict(zip(best["id"].to_pylist(), best["count"].to_pylist(), strict=True))
 
 
-def render(entry: Entry, ledger: Ledger, samples: Mapping[str, Samples], find: Find, seconds: dict[str, float]) -> str:
+def render(
+    entry: LogEntry, build_log: BuildLog, samples: Mapping[str, Samples], find: Find, seconds: dict[str, float]
+) -> str:
     """`samples` are by the name of their list."""
     settings, shown = entry.build.settings, [pair for sample in samples.values() for pair in sample.items()]
     items = find({key for key, _ in shown} | mentioned(*(listed for _, listed in shown)))
     # Scratch builds may be of unrelated files, and one day makes no plot.
-    drawn = [] if settings.scratch else [plot for plot in plots.daily(ledger) if plot.first != plot.last]
+    drawn = [] if settings.scratch else [plot for plot in plots.daily(build_log) if plot.first != plot.last]
     public = shown_attributes([column.name for column in entry.figures.attributes], settings.serving.attributes)
     values = {"samples": samples, "items": items, "public": public, "plots": drawn, "seconds": seconds}
     return html.render("report.html", release=entry, settings=settings, **values)

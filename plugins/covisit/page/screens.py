@@ -11,8 +11,8 @@ from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.page import plots
 from covisit.page.html import link
 from covisit.text import spellings
-from covisit.warehouse.ledger import Entry, Ledger
-from covisit_spark.settings.lists import ALL, PER_GROUP, PER_ITEM, PER_USER
+from covisit.warehouse.build_log import BuildLog, LogEntry
+from covisit_spark.settings.lists import ALL, PER_GROUP, PER_ITEM, PER_USER, group_id
 
 Query = Mapping[str, str]
 _FOUND, _HISTORY, _BUILDS, _SUGGESTED, _GROUPS = 50, 100, 15, 12, 100
@@ -28,17 +28,17 @@ def notice(title: str, advice: str, status: int, detail: str = "", links: Mappin
     return Screen("notice.html", {"title": title, "advice": advice, "detail": detail, "links": links or {}}, status)
 
 
-def unpublished(ledger: Ledger) -> Screen:
+def unpublished(build_log: BuildLog) -> Screen:
     advice = "Trigger the DAG, or use “covisit run”. The lists show here once a build has passed its check."
     values = notice("Nothing is published yet", advice, 200).values
-    return Screen("notice.html", values | {"builds": _recent(ledger)})
+    return Screen("notice.html", values | {"builds": _recent(build_log)})
 
 
-def overview(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    return _screen("overview", release, plots=plots.daily(ledger), builds=_recent(ledger))
+def overview(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
+    return _screen("overview", release, plots=plots.daily(build_log), builds=_recent(build_log))
 
 
-def search(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen | str:
+def search(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen | str:
     words = query.get("q", "")
     found = release.search(words, _FOUND + 1)
     if len(found) == 1 and found[0].id in spellings(words):
@@ -46,7 +46,7 @@ def search(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen | str
     return _screen("search", release, words=words, found=found[:_FOUND], more=len(found) > _FOUND)
 
 
-def item(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
+def item(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     facts, chosen = _subject(release, query)
     listed = facts.listed(chosen.id)
     items = facts.items(mentioned(listed))
@@ -54,16 +54,16 @@ def item(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     return _about("item", facts, chosen, listed=listed, items=items, expected=expected)
 
 
-def side_by_side(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
+def side_by_side(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     from covisit.page import compare
 
     facts, chosen = _subject(release, query)
-    choices = compare.Choices(_counting(facts), ledger)
+    choices = compare.Choices(_counting(facts), build_log)
     sides = choices.lists(chosen, query.get("left"), query.get("right"))
     return _about("compare", facts, chosen, choices=choices, sides=sides, common=compare.common(*sides))
 
 
-def why(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
+def why(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     from covisit.explain.verdict import explain
 
     (facts, chosen), other = _subject(release, query), query.get("other", "")
@@ -75,7 +75,7 @@ def why(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     return _about("why", facts, chosen, other=other, verdict=verdict, found=[], is_guess=found and not is_exact)
 
 
-def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
+def user(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     typed = query.get("id", "")
     for user_id in filter(None, spellings(typed)):
         if history := release.rows("history", user_id=user_id, limit=_HISTORY):
@@ -91,8 +91,8 @@ def user(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
     return _screen("user", release, user_id=user_id, history=history, found=lists, items=items)
 
 
-def charts(release: ReleaseReader, ledger: Ledger, query: Query) -> Screen:
-    group = query.get("group", ALL)
+def charts(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
+    group = group_id(query.get("group", ALL))
     found = {each: release.listed(each, group) for each in release.lists(PER_GROUP)}
     groups = {row["group_id"] for each in found for row in release.rows("groups", list=each, limit=_GROUPS)}
     items, others = release.items(mentioned(*found.values())), sorted(groups - {ALL})[:_GROUPS]
@@ -122,12 +122,12 @@ def _screen(template: str, release: ReleaseReader, **values: Any) -> Screen:
     return Screen(f"{template}.html", frame | values)
 
 
-def _recent(ledger: Ledger) -> list[Entry]:
-    return sorted(ledger.latest.values(), key=lambda entry: (entry.recency, entry.entry_id), reverse=True)[:_BUILDS]
+def _recent(build_log: BuildLog) -> list[LogEntry]:
+    return sorted(build_log.latest.values(), key=lambda entry: (entry.recency, entry.entry_id), reverse=True)[:_BUILDS]
 
 
 #: By the last part of the URL. A screen that returns text redirects there.
-SCREENS: dict[str, Callable[[ReleaseReader, Ledger, Query], Screen | str]] = {
+SCREENS: dict[str, Callable[[ReleaseReader, BuildLog, Query], Screen | str]] = {
     "": overview,
     "search": search,
     "item": item,

@@ -11,9 +11,9 @@ from covisit.preflight import engines, tables
 from covisit.preflight.hints import hints
 from covisit.preflight.report import Report
 from covisit.settings import Settings
-from covisit.steps.events import opener
 from covisit.stores import open_store
 from covisit.warehouse.spark import on_spark
+from covisit.warehouse.spark_sources import spark_sources
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import match_ids
 
@@ -64,9 +64,9 @@ def _check_warehouse(
             continue
         with (
             report.testing(subject + " in Spark" * source.is_local) as passed,
-            opener(settings.timezone) as open_source,
+            spark_sources(spark, settings.timezone) as sources,
         ):
-            frame, named, _ = open_source(spark, source, bool)
+            frame, named, _ = sources.open(source)
             finding, items = tables.sample_source(frame, named)
             passed(finding)
             for hint in () if source.is_local else hints(settings, source, frame.columns, ()):

@@ -13,7 +13,8 @@ from pyspark.sql import functions as F
 
 from covisit.preflight.versions import require_match
 from covisit.settings import Settings
-from covisit.warehouse import hive, migrations
+from covisit.warehouse import hive
+from covisit.warehouse.format_version import version_of
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.versions import is_connect
 from covisit_spark.runtime.workers import count_cores
@@ -35,8 +36,8 @@ def hive_answers(settings: Settings) -> str:
 
     def ask() -> None:
         try:
-            with hive.connect(settings) as warehouse:
-                answer.set_result(migrations.version_of(warehouse) is not None)
+            with hive.HiveWarehouse(settings) as warehouse:
+                answer.set_result(version_of(warehouse) is not None)
         except Exception as error:
             answer.set_exception(error)
 
@@ -61,7 +62,7 @@ def spark_version(settings: Settings, spark: SparkSession) -> str:
 def write_access(settings: Settings, spark: SparkSession | None) -> str:
     """Hive makes a table as a run would, and writes to it. Spark copies the row, and Hive reads the copy."""
     token, table = uuid.uuid4().hex, f"{settings.database}.write_check"
-    with hive.connect(settings) as warehouse:
+    with hive.HiveWarehouse(settings) as warehouse:
         try:
             warehouse.run("write_check.sql", token=token)
             if spark:

@@ -1,6 +1,6 @@
 """Checks of the files on this machine. They need no JVM."""
 
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from covisit.preflight.survey import Counts, tally
 from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import match_ids
+from covisit_spark.runtime.window import Window
 
 
 def check(settings: Settings, report: Report) -> pa.Array | None:
@@ -33,7 +34,7 @@ def check(settings: Settings, report: Report) -> pa.Array | None:
             report.test("lists", partial(_lists, settings, readers, report))
         listed = _check_catalogue(settings, report)
         last = max((totals.last_day for totals in counted.values() if totals.last_day), default=None)
-        first = last - timedelta(settings.window_days - 1) if last and settings.window_days else date.min
+        first = Window.ending(last, settings.window_days).first if last else date.min
         for name in counted if listed is not None else ():
             match = partial(
                 match_ids, f"source {name}", events.items(first, name), listed, settings.min_catalogue_match

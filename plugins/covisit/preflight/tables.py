@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 from covisit.files.doubts import placeholders, sampled
 from covisit.files.part import counted
 from covisit.settings import Settings
-from covisit.steps import catalogue_source
-from covisit.warehouse import hive
+from covisit.steps import remote_catalogue
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.sources import judge, refuse_damage
+from covisit_spark.runtime.sources import judge
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.settings.inputs import Source
+from covisit_spark.settings.reading import refuse_damage
 
 #: A log may be any size, so only this many of its rows are read.
 SAMPLE_ROWS = 100_000
@@ -51,23 +51,9 @@ def sample_source(frame: DataFrame, source: Source) -> tuple[str, pa.ChunkedArra
 
 def read_catalogue(settings: Settings, spark: SparkSession | None) -> tuple[str, pa.ChunkedArray]:
     """Reads it with the engine that a run uses. Returns a finding, and its ids."""
-    catalogue = settings.catalogue
-    assert catalogue
-    if catalogue.is_for_spark:
-        assert spark
-        with catalogue_source.open_file(spark, settings) as (frame, found):
-            ids = to_arrow(frame.selectExpr(found.item))[0]
-    else:
-        found = catalogue_source.describe_query(settings)
-        ids = _query_ids(settings, found)
-    attributes = found.names
+    table = remote_catalogue.read(settings, spark)
+    attributes = table.column_names[2:]
     settings.require_attributes(attributes)
-    if ids.null_count == len(ids):
+    if not len(table):
         raise CovisitError("It holds no item with an id.")
-    return f"{len(ids.drop_null().unique()):,} items; attributes: {', '.join(attributes) or 'none'}", ids
-
-
-def _query_ids(settings: Settings, found: catalogue_source.Columns) -> pa.ChunkedArray:
-    with hive.connect(settings) as warehouse:
-        rows = warehouse.query(f"SELECT {found.item} AS id FROM (\n{found.query}\n) c")
-    return pa.chunked_array([[row["id"] for row in rows]], pa.string())
+    return f"{len(table['item_id'].unique()):,} items; attributes: {', '.join(attributes) or 'none'}", table["item_id"]

@@ -18,9 +18,13 @@ class Format(Generic[Step]):
 
     def pending(self, found: int, what: str) -> dict[int, Step]:
         """The steps that `what` has yet to take, in order. Refuses what a later release wrote."""
-        if found > self.version:
-            raise CovisitError(
-                f"{what} is in format {found}, from a newer covisit; this one knows format {self.version}. "
-                "It has been left as it is. Upgrade covisit."
-            )
+        require_known_format(found, self.version, what)
         return {number: step for number, step in sorted(self.steps.items()) if number > found}
+
+
+def require_known_format(found: int, latest: int, what: str) -> None:
+    if found > latest:
+        raise CovisitError(
+            f"{what} is in format {found}, from a newer covisit; this one knows format {latest}. "
+            "It has been left as it is. Upgrade covisit."
+        )

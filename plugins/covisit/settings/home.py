@@ -9,11 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from covisit.settings.formats import Format
+from covisit.settings.formats import require_known_format
 from covisit_spark.errors import CovisitError
 
-#: The layout of the folder itself, to which steps/upgrade.py brings it. In 2, no item has a customer's details.
-FORMAT = Format[None]({2: None})
+#: The layout of the folder itself. steps/upgrade.py has the step that leads to each.
+LATEST_FORMAT = 3
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 #: Says what a process is waiting for, or has changed unasked. Commands print it, and tasks log it.
 waits = logging.getLogger("covisit.waits")
@@ -21,7 +21,7 @@ waits = logging.getLogger("covisit.waits")
 
 def home() -> Path:
     path = Path(os.environ.get("COVISIT_HOME") or "~/.covisit").expanduser().resolve()
-    FORMAT.pending(version(path), f"The home {path}")
+    require_known_format(version(path), LATEST_FORMAT, f"The home {path}")
     return path
 
 

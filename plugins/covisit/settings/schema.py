@@ -271,8 +271,8 @@ class Settings(Method):
                 self.schedule is not None and not croniter.is_valid(self.schedule)
             ),
             "sources: give each a name of its own": len(set(names)) < len(names),
-            "catalogue: give exactly one of table, path and sql": (
-                catalogue is not None and sum(map(bool, (catalogue.table, catalogue.path, catalogue.sql))) != 1
+            "catalogue: give exactly one of table, path and sql; or a local path, and the sql that reads its files": (
+                catalogue is not None and not catalogue.is_one_place
             ),
         }
         for source in self.sources:

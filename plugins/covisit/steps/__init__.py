@@ -1,1 +1,1 @@
-"""What each task does on the Airflow worker: deciding, and handing work to Hive and Spark."""
+"""What each step decides, and how it hands work to the warehouse. The DAG and a local build run the same code."""

@@ -3,38 +3,36 @@
 import logging
 from collections import Counter
 
-from airflow.sdk import Context
-
-from covisit.steps import upstream
-from covisit.warehouse import gate, hive, spark
-from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.steps.baseline import baseline_of
+from covisit.steps.context import StepContext
+from covisit.warehouse import gate
+from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Figures
 
 log = logging.getLogger(__name__)
 
 
-def run(build: Build, context: Context) -> Figures:
-    settings = build.settings
-    spark.close_shared(settings, build.build_id)  # every Spark script is upstream
-    with hive.connect(settings) as warehouse:
-        ledger = Ledger.read(warehouse)
-        earlier = _to_compare_with(build, ledger)
-        baseline = None if settings.scratch else earlier
-        rows = warehouse.together(hive.render("check.sql", settings, build=build, baseline=baseline))
-        names = [*(each.name for each in settings.definitions), "items"]
-        counts = {name: Counter({k: v or 0 for k, v in row.items()}) for name, (row,) in zip(names, rows, strict=True)}
-        figures, refusal = gate.judge(build, upstream.figures(build, context), counts, earlier)
-        if refusal:
-            ledger.append(warehouse, Entry.of(build, "rejected", figures))
-            raise CovisitError(refusal)
+def run(context: StepContext) -> Figures:
+    build = context.build
+    warehouse = context.warehouse
+    warehouse.release_engine(build.build_id)  # every script is upstream
+    build_log = BuildLog.read(warehouse)
+    baseline = baseline_of(build, build_log)
+    compared_release = baseline.release_id if baseline and not build.settings.scratch else None
+    figures, refusal = gate.judge(build, context.figures(), _count(context, compared_release), baseline)
+    if refusal:
+        build_log.append(warehouse, LogEntry.of(build, "rejected", figures))
+        raise CovisitError(refusal)
     for fault in figures.faults:
         log.warning("Publishing although %s", fault)
     return figures
 
 
-def _to_compare_with(build: Build, ledger: Ledger) -> Entry | None:
-    if build.rollback:
-        return None
-    return ledger.live if build.settings.scratch else ledger.baseline(build)
+def _count(context: StepContext, compared_release: str | None) -> gate.Counts:
+    statements = context.warehouse.render("check.sql", build=context.build, compared_release=compared_release)
+    names = [*(each.name for each in context.build.settings.definitions), "items"]
+    return {
+        name: Counter({column: value or 0 for column, value in row.items()})
+        for name, (row,) in zip(names, context.warehouse.query_together(statements), strict=True)
+    }

@@ -4,64 +4,61 @@ import hashlib
 import logging
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, datetime, timedelta
-from typing import Any
-from zoneinfo import ZoneInfo
-
-from airflow.sdk import Context
+from datetime import date
 
 from covisit import files
 from covisit.settings import Settings
 from covisit.settings.modes import REFRESHED
 from covisit.steps import rollback, upgrade
-from covisit.steps.days import last_event_day
+from covisit.steps.baseline import live_release
+from covisit.steps.context import LATEST, RunRequest
 from covisit.stores import StoreUnavailable, open_store
-from covisit.warehouse import gate, hive, views
+from covisit.warehouse import gate, views
+from covisit.warehouse.base import Warehouse
 from covisit.warehouse.build import Build
-from covisit.warehouse.erasures import Erasures
-from covisit.warehouse.ledger import Entry, Ledger, stamp
-from covisit.warehouse.migrations import migrate
+from covisit.warehouse.build_log import BuildLog, LogEntry, timestamp
+from covisit.warehouse.erasures import ErasureLog
+from covisit.warehouse.migrations import add_list_tables, migrate
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Figures
 from covisit_spark.runtime.forgotten import NOBODY, Forgotten
 from covisit_spark.settings.prediction import PREDICTING
 
 log = logging.getLogger(__name__)
-_FIRST_DAY = date(1900, 1, 1)
+FIRST_DAY = date(1900, 1, 1)
 
 
-def run(settings: Settings, context: Context) -> Build:
-    params, dag_run = context["params"], context["dag_run"]
+def run(request: RunRequest, warehouse: Warehouse) -> Build:
+    """Decide what the later steps build, under the warehouse's settings."""
+    settings = warehouse.settings
     # The same for every try and every clearing of the run, so that none of them can undo a rollback.
-    run_hash = hashlib.sha256(f"{dag_run.dag_id}/{dag_run.run_id}".encode()).hexdigest()[:10]
-    if params["mode"] == "build" and not settings.sources:
+    run_hash = hashlib.sha256(request.run_id.encode()).hexdigest()[:10]
+    if request.mode == "build" and not settings.sources:
         raise CovisitError("No sources are set. Point COVISIT_CONFIG at a config; `covisit init` writes one.")
+    if request.mode in ("build", "refresh"):
+        warehouse.require_readable_inputs()
     forgotten = _forgotten_in_store(settings)
     upgrade.home()
-    if params["mode"] == "forget":
+    if request.mode == "forget":
         build_id = f"forget_{run_hash}"
-        return Build(build_id, build_id, settings.today.isoformat(), "forget", stamp(), settings)
-    with hive.connect(settings) as warehouse:
-        ledger = Ledger.open(warehouse)
-        if params["mode"] == "build":
-            day = _day(settings, params["day"], dag_run)
-            if params["day"] == "latest" and ledger.live and not ledger.live.is_future:
-                gate.require_recent(settings, day, ledger.live.ds, ledger.live)
-            build_id, rules = f"{day:%Y%m%d}_{run_hash}", _settled(settings.on(settings.today), warehouse)
-            build = Build(build_id, build_id, day.isoformat(), "build", stamp(), rules)
-        elif params["mode"] == "refresh":
-            live = ledger.require_live(settings.database)
-            build = _refresh(live, settings.on(settings.today), f"{live.build.day:%Y%m%d}_{run_hash}")
-        else:
-            build = rollback.plan(warehouse, ledger, settings, run_hash)
-        if build.mode == "rollback":
-            migrate(warehouse, ())
-            return build
-        migrate(warehouse, build.settings.definitions, ranks=not build.settings.prediction.is_plain)
-        ledger.append(warehouse, Entry.of(build, "started", Figures()))
-        erasures = Erasures(warehouse)
-        erasures.adopt(forgotten)
-        return replace(build, erasure_mark=erasures.mark)
+        return Build(build_id, build_id, settings.today.isoformat(), "forget", timestamp(), settings)
+
+    migrate(warehouse)
+    build_log = BuildLog.read(warehouse)
+    if request.mode == "build":
+        build = _plan_build(request, warehouse, build_log, run_hash)
+    elif request.mode == "refresh":
+        build = _plan_refresh(build_log.require_live(settings.database), settings.on(settings.today), run_hash)
+    else:
+        build = rollback.plan(warehouse, build_log, run_hash)
+    if build.mode == "rollback":  # it only switches back, and writes no table
+        return build
+
+    add_list_tables(warehouse, build.settings.definitions, uses_ranker=not build.settings.prediction.is_plain)
+    build_log.append(warehouse, LogEntry.of(build, "started", Figures()))
+    erasure_log = ErasureLog(warehouse)
+    erasure_log.adopt(forgotten)
+    return replace(build, erasure_mark=erasure_log.mark)
 
 
 def _forgotten_in_store(settings: Settings) -> Forgotten:
@@ -72,11 +69,38 @@ def _forgotten_in_store(settings: Settings) -> Forgotten:
     return NOBODY
 
 
-def _settled(settings: Settings, warehouse: hive.Hive) -> Settings:
-    """The settings, with no doubt left about which lists they give."""
+def _plan_build(request: RunRequest, warehouse: Warehouse, build_log: BuildLog, run_hash: str) -> Build:
+    settings = warehouse.settings.on(warehouse.settings.today)
     if not any("time" in source.carries for source in settings.sources):
-        settings = files.with_times(settings)
-    tables = warehouse.tables()
+        settings = files.with_times(settings)  # which settles what lists there are
+    settings = _without_clashing_lists(settings, warehouse.tables())
+    day = _day(request, warehouse.with_settings(settings))
+    if request.day == LATEST and (live := live_release(settings, build_log)):
+        gate.require_recent(settings, day, live)
+    build_id = f"{day:%Y%m%d}_{run_hash}"
+    return Build(build_id, build_id, day.isoformat(), "build", timestamp(), settings)
+
+
+def _day(request: RunRequest, warehouse: Warehouse) -> date:
+    settings = warehouse.settings
+    today = settings.today
+    if request.day == LATEST:
+        return warehouse.last_event_day() or today
+    try:
+        day = date.fromisoformat(request.day) if request.day else request.scheduled_day or today
+    except ValueError:
+        raise CovisitError(f"{request.day} is not a day. Write it as YYYY-MM-DD.") from None
+    if not FIRST_DAY <= day <= today:
+        raise CovisitError(
+            f"{day} cannot be built. Give a day from {FIRST_DAY} to today, {today} in {settings.timezone}."
+        )
+    if settings.scratch and not request.day and not request.is_backfill:
+        return min(day, warehouse.last_event_day() or day)  # an old file's lists must not age away under the schedule
+    return day
+
+
+def _without_clashing_lists(settings: Settings, tables: set[str]) -> Settings:
+    """A list's views must not take the names of someone else's tables."""
     for name in (each.name for each in settings.definitions if each.recipe):
         if tables & {name, name + views.HISTORY} and f"{name}_by_release" not in tables:
             clash = f"{settings.database} has a table {name} or {name}{views.HISTORY} that is not covisit's"
@@ -87,47 +111,16 @@ def _settled(settings: Settings, warehouse: hive.Hive) -> Settings:
     return settings
 
 
-def _refresh(live: Entry, settings: Settings, build_id: str) -> Build:
+def _plan_refresh(live: LogEntry, today: Settings, run_hash: str) -> Build:
     """The stored counts are ranked as they were, with only eligibility and merchandising taken from today's config."""
     counted = live.build.settings
-    names = (*vars(counted.method), "steps", "sources", "lists", "event_weights", "session_gap_minutes")
-    names += PREDICTING
-    kept = replace(settings, **{name: getattr(counted, name) for name in names if name not in REFRESHED})
-    if settings.text or settings.vectors:
-        kept = replace(kept, text=settings.text, vectors=settings.vectors)
-    if kept.max_idle_days:
-        files.require_times(kept)
-    configured = {each.name for each in settings.possible_definitions}
-    if gone := [each.name for each in kept.definitions if each.name not in configured]:
+    deciding = (*vars(counted.method), *PREDICTING, "steps", "sources", "lists", "event_weights", "session_gap_minutes")
+    settings = replace(today, **{name: getattr(counted, name) for name in deciding if name not in REFRESHED})
+    if today.text or today.vectors:
+        settings = replace(settings, text=today.text, vectors=today.vectors)
+    if settings.max_idle_days:
+        files.require_times(settings)
+    configured = {each.name for each in today.possible_definitions}
+    if gone := [each.name for each in settings.definitions if each.name not in configured]:
         raise CovisitError(f"The live release has {', '.join(gone)}, which the config now lacks. Run a build instead.")
-    return live.refreshed(build_id, kept)
-
-
-def _day(settings: Settings, wanted: str | None, dag_run: Any) -> date:
-    zone = ZoneInfo(settings.timezone)
-    today = settings.today
-    if wanted == "latest":
-        return min(last_event_day(settings) or today, today)
-    try:
-        day = date.fromisoformat(wanted) if wanted else run_day(dag_run, zone)
-    except ValueError:
-        raise CovisitError(f"{wanted} is not a day. Write it as YYYY-MM-DD.") from None
-    if not _FIRST_DAY <= day <= today:
-        raise CovisitError(f"{day} cannot be built. Give a day from {_FIRST_DAY} to today, {today} in {zone}.")
-    if settings.scratch and not wanted and dag_run.run_type != "backfill":
-        return min(day, last_event_day(settings) or day)  # an old file's lists must not age away under the schedule
-    return day
-
-
-def run_day(dag_run: Any, zone: ZoneInfo) -> date:
-    """A scheduled run builds the day that has just ended. Any other builds its logical date, once that is over."""
-
-    def ended_by(time: datetime) -> date:
-        return time.astimezone(zone).date() - timedelta(1)
-
-    if dag_run.run_type in ("scheduled", "backfill") and dag_run.data_interval_end:
-        return ended_by(dag_run.data_interval_end)
-    if dag_run.logical_date:
-        logical: date = dag_run.logical_date.astimezone(zone).date()
-        return min(logical, ended_by(datetime.now(zone)))
-    return ended_by(dag_run.run_after)
+    return live.refreshed(f"{live.build.day:%Y%m%d}_{run_hash}", settings)

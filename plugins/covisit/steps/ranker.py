@@ -1,38 +1,45 @@
-"""Brings a sample of the packed log to this worker, trains the ranker on it, and stores the trees with the build."""
+"""Brings a sample of the packed log to this process, trains the ranker on it, and stores the trees with the build."""
 
 import logging
+import operator
 
 import numpy as np
 import pyarrow as pa
-from airflow.sdk import Context
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from covisit.memory.training import sample_limit, train
-from covisit.steps import upstream
-from covisit.warehouse.build import Build
+from covisit.settings import Settings
+from covisit.steps.context import StepContext
 from covisit_spark.figures import Training
-from covisit_spark.runtime.learning import read_log_ids
+from covisit_spark.kernels.counting.log import COLUMNS, Log
+from covisit_spark.runtime.engine import Engine
+from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import log_of
-from covisit_spark.runtime.stored import read_items
-from covisit_spark.runtime.versions import from_arrow, to_arrow
+from covisit_spark.runtime.stored import read_catalogue, read_log_ids
 
 log = logging.getLogger(__name__)
+_BYTES_PER_ITEM = 4
 
 
-def run(spark: SparkSession, build: Build, context: Context) -> Training:
-    job, settings = build.job(upstream.figures(build, context)), build.settings
-    packed, ids = job.read(spark, "log"), read_log_ids(spark, job).cast(pa.large_string())
-    events = packed.agg(F.sum(F.length("items"))).collect()[0][0] // 4
-    rows = to_arrow(packed.where(F.col("lot") < sample_limit(events, settings)))
-    batch = pa.record_batch([column.combine_chunks() for column in rows.columns], rows.column_names)
+def run(context: StepContext, engine: Engine) -> Training:
+    job = context.job()
+    settings = context.build.settings
+    ids = read_log_ids(engine, job).cast(pa.large_string())
     catalogue = None
     if settings.catalogue:
-        catalogue = read_items(spark, job).sort_by("item_id")
+        catalogue = read_catalogue(engine, job).sort_by("item_id")
         catalogue = catalogue.set_column(0, "item_id", catalogue["item_id"].cast(ids.type))
-    training, trees = train(
-        log_of(batch, job.event_types, np.arange(len(ids), dtype=np.int32)), ids, catalogue, settings
-    )
+    training, trees = train(_read_sample(engine, job, settings, len(ids)), ids, catalogue, settings)
     log.info("%s", training.verdict)
-    job.write(from_arrow(spark, pa.table({"trees": pa.array([trees], pa.string())})).coalesce(1), "ranker_model")
+    model = pa.table({"trees": pa.array([trees], pa.string())})
+    job.write(engine, engine.from_arrow(model).repartition(1), "ranker_model")
     return training
+
+
+def _read_sample(engine: Engine, job: Job, settings: Settings, item_count: int) -> Log:
+    """Whole customers, with about `ranker.events` events."""
+    sizes = engine.sql(f"SELECT CAST(SUM(octet_length(items)) AS BIGINT) AS size FROM {job.table_sql('log')} t")
+    events = sizes.collect()["size"][0].as_py() // _BYTES_PER_ITEM
+    customers = job.read(engine, "log", "user_id", "lot", *COLUMNS)
+    sample = customers.where("lot", operator.lt, sample_limit(events, settings)).collect()
+    batch = pa.record_batch([column.combine_chunks() for column in sample.columns], sample.column_names)
+    return log_of(batch, job.event_types, np.arange(item_count, dtype=np.int32))

@@ -8,9 +8,9 @@ import logging
 from dataclasses import replace
 
 from covisit.settings import Settings
-from covisit.warehouse import hive
+from covisit.warehouse.base import Warehouse
 from covisit.warehouse.build import Build, Rollback
-from covisit.warehouse.ledger import Entry, Ledger
+from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
@@ -20,15 +20,17 @@ _MOST_WITHDRAWN = 0.5
 _SERVICES = ("scratch", "retention", "serving", "notify", "tasks", "hive", "spark")
 
 
-def plan(warehouse: hive.Hive, ledger: Ledger, settings: Settings, run_hash: str) -> Build:
+def plan(warehouse: Warehouse, build_log: BuildLog, run_hash: str) -> Build:
     """The run's build: of the mode `rollback`, or else a `refresh` of the earlier build."""
-    live, run_id = ledger.require_live(settings.database), f"rollback_{run_hash}"
+    settings = warehouse.settings
+    live = build_log.require_live(settings.database)
+    run_id = f"rollback_{run_hash}"
     switch = replace(live.build, build_id=run_id, mode="rollback", settings=settings)
-    if _is_done(ledger, run_id):
+    if _is_done(build_log, run_id):
         return switch
-    if len(ledger.published) < 2:
+    if len(build_log.published) < 2:
         raise CovisitError(f"{settings.database} keeps no earlier published build to return to.")
-    earlier = ledger.published[-2]
+    earlier = build_log.published[-2]
     rollback = Rollback(run_id, live.build_id, live.release_id, earlier.build_id, earlier.release_id)
     rollback = _with_withdrawals(warehouse, rollback, has_catalogues=_has_catalogue(live) and _has_catalogue(earlier))
     rules = earlier.build.settings.on(settings.today)
@@ -42,12 +44,12 @@ def plan(warehouse: hive.Hive, ledger: Ledger, settings: Settings, run_hash: str
     return replace(earlier.refreshed(f"{earlier.build.day:%Y%m%d}_{run_hash}", rules), rollback=rollback)
 
 
-def undoing_entry(ledger: Ledger, build: Build) -> Entry | None:
+def undoing_entry(build_log: BuildLog, build: Build) -> LogEntry | None:
     """The entry that takes the live build back, unless an earlier try of this run has written it."""
     rollback = build.rollback
-    if rollback is None or _is_done(ledger, rollback.run_id):
+    if rollback is None or _is_done(build_log, rollback.run_id):
         return None
-    live = ledger.require_live(build.settings.database)
+    live = build_log.require_live(build.settings.database)
     if live.build_id != rollback.undone_id:
         raise CovisitError(
             f"This run was to take back build {rollback.undone_id}, but {live.build_id} has gone live since. "
@@ -56,15 +58,15 @@ def undoing_entry(ledger: Ledger, build: Build) -> Entry | None:
     return replace(live, status="rolled_back", run_id=rollback.run_id)
 
 
-def _is_done(ledger: Ledger, run_id: str) -> bool:
-    return any(entry.run_id == run_id for entry in ledger.entries)
+def _is_done(build_log: BuildLog, run_id: str) -> bool:
+    return any(entry.run_id == run_id for entry in build_log.entries)
 
 
-def _has_catalogue(entry: Entry) -> bool:
+def _has_catalogue(entry: LogEntry) -> bool:
     return entry.build.settings.catalogue is not None
 
 
-def _with_withdrawals(warehouse: hive.Hive, rollback: Rollback, has_catalogues: bool) -> Rollback:
+def _with_withdrawals(warehouse: Warehouse, rollback: Rollback, has_catalogues: bool) -> Rollback:
     """Decide which of the live catalogue's withdrawals the earlier lists follow."""
     ((items,),) = warehouse.run("withdrawn.sql", rollback=rollback)
 

@@ -1,16 +1,12 @@
-"""Calls a Spark script with what the tasks upstream put in XCom."""
+"""Calls the script of the step's name with what the earlier steps have found."""
 
 from importlib import import_module
 from typing import Any
 
-from airflow.sdk import Context
-from pyspark.sql import SparkSession
-
-from covisit.steps import upstream
-from covisit.warehouse.build import Build
+from covisit.steps.context import StepContext
+from covisit_spark.runtime.engine import Engine
 
 
-def run(spark: SparkSession, build: Build, context: Context) -> Any:
-    """Run the script of the task's name."""
-    script = import_module(f"covisit_spark.steps.{context['ti'].task_id}")
-    return script.run(spark, build.job(upstream.figures(build, context)))
+def run(context: StepContext, engine: Engine) -> Any:
+    script = import_module(f"covisit_spark.steps.{context.step}")
+    return script.run(engine, context.job())

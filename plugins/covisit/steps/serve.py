@@ -1,82 +1,77 @@
 """Loads whatever is live into the serving store, so that the store follows publishing and rollback alike."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
-import pyarrow as pa
-from airflow.sdk import Context
-from pyspark.sql import DataFrame, SparkSession
-
-from covisit.settings import Settings
 from covisit.settings.home import locked
-from covisit.steps import served_model
+from covisit.steps import baseline, served_model
+from covisit.steps.context import StepContext
 from covisit.stores import Release, loaded, open_store
-from covisit.stores.base import HISTORIES, MODEL, SHOWN, shown_record
-from covisit.warehouse import hive
-from covisit.warehouse.build import Build
-from covisit.warehouse.erasures import Erasures
-from covisit.warehouse.ledger import Entry, Ledger
-from covisit.warehouse.releases import key_ranges
-from covisit.warehouse.spark import on_spark
-from covisit_spark.runtime.versions import to_arrow
+from covisit.stores.base import BASELINE, HISTORIES, MODEL, SHOWN, Records, shown_record
+from covisit.warehouse.base import Warehouse
+from covisit.warehouse.build_log import BuildLog, LogEntry
+from covisit.warehouse.erasures import ErasureLog
+from covisit_spark.runtime.engine import Engine
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+#: An item of a history is about this many times smaller than an entry of a list.
+_HISTORY_ITEMS_PER_ENTRY = 5
 
 
-def run(build: Build, context: Context) -> str:
-    return load_live(build.settings)
+def run(context: StepContext) -> str | None:
+    """Returns the id of the release that it loaded."""
+    build = context.build
+    is_rollback = build.mode == "rollback" or build.rollback is not None
+    return load_live(context.warehouse, unless_newer_than=None if is_rollback else build.ds)
 
 
-def load_live(settings: Settings) -> str:
+def load_live(warehouse: Warehouse, unless_newer_than: str | None = None) -> str | None:
+    """Given a day, it leaves the store alone if another home has loaded it with a later one."""
+    settings = warehouse.settings
     with locked(f"{settings.database}.serve"):
-        with hive.connect(settings) as warehouse:
-            live = Ledger.read(warehouse).require_live(settings.database)
-            forgotten = Erasures(warehouse).forgotten()
-        lists = live.build.settings.definitions  # which after a rollback need not be today's
-        kinds = {"items": ("item_id", _item(live.build.settings))} | {
-            each.name: (each.shape.key, "entries") for each in lists
-        }
-
-        def load(spark: SparkSession) -> None:
-            records: dict[str, Iterable[tuple[str, str]]] = {SHOWN: shown_record(settings)}
-            records |= {kind: _records(spark, settings.database, live, kind, *kinds[kind]) for kind in kinds}
-            if settings.serving.model:
-                records[MODEL] = served_model.model(spark, live)
-                records[HISTORIES] = _streamed(served_model.histories(spark, live), "user_id", live.figures.pairs // 5)
-            release = Release(live.release_id, live.build_id, live.ds)
-            open_store(settings, lists).load(release, records, forgotten=forgotten)
-
+        build_log = BuildLog.read(warehouse)
+        if unless_newer_than and (newer := baseline.newer_release(settings, build_log, unless_newer_than)):
+            log.warning("The store keeps the lists of %s, which were loaded from elsewhere.", newer.ds)
+            return None
+        live = build_log.require_live(settings.database)
+        forgotten = ErasureLog(warehouse).forgotten()
+        store = open_store(settings, live.build.settings.definitions)  # after a rollback, they need not be today's
+        release = Release(live.release_id, live.build_id, live.ds)
         loaded.note(settings)
-        on_spark(settings, load)
+        warehouse.on_engine(lambda engine: store.load(release, _records(warehouse, engine, live), forgotten=forgotten))
     return live.release_id
 
 
-def _item(settings: Settings) -> str:
-    """Without the column of vectors, which would be most of every answer."""
-    attributes = "coalesce(attributes, map())"
-    if settings.vectors:
-        attributes = f"map_filter({attributes}, (name, _) -> hex(name) != '{settings.vectors.encode().hex().upper()}')"
-    return f"named_struct('eligible', eligible, 'attributes', {attributes})"
+def _records(warehouse: Warehouse, engine: Engine, live: LogEntry) -> Records:
+    """Each kind is read only as the store takes it."""
+
+    def read(file: str, rows: int, **values: Any) -> Iterator[tuple[str, str]]:
+        (query,) = warehouse.render(f"serve/{file}.sql", release=live, **values)
+        for table in _read_ahead(engine.sql_in_order(query, ["record_key"], rows)):
+            for batch in table.to_batches(1000):
+                yield from zip(batch["record_key"].to_pylist(), batch["record"].to_pylist(), strict=True)
+
+    records: dict[str, Iterable[tuple[str, str]]] = {
+        SHOWN: shown_record(warehouse.settings),
+        BASELINE: baseline.store_record(live),
+        "items": read("items", live.figures.rows["items"]),
+    }
+    for definition in live.build.settings.definitions:
+        records[definition.name] = read("list", live.figures.rows[definition.name], list=definition)
+    if warehouse.settings.serving.model:
+        records[MODEL] = served_model.model_records(engine, live)
+        job = live.build.job(live.figures)
+        records[HISTORIES] = read("histories", live.figures.pairs // _HISTORY_ITEMS_PER_ENTRY, is_plain=job.is_plain)
+    return records
 
 
-def _records(
-    spark: SparkSession, database: str, live: Entry, kind: str, key: str, value: str
-) -> Iterator[tuple[str, str]]:
-    rows = spark.table(f"{database}.{kind}_by_release").where(f"release_id = '{live.release_id}'")
-    documents = rows.selectExpr(key, f"to_json({value}, map('ignoreNullFields', 'false'))")
-    yield from _streamed(documents, key, live.figures.rows[kind])
-
-
-def _streamed(documents: DataFrame, key: str, rows: int) -> Iterator[tuple[str, str]]:
-    """`rows` is their size, in a list's entries."""
-    first, *others = key_ranges(documents, key, rows)
-    table = to_arrow(first)
+def _read_ahead(parts: Iterator[T]) -> Iterator[T]:
+    """The same parts, each fetched while the one before it is used."""
     with ThreadPoolExecutor(1) as pool:
-        for part in others:
-            coming = pool.submit(to_arrow, part)  # while the store takes this one
-            yield from _pairs(table)
-            table = coming.result()
-    yield from _pairs(table)
-
-
-def _pairs(table: pa.Table) -> Iterator[tuple[str, str]]:
-    for keys, values in (batch.columns for batch in table.to_batches(1000)):
-        yield from zip(keys.to_pylist(), values.to_pylist(), strict=True)
+        coming = pool.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = pool.submit(next, parts, None)
+            yield part

@@ -1,17 +1,18 @@
 """U, A and V, for XCom. Refuses a build that would take too long, before it counts."""
 
 from covisit.settings import cost
-from covisit.warehouse import hive
-from covisit.warehouse.build import Build
+from covisit.steps.context import StepContext
+from covisit.warehouse.base import Row
 from covisit_spark.figures import Totals
 
 
-def run(build: Build, rows: list[hive.Row]) -> Totals:
-    def busiest() -> str:
-        with hive.connect(build.settings) as warehouse:
-            (users,) = warehouse.run("busiest_users.sql", build=build)
+def run(context: StepContext, rows: list[Row]) -> Totals:
+    """`rows` are those of totals.sql."""
+
+    def busiest_users() -> str:
+        (users,) = context.warehouse.run("busiest_users.sql", build=context.build)
         return ", ".join(f"{user['user_id']!r} ({user['user_items']:,} items)" for user in users)
 
     totals = Totals(**rows[0])
-    cost.require_affordable(build.settings, totals, busiest)
+    cost.require_affordable(context.build.settings, totals, busiest_users)
     return totals

@@ -25,8 +25,10 @@ KINDS = ("similar_items", "user_recommendations", "items")
 MODEL, HISTORIES = "_model", "_histories"
 #: `serving.attributes` as the release was loaded with it; and by salt, the hashes of the users who have been erased.
 SHOWN, FORGOTTEN = "_shown", "_forgotten"
+#: The release's figures, with which the gate compares a build from another home.
+BASELINE = "_baseline"
 #: The kinds that are not lists or items. No list can have these names.
-PARTS = (MODEL, HISTORIES, SHOWN, FORGOTTEN)
+PARTS = (MODEL, HISTORIES, SHOWN, BASELINE, FORGOTTEN)
 #: The kinds whose keys are users.
 PERSONAL = (*LISTS_BY_USER, HISTORIES)
 #: Each step brings the fields of a `release` record up to date. A load writes the latest format.

@@ -1,11 +1,8 @@
-"""Whether a store is behind Hive, for commands that read it with no warehouse running."""
+"""Whether a store is behind the warehouse, for commands that read it with no warehouse running."""
 
 from covisit.drafts import replacing
 from covisit.settings.home import folder, home
 from covisit.stores.base import Release
-
-#: Is in the id of a release of `covisit run --local`, which is in no table.
-LOCAL = "_local_"
 
 
 def note_live(database: str, release_id: str | None) -> None:
@@ -14,12 +11,12 @@ def note_live(database: str, release_id: str | None) -> None:
         draft.write_text(release_id or "")
 
 
+def noted_live(database: str) -> str | None:
+    """The id of the live release. It is empty while one is being published, and None before the first."""
+    note = home() / "live" / database
+    return note.read_text() if note.exists() else None
+
+
 def is_behind(database: str, held: Release | None) -> bool:
-    note = home() / "live" / database
-    return note.exists() and (held is None or note.read_text() != held.release_id)
-
-
-def is_local(database: str) -> bool:
-    """Whether `covisit run --local` was the last to publish."""
-    note = home() / "live" / database
-    return note.exists() and LOCAL in note.read_text()
+    live = noted_live(database)
+    return live is not None and (held is None or live != held.release_id)

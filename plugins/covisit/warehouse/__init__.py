@@ -1,1 +1,1 @@
-"""Hive and Spark as covisit uses them: sessions, the build log, the views and the format of the tables."""
+"""Where a recommender's tables are kept: in Hive for the DAG, or as Parquet files in the home for a local build."""

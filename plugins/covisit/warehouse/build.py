@@ -9,6 +9,7 @@ from covisit.settings import Settings
 from covisit.warehouse import records
 from covisit_spark.figures import Counted, Figures
 from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.window import Window
 
 Mode = Literal["build", "refresh", "rollback", "forget"]
 
@@ -48,6 +49,10 @@ class Build:
     def day(self) -> date:
         return date.fromisoformat(self.ds)
 
+    @property
+    def window(self) -> Window:
+        return Window.ending(self.day, self.settings.window_days)
+
     def to_xcom(self) -> dict[str, Any]:
         nested = {name: records.dump(getattr(self, name)) for name in ("inherited", "rollback")}
         return vars(self) | nested | {"settings": config.stored(self.settings)}
@@ -62,7 +67,7 @@ class Build:
         )
 
     def job(self, figures: Figures | None = None) -> Job:
-        """The arguments of a Spark script."""
+        """The arguments of a step's script."""
         settings, figures = self.settings, figures or Figures()
         return Job(
             database=settings.database,
@@ -73,6 +78,7 @@ class Build:
             timezone=settings.timezone,
             shard_pairs=settings.spark.shard_pairs,
             sources=settings.sources,
+            late_days=settings.late_days,
             min_catalogue_match=settings.min_catalogue_match if settings.catalogue else None,
             definitions=settings.definitions,
             prediction=settings.prediction,

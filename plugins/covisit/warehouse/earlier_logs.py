@@ -9,19 +9,17 @@ import pyarrow.parquet as pq
 from covisit import config
 from covisit.files.earlier_logs import FIRST_SAFE_FORMAT, safe_attributes
 from covisit.settings.home import locked
-from covisit.warehouse.hive import Hive, Row
-from covisit.warehouse.spark import on_spark
+from covisit.warehouse.base import Row, Warehouse
 from covisit_spark.runtime.item_files import ITEM_TABLES, Origins, keep_only
 from covisit_spark.runtime.table_files import Folder
+from covisit_spark.steps import clean_items
 
 
-def clean_database(hive: Hive) -> None:
-    """Spark's workers rewrite the files, wherever they are."""
-    if origins := _origins(hive.query(f"SELECT build_id, settings, figures FROM {hive.db}.build_log")):
-        from covisit_spark.steps import clean_items
-
-        with locked(f"{hive.db}.publish"):
-            on_spark(hive.settings, lambda spark: clean_items.run(spark, hive.db, origins))
+def clean_database(warehouse: Warehouse) -> None:
+    """The engine's workers rewrite the files, wherever they are."""
+    if origins := _origins(warehouse.query(f"SELECT build_id, settings, figures FROM {warehouse.db}.build_log")):
+        with locked(f"{warehouse.db}.publish"):
+            warehouse.on_engine(lambda engine: clean_items.run(engine, warehouse.db, origins))
 
 
 def clean_folder(database: Path) -> None:

@@ -1,22 +1,29 @@
 """The quality gate's verdict on what was counted in a build's lists."""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import NamedTuple
 
 from covisit.settings import Limits, Settings
 from covisit.settings.lists import why_empty
 from covisit.warehouse.build import Build
-from covisit.warehouse.ledger import Entry
+from covisit.warehouse.build_log import LogEntry
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Evidence, Figures
 from covisit_spark.settings.lists import PER_GROUP, Grouping
 
+#: What check.sql counts: for each list, and then for `items`.
+Counts = dict[str, Counter[str]]
+#: The table and the path of each source, and of the catalogue.
+Inputs = tuple[tuple[str | None, str | None], ...]
+
 _UNFIT = "No setting waives this. Check the logs, the catalogue and the rules."
 _DRIFTED = "If the change is real, widen that limit or turn off check.enforce."
 _CUT_OFF = "The catalogue may be cut off: export it again. If those items are really gone, widen that limit."
-_RULES = {
+#: The rules that no row may break, by their columns in check.sql.
+ROW_RULES = {
     "own_item": "hold their own item",
     "own_family": "hold a variant of their own item",
     "already_seen": "hold an item that the user has seen",
@@ -29,36 +36,76 @@ _RULES = {
 }
 
 
-def require_recent(settings: Settings, last_event_day: date, live_ds: str, last: Entry | None) -> None:
-    """Stop a run that was given no day, if its events end before those of the live lists did.
+@dataclass(frozen=True)
+class Baseline:
+    """What the gate needs to know of the release that a build is compared with. It names no user."""
 
-    A scratch build may be of any files, so it is stopped only if the `last` build read the same.
-    """
-    if last_event_day.isoformat() < live_ds and (not settings.scratch or _read_the_same(settings, last)):
-        raise CovisitError(
-            f"The events end on {last_event_day}, but the lists of {live_ds} are live, so nothing was built. "
-            f"The export may be cut off: export it again. If it is whole, give the day, as in --date {live_ds}."
+    build_id: str
+    ds: str
+    #: 0 where nothing is known of the release but its day.
+    events: int = 0
+    days: int = 0
+    coverage: float = 0
+    rows: dict[str, int] = field(default_factory=dict)
+    has_catalogue: bool = False
+    inputs: Inputs = ()
+    #: None if its lists are not in this warehouse, so that churn cannot be measured.
+    release_id: str | None = None
+
+    @classmethod
+    def of(cls, entry: LogEntry) -> "Baseline":
+        settings = entry.build.settings
+        figures = entry.figures
+        return cls(
+            build_id=entry.build_id,
+            ds=entry.ds,
+            events=figures.events,
+            days=figures.days,
+            coverage=figures.coverage or 0,
+            rows=figures.rows,
+            has_catalogue=settings.catalogue is not None,
+            inputs=_inputs(settings),
+            release_id=None if entry.status == "expired" else entry.release_id,
         )
 
 
-def judge(
-    build: Build, figures: Figures, counts: dict[str, Counter[str]], earlier: Entry | None
-) -> tuple[Figures, str | None]:
-    """The figures made whole, and why the build must not be published, if so.
+class Verdict(NamedTuple):
+    #: With what the gate measured, and the faults that it found.
+    figures: Figures
+    #: Why the build must not be published, if so.
+    refusal: str | None
 
-    `counts` are check.sql's, by list. `earlier` is the release to compare with.
+
+def require_recent(settings: Settings, last_event_day: date, live: Baseline) -> None:
+    """Stop a run that was given no day, if its events end before those of the live lists did.
+
+    A scratch build may be of any files, so it is stopped only if the live build read the same.
     """
-    settings, figures = build.settings, _measured(figures, counts)
+    if last_event_day.isoformat() < live.ds and (not settings.scratch or live.inputs == _inputs(settings)):
+        raise CovisitError(
+            f"The events end on {last_event_day}, but the lists of {live.ds} are live, so nothing was built. "
+            f"The export may be cut off: export it again. If it is whole, give the day, as in --date {live.ds}."
+        )
+
+
+def judge(build: Build, figures: Figures, counts: Counts, earlier: Baseline | None) -> Verdict:
+    """Decide whether a build may be published. `earlier` is the release to compare it with."""
+    settings = build.settings
+    figures = _with_measures(figures, counts)
     baseline = None if settings.scratch else earlier
+    rows_before = baseline.rows if baseline else {}
     charts = [each.name for each in settings.definitions if each.shape == PER_GROUP]
-    broken, empty = _broken_rules(counts), emptied(figures, baseline, charts)
+
+    broken = _broken_rules(counts)
+    empty = emptied(figures.rows, rows_before, charts)
     cut_off = catalogue_loss(settings, figures, earlier)
     drift = [] if empty else past_limits(figures, baseline, settings.check)
     faults = (*broken, *empty, *cut_off, *drift)
-    figures = replace(figures, faults=(*faults, *_idle_lists(settings, figures, baseline)))
-    # A trial on a file, in a database of its own, shows whatever the file gives, unless that had given lists.
+    figures = replace(figures, faults=(*faults, *_always_empty(settings, figures, rows_before)))
+
+    # A trial on a file, in a database of its own, shows whatever the file gives, unless that file had given lists.
     is_trial = settings.scratch and settings.database.endswith("_scratch")
-    had_lists = earlier is not None and _read_the_same(settings, earlier) and not emptied(earlier.figures, None)
+    had_lists = earlier is not None and earlier.inputs == _inputs(settings) and not emptied(earlier.rows, {})
     if broken or (empty and (had_lists or not is_trial)):
         fix = _UNFIT
     elif cut_off and (settings.check.enforce or is_trial):
@@ -66,58 +113,32 @@ def judge(
     elif drift and settings.check.enforce and not build.rollback:
         fix = _DRIFTED
     else:
-        return figures, None
-    return figures, f"The lists of {build.ds} were not published: {'; '.join(faults)}. {fix}"
+        return Verdict(figures, None)
+    return Verdict(figures, f"The lists of {build.ds} were not published: {'; '.join(faults)}. {fix}")
 
 
-def _measured(figures: Figures, counts: dict[str, Counter[str]]) -> Figures:
-    first, *_, items = counts.values()
-    return replace(
-        figures,
-        rows={name: found["row_count"] for name, found in counts.items()},
-        evidence={name: _evidence(found) for name, found in counts.items() if found is not items},
-        coverage=first["covered"] / max(items["eligible"], 1),
-        fill_share=first["filled"] / max(first["warm"], 1),
-        churn=first["changed"] / first["compared"] if first["compared"] else None,
-    )
-
-
-def _evidence(found: Counter[str]) -> Evidence:
-    filled = found["row_count"] - found["counted"] - found["placed"] if "counted" in found else 0
-    mean = found["co"] / found["counted"] if found["counted"] else None
-    return Evidence(found["key_count"], filled, found["single"], mean)
-
-
-def _broken_rules(counts: dict[str, Counter[str]]) -> list[str]:
-    return [
-        f"{found[rule]:,} rows of {name} {wording}"
-        for name, found in counts.items()
-        for rule, wording in _RULES.items()
-        if found[rule]
-    ]
-
-
-def emptied(figures: Figures, baseline: Entry | None, charts: Collection[str] = ()) -> list[str]:
-    """A chart may empty, since on a quiet week nothing rises."""
-    if not next(iter(figures.rows.values())):
+def emptied(rows: Mapping[str, int], rows_before: Mapping[str, int], charts: Collection[str] = ()) -> list[str]:
+    """The lists that have become empty. A chart may, since on a quiet week nothing rises."""
+    similar_rows = next(iter(rows.values()))
+    if not similar_rows:
         return ["the build is empty: no item has a list"]
-    before = baseline.figures.rows if baseline else {}
     return [
-        f"{name} is empty, and had {before[name]:,} rows"
-        for name, rows in figures.rows.items()
-        if not rows and before.get(name) and name not in charts
+        f"{name} is empty, and had {rows_before[name]:,} rows"
+        for name, count in rows.items()
+        if not count and rows_before.get(name) and name not in charts
     ]
 
 
-def catalogue_loss(settings: Settings, figures: Figures, earlier: Entry | None) -> list[str]:
+def catalogue_loss(settings: Settings, figures: Figures, earlier: Baseline | None) -> list[str]:
     """A scratch build may be of any files, so it is compared only with one of the same, whose events it still has."""
-    if earlier is None or not (settings.catalogue and earlier.build.settings.catalogue):
+    if earlier is None or not (settings.catalogue and earlier.has_catalogue):
         return []
     limit = settings.check.max_catalogue_loss
-    has_lost_events = figures.events < (1 - limit) * earlier.figures.events
-    if settings.scratch and (has_lost_events or not _read_the_same(settings, earlier)):
+    has_lost_events = figures.events < (1 - limit) * earlier.events
+    if settings.scratch and (has_lost_events or earlier.inputs != _inputs(settings)):
         return []
-    before, now = earlier.figures.rows["items"], figures.rows["items"]
+    before = earlier.rows["items"]
+    now = figures.rows["items"]
     if before - now <= limit * before:
         return []
     return [
@@ -126,42 +147,73 @@ def catalogue_loss(settings: Settings, figures: Figures, earlier: Entry | None) 
     ]
 
 
-def _read_the_same(settings: Settings, earlier: Entry | None) -> bool:
-    return earlier is not None and _inputs(settings) == _inputs(earlier.build.settings)
+def past_limits(figures: Figures, baseline: Baseline | None, limits: Limits) -> list[str]:
+    """A sentence for each figure that is past its limit."""
+    fill_share = figures.fill_share or 0
+    measured = {"max_fill_share": (fill_share, f"fill makes up {fill_share:.1%} of the lists")}
+    if baseline and baseline.events:
+        since = f"since {baseline.ds}"
+        events_change = _events_change(figures, baseline)
+        coverage = figures.coverage or 0
+        coverage_change = abs(coverage - baseline.coverage)
+        churn = figures.churn or 0
+        measured["max_events_change"] = (
+            events_change,
+            f"events changed by {events_change:.1%} {since}, from {baseline.events:,} to {figures.events:,}",
+        )
+        measured["max_coverage_change"] = (
+            coverage_change,
+            f"coverage changed by {coverage_change:.1%} {since}, from {baseline.coverage:.1%} to {coverage:.1%}",
+        )
+        measured["max_churn"] = (churn, f"churn is {churn:.1%} {since}")
+    return [
+        f"{sentence} (check.{name} allows {getattr(limits, name):.1%})"
+        for name, (value, sentence) in measured.items()
+        if value > getattr(limits, name)
+    ]
 
 
-def _inputs(settings: Settings) -> list[tuple[str | None, str | None]]:
-    return [(each.table, each.path) for each in (*settings.sources, settings.catalogue) if each]
+def _events_change(figures: Figures, baseline: Baseline) -> float:
+    """A window that is still growing gains events while each day has as many as before, so that is no change."""
+    ratio = figures.events / baseline.events
+    if ratio <= 1:
+        return 1 - ratio
+    daily_ratio = ratio * baseline.days / figures.days
+    return min(ratio - 1, abs(daily_ratio - 1))
 
 
-def _idle_lists(settings: Settings, figures: Figures, baseline: Entry | None) -> list[str]:
+def _with_measures(figures: Figures, counts: Counts) -> Figures:
+    similar, *_, items = counts.values()
+    return replace(
+        figures,
+        rows={name: found["row_count"] for name, found in counts.items()},
+        evidence={name: _evidence(found) for name, found in counts.items() if found is not items},
+        coverage=similar["covered"] / max(items["eligible"], 1),
+        fill_share=similar["filled"] / max(similar["warm"], 1),
+        churn=similar["changed"] / similar["compared"] if similar["compared"] else None,
+    )
+
+
+def _evidence(found: Counter[str]) -> Evidence:
+    filled = found["row_count"] - found["counted"] - found["placed"] if "counted" in found else 0
+    mean_co = found["co"] / found["counted"] if found["counted"] else None
+    return Evidence(found["key_count"], filled, found["single"], mean_co)
+
+
+def _broken_rules(counts: Counts) -> list[str]:
+    return [
+        f"{found[rule]:,} rows of {name} {wording}"
+        for name, found in counts.items()
+        for rule, wording in ROW_RULES.items()
+        if found[rule]
+    ]
+
+
+def _always_empty(settings: Settings, figures: Figures, rows_before: Mapping[str, int]) -> list[str]:
     """Item lists that have no rows, and had none. They stop nothing."""
-    before = baseline.figures.rows if baseline else {}
-    empty = [each for each in settings.definitions if not (figures.rows[each.name] or before.get(each.name))]
+    empty = [each for each in settings.definitions if not (figures.rows[each.name] or rows_before.get(each.name))]
     return [why_empty(each, settings.sources) for each in empty if isinstance(each.recipe, Grouping)]
 
 
-def past_limits(figures: Figures, baseline: Entry | None, limits: Limits) -> list[str]:
-    measured = {"max_fill_share": (figures.fill_share, "fill makes up {:.1%} of the lists")}
-    if baseline:
-        before, since = baseline.figures, f"since {baseline.ds}"
-        # A window that is still growing gains events without its days changing, and the other way round.
-        ratio = figures.events / before.events
-        change = min(abs(ratio - 1), abs(ratio * before.days / figures.days - 1)) if ratio > 1 else 1 - ratio
-        was, now = before.coverage or 0, figures.coverage or 0
-        measured |= {
-            "max_events_change": (
-                change,
-                f"events changed by {{:.1%}} {since}, from {before.events:,} to {figures.events:,}",
-            ),
-            "max_coverage_change": (
-                abs(now - was),
-                f"coverage changed by {{:.1%}} {since}, from {was:.1%} to {now:.1%}",
-            ),
-            "max_churn": (figures.churn, f"churn is {{:.1%}} {since}"),
-        }
-    return [
-        f"{wording.format(value)} (check.{name} allows {getattr(limits, name):.1%})"
-        for name, (value, wording) in measured.items()
-        if (value or 0) > getattr(limits, name)
-    ]
+def _inputs(settings: Settings) -> Inputs:
+    return tuple((each.table, each.path) for each in (*settings.sources, settings.catalogue) if each)

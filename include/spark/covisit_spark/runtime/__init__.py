@@ -1,1 +1,1 @@
-"""What the steps share: their arguments, their tables and the way to the workers."""
+"""What the steps share: their arguments, their tables, and the engine that runs them."""

@@ -1,27 +1,19 @@
-"""What every Spark step is told, and its way to the build's tables."""
+"""What every step's script is told, and its way to the build's tables."""
 
+import math
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo
 
 from covisit_spark.figures import Figures
+from covisit_spark.runtime.window import end_of_day
 from covisit_spark.settings.inputs import Source
 from covisit_spark.settings.lists import Chart, Definition, Period
 from covisit_spark.settings.method import Method
 from covisit_spark.settings.prediction import Prediction
 
-if TYPE_CHECKING:  # Airflow imports this module as it parses the DAG
-    from pyspark.sql import DataFrame, SparkSession
-
-#: The column of the events table that holds each detail, and its type.
-EVENT_COLUMNS = {
-    "event": ("event_type", "string"),
-    "session": ("session_id", "string"),
-    "order": ("order_id", "string"),
-    "position": ("event_position", "double"),
-    "quantity": ("quantity", "double"),
-}
+if TYPE_CHECKING:  # Airflow imports this module as it parses the DAG, and that must not load Arrow
+    from covisit_spark.runtime.engine import Engine, Frame
 
 
 @dataclass(frozen=True)
@@ -35,6 +27,7 @@ class Job:
     timezone: str
     shard_pairs: int
     sources: tuple[Source, ...]
+    late_days: int
     #: None without a catalogue.
     min_catalogue_match: float | None
     definitions: tuple[Definition, ...]
@@ -44,34 +37,49 @@ class Job:
     session_gap_minutes: float
     #: Whether sources or event types differ in weight.
     is_weighted: bool
-    #: What the tasks upstream put in XCom.
+    #: What the earlier steps have found.
     figures: Figures
 
-    def read(self, spark: "SparkSession", name: str, build_id: str | None = None) -> "DataFrame":
-        """One build's rows of a step table: by default, those of the build that counted."""
-        table = spark.table(f"{self.database}.{name}_by_build")
-        return table.where(f"build_id = '{build_id or self.model_id}'").drop("build_id", "ds")
+    def read(self, engine: "Engine", name: str, *columns: str, build_id: str | None = None) -> "Frame":
+        """Some columns of one build's rows in the table NAME_by_build. By default, of the build that counted."""
+        return engine.read(f"{self.database}.{name}_by_build", {"build_id": build_id or self.model_id}, columns)
 
-    def write(self, frame: "DataFrame", name: str) -> None:
-        """Replace this build's rows of a step table. The frame's columns are in the table's order."""
-        from covisit_spark.runtime.versions import run_sql
+    def write(self, engine: "Engine", frame: "Frame", name: str) -> None:
+        """Replace this build's rows in the table NAME_by_build. The frame's columns are in the table's order."""
+        engine.write(frame, f"{self.database}.{name}_by_build", {"build_id": self.build_id, "ds": self.ds})
 
-        table, partition = f"{self.database}.{name}_by_build", f"build_id = '{self.build_id}'"
-        run_sql(
-            f"INSERT OVERWRITE TABLE {table} PARTITION ({partition}, ds) SELECT *, '{self.ds}' FROM {{frame}}", frame
-        )
+    def table_sql(self, name: str, build_id: str | None = None) -> str:
+        """A subquery for the rows that `read` gives."""
+        return f"(SELECT * FROM {self.database}.{name}_by_build WHERE build_id = '{build_id or self.model_id}')"
 
-    def events(self, spark: "SparkSession", loads: tuple[str, ...] = ()) -> "DataFrame":
-        """The kept events of the window, some of which earlier builds loaded."""
-        events = spark.table(f"{self.database}.events")
-        events = events.where(events.load_id.isin(*loads or self.figures.loads)).where("dropped IS NULL")
+    def events_sql(self, loads: tuple[str, ...] = ()) -> str:
+        """A subquery for the kept events of the window, some of which earlier builds loaded."""
+        load_ids = ", ".join(f"'{load_id}'" for load_id in loads or self.figures.loads)
+        kept = f"(SELECT * FROM {self.database}.events WHERE load_id IN ({load_ids}) AND dropped IS NULL)"
         if self.figures.is_one_load:
-            return events
-        days = self.read(spark, "event_days").where("dropped IS NULL").hint("broadcast")
-        return events.join(days, ["load_id", "source", "event_day"], "left_semi")
+            return kept
+        return f"""(
+            SELECT /*+ BROADCAST(d) */ e.* FROM {kept} e
+            SEMI JOIN {self.table_sql("event_days")} d
+            ON d.load_id = e.load_id AND d.source = e.source AND d.event_day = e.event_day AND d.dropped IS NULL
+        )"""
+
+    def count_shards(self, engine: "Engine", pairs: int) -> int:
+        """Enough shards to keep each within `shard_pairs`, and a whole number of them for each core.
+
+        Call it after the step's first query, which waits for Spark's executors. Those that `index` saw count too,
+        since dynamic allocation brings them back only when there are tasks for them.
+        """
+        cores = max(self.figures.cores, engine.count_cores())
+        return cores * max(1, math.ceil(pairs / self.shard_pairs / cores))
 
     @property
-    def needs_log(self) -> bool:
+    def has_catalogue(self) -> bool:
+        return self.min_catalogue_match is not None
+
+    @property
+    def needs_event_log(self) -> bool:
+        """Whether a list or the ranker is made from each customer's events in order, and not only from pairs."""
         return not self.prediction.is_plain or any(definition.needs_log for definition in self.definitions)
 
     @property
@@ -99,10 +107,10 @@ class Job:
 
     @property
     def details(self) -> set[str]:
+        """What some source's events carry beside a user, an item and a time."""
         return {name for source in self.sources for name in source.details}
 
     @property
     def end(self) -> int:
-        """The end of the run's day, in milliseconds since 1970."""
-        end = datetime.combine(date.fromisoformat(self.ds) + timedelta(1), time(), ZoneInfo(self.timezone))
-        return int(end.timestamp() * 1000)
+        """The end of the build's day, in milliseconds since 1970."""
+        return int(end_of_day(date.fromisoformat(self.ds), self.timezone) * 1000)

@@ -60,6 +60,13 @@ def slices(count: int) -> Iterator[NDArray[np.int32]]:
         yield np.arange(start, min(start + _SLICE, count), dtype=np.int32)
 
 
+def rows_by_shard(rows: Rows, shards: int) -> list[NDArray[np.intp]]:
+    """For each shard, the rows that hold an item which it owns."""
+    holds = np.zeros((shards, rows.count), np.bool_)
+    holds[rows.items % shards, rows.spread(np.arange(rows.count))] = True
+    return [np.flatnonzero(held) for held in holds]
+
+
 def in_tables(batches: Iterable[pa.RecordBatch], least: int) -> Iterator[pa.Table]:
     """The same rows, at least so many at a time but for the last."""
     waiting, rows = [], 0

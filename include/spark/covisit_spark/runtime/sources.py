@@ -1,7 +1,7 @@
 """Opening a log or a catalogue in Spark, and finding its ids and days."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import date
 from functools import reduce
 from operator import or_
@@ -26,8 +26,10 @@ from pyspark.sql.types import (
 )
 
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.forgotten import Forgotten
 from covisit_spark.runtime.partitions import narrowed
 from covisit_spark.runtime.versions import try_cast
+from covisit_spark.runtime.window import EVENT_COLUMNS, Window
 from covisit_spark.settings.inputs import Location, Source
 from covisit_spark.settings.reading import (
     COMPACT,
@@ -43,12 +45,6 @@ from covisit_spark.settings.reading import (
 )
 
 _SPACES = " \t\r\n\xa0\u3000"
-#: Reasons that stop a run, where the others only drop a row.
-_DAMAGE = {
-    "long_id": f"have ids longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
-    "rounded_id": "have ids that have lost their last digits as floating-point numbers. Export them again as text",
-    "bad_number": "have a position or a quantity that is no number. Name another column, or convert it in SQL",
-}
 _TRANSACTIONAL = (
     "is a transactional (ACID) Hive table, which Spark cannot read. "
     "Have Hive copy its rows to an external table, and name that one."
@@ -148,10 +144,47 @@ def judge(frame: DataFrame, source: Source) -> DataFrame:
     return rows.select(*(column.alias(name) for name, column in values.items()))
 
 
-def refuse_damage(source: str | None, dropped: Mapping[str, int]) -> None:
-    for reason, fault in _DAMAGE.items():
-        if count := dropped.get(reason):
-            raise CovisitError(f"Source {source}: {count:,} rows {fault}.")
+def event_rows(
+    frame: DataFrame, source: Source, window: Window, forgotten: Forgotten, skipped: Collection[date], merge: bool
+) -> DataFrame:
+    """A source's rows in the columns of the events table, as `SourceReader.read` describes them."""
+    if source.partition:
+        frame = around_days(frame, source, window.first, window.last, skipped)
+    rows = judge(frame, source)
+    day = F.col("day")
+    dropped = F.col("dropped")
+    is_early = day < F.lit(window.first.isoformat()).cast("date")
+    is_late = day > F.lit(window.last)
+    is_within = ~is_early & ~is_late
+    if source.partition:
+        is_unread = ~day.isin(*skipped) if skipped else F.lit(True)
+        rows = rows.where((is_within & is_unread) | is_future(day))  # the future's rows are read to be reported
+    else:
+        dropped = F.coalesce(dropped, F.when(is_early, "before_window").when(is_late, "after_day"))
+    namespace = F.lit(f"{source.namespace}:" if source.namespace else "")
+    if forgotten.digests:
+        rows = forgotten.marked(rows, F.concat(namespace, "user"))
+        dropped = F.coalesce(dropped, F.when(F.col("forgotten"), "forgotten"))
+
+    def if_kept(role: str, kind: str = "string") -> Column:
+        value = F.col(role) if role in rows.columns else F.lit(None).cast(kind)
+        if source.namespace and role in ("user", "session", "order"):
+            value = F.concat(namespace, value)
+        return F.when(dropped.isNull(), value)
+
+    keys = [
+        F.lit(source.name).alias("source"),
+        F.when(is_within, day.cast("string")).otherwise("").alias("event_day"),
+        dropped.alias("dropped"),
+        if_kept("user").alias("user_id"),
+        if_kept("item").alias("item_id"),
+    ]
+    time = F.unix_millis("time")
+    if merge:
+        merged = rows.groupBy(keys).agg(F.max(time).alias("last_time"), F.count("*").alias("row_count"))
+        return merged.withColumns({name: F.lit(None).cast(kind) for name, kind in EVENT_COLUMNS.values()})
+    details = [if_kept(role, kind).alias(name) for role, (name, kind) in EVENT_COLUMNS.items()]
+    return rows.select(*keys, time.alias("last_time"), F.lit(1).cast("long").alias("row_count"), *details)
 
 
 def partition_day(frame: DataFrame, source: Source) -> Column:

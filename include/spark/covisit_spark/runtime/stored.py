@@ -1,25 +1,30 @@
 """The arrays with a row per item that the kernels need, read from a build's tables."""
 
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from covisit_spark.kernels.core.families import SEEN, families_of, heads_of, leaders, with_seen
 from covisit_spark.kernels.core.items import PREFIX, Items, describe
 from covisit_spark.kernels.core.jit import Array
+from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.lists.roster import roster_of
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.versions import to_arrow
+from covisit_spark.runtime.packing import by_number
 from covisit_spark.settings.method import Method
 
+#: The row of the svd table that holds the singular values.
+VALUES_ROW = -1
 _CELLS_AT_ONCE = 8_000_000
+_PAIRS_AT_ONCE = 5_000_000
+_NEIGHBOUR_COLUMNS = ("items", "co", "score")
 
 
 class Listing(NamedTuple):
@@ -28,101 +33,135 @@ class Listing(NamedTuple):
     items: Items
 
 
-def read_listing(spark: SparkSession, args: Job) -> Listing:
-    table = read_item_table(spark, args)
-    return Listing(table["item_id"].combine_chunks(), describe(table, args.method))
+def read_listing(engine: Engine, job: Job) -> Listing:
+    """Every item's id, and what the rules need to know of it."""
+    table = read_item_table(engine, job)
+    return Listing(table["item_id"].combine_chunks(), describe(table, job.method))
 
 
-def read_item_table(spark: SparkSession, args: Job) -> pa.Table:
+def read_index(engine: Engine, job: Job, *columns: str) -> pa.Table:
+    """Some columns of the item index, by item number."""
+    return job.read(engine, "item_index", "item_no", *columns).collect().sort_by("item_no")
+
+
+def read_item_table(engine: Engine, job: Job) -> pa.Table:
     """A row per item number: `item_id`, and what `describe` reads."""
     # One scan of each table and no shuffle. Items are few enough to join here.
-    index = to_arrow(args.read(spark, "item_index").drop("period_users")).sort_by("item_no")
-    seen = _read_seen(spark, args)
-    catalogue = _read_items(spark, args, seen)
+    index = read_index(engine, job, "item_id", "users", "recent_users")
+    history = _read_item_history(engine, job)
+    catalogue = _with_departed_variants(read_catalogue(engine, job), history, job.method)
 
-    cold = catalogue["item_id"].filter(pc.invert(pc.is_in(catalogue["item_id"], index["item_id"]))).sort()
-    if args.min_catalogue_match is None:
-        cold = cold[:0]  # with no catalogue, these are items that only a further list counts, such as guests'
-    ids = pa.chunked_array([*index["item_id"].chunks, *cold.chunks], pa.string()).combine_chunks()
+    without_events = catalogue["item_id"].filter(pc.invert(pc.is_in(catalogue["item_id"], index["item_id"]))).sort()
+    if not job.has_catalogue:
+        without_events = without_events[:0]  # these are then items that only a further list counts, such as guests'
+    ids = pa.chunked_array([*index["item_id"].chunks, *without_events.chunks], pa.string()).combine_chunks()
     listed = catalogue.take(pc.index_in(ids, catalogue["item_id"]))
-    counts = {name: np.pad(index[name].to_numpy(), (0, len(cold))) for name in ("users", "recent_users")}
-    columns = {"item_id": ids, "eligible": listed["eligible"].fill_null(False)}
-    table = with_seen(pa.table(columns | {name: listed[name] for name in listed.column_names[2:]}), seen)
-    if args.method.variant_of:
-        table = table.take(_handed_over(table, counts["users"], args.method))
+    attributes = {name: listed[name] for name in listed.column_names[2:]}
+    table = pa.table({"item_id": ids, "eligible": listed["eligible"].fill_null(False), **attributes})
+    table = with_seen(table, history)
+
+    counts = {name: np.pad(index[name].to_numpy(), (0, len(without_events))) for name in ("users", "recent_users")}
+    if job.method.variant_of:
+        table = table.take(_with_heads_counted(table, counts["users"], job.method))
     for name, column in counts.items():
         table = table.append_column(name, [column])
     return table
 
 
-def _handed_over(table: pa.Table, users: NDArray[np.int64], method: Method) -> NDArray[np.int64]:
-    """An order of the items in which each family's head has the number, and so the counts, of the variant that was
-    counted. They differ only in a refresh, as when that variant has sold out."""
-    assert method.variant_of
-    heads, order = heads_of(table, method), np.arange(table.num_rows)
-    counted = leaders(families_of(table, method.variant_of), np.argsort(-users, kind="stable"))
-    moved = np.flatnonzero((heads == order) & (users[counted] > users))
-    order[moved], order[counted[moved]] = counted[moved], moved
-    return order
+def read_catalogue(engine: Engine, job: Job) -> pa.Table:
+    """`item_id`, `eligible` and each `attribute.<name>`, as this build's `catalogue` step stored them."""
+    names = [column.name for column in job.figures.attributes]
+    columns = ["item_id", "eligible", *(["attributes"] if names else [])]
+    stored = job.read(engine, "items", *columns, build_id=job.build_id).collect()
+    table = stored.select(["item_id", "eligible"])
+    for name in names:
+        table = table.append_column(PREFIX + name, pc.map_lookup(stored["attributes"], name, "first"))
+    return table
 
 
-def read_roster(spark: SparkSession, args: Job, logged: pa.ChunkedArray) -> tuple[pa.Table, NDArray[np.int32]]:
-    """The roster of these items and the catalogue's, and the place of each of these in it."""
-    seen = _read_seen(spark, args)
-    catalogue = None if args.min_catalogue_match is None else _read_items(spark, args, seen)
-    roster = with_seen(roster_of(logged.combine_chunks(), catalogue), seen)
+def read_roster(engine: Engine, job: Job, logged: pa.Array) -> tuple[pa.Table, NDArray[np.int32]]:
+    """The table of these items and the catalogue's, by id; and the place of each of these items in it."""
+    history = _read_item_history(engine, job)
+    catalogue = None
+    if job.has_catalogue:
+        catalogue = _with_departed_variants(read_catalogue(engine, job), history, job.method)
+    roster = with_seen(roster_of(logged, catalogue), history)
     return roster, np.array(pc.index_in(logged, roster["item_id"]), np.int32)
 
 
-def read_log_roster(spark: SparkSession, args: Job) -> tuple[pa.Table, NDArray[np.int32]]:
-    return read_roster(spark, args, to_arrow(args.read(spark, "log_items")).sort_by("item_no")["item_id"])
+def read_log_ids(engine: Engine, job: Job) -> pa.Array:
+    """The id of each item number of the packed log."""
+    return job.read(engine, "log_items", "item_no", "item_id").collect().sort_by("item_no")["item_id"].combine_chunks()
 
 
-def in_ranges(rows: DataFrame, number: str, count: int, step: int, least: int = 0) -> Iterator[pa.RecordBatch]:
-    """Rows that are numbered under `count`, some at a time, since Spark Connect holds a whole result on its heap."""
-    for first in range(least, count, step):
-        yield from to_arrow(rows.where(F.col(number).between(first, first + step - 1))).to_batches()
+def read_log_roster(engine: Engine, job: Job) -> tuple[pa.Table, NDArray[np.int32]]:
+    return read_roster(engine, job, read_log_ids(engine, job))
 
 
-def read_fill_index(spark: SparkSession, args: Job, items: Items) -> FillIndex:
-    return build_fill_index(*read_factors(spark, args), items, args.method, overwrite=True)
+def read_neighbours(engine: Engine, job: Job) -> Rows:
+    """Every item's stored neighbours, best first, mapped from local disk."""
+    count = job.figures.items
+    table = job.read(engine, "top_n", "item_no", *_NEIGHBOUR_COLUMNS, build_id=job.build_id)
+    items_at_once = max(1, _PAIRS_AT_ONCE // min(job.method.kept or count, count))
+    batches = table.where("item_no", operator.lt, count).batches_by("item_no", range(0, count, items_at_once))
+    return by_number(batches, "item_no", _NEIGHBOUR_COLUMNS, count)
 
 
-def read_factors(spark: SparkSession, args: Job) -> tuple[Array, Array, Array]:
-    count, step = args.figures.items, max(1, _CELLS_AT_ONCE // args.method.svd.rank)
-    return factors_of(in_ranges(args.read(spark, "svd"), "item_no", count, step, least=-1), count)
+def read_fill_index(engine: Engine, job: Job, items: Items) -> FillIndex:
+    return build_fill_index(*read_factors(engine, job), items, job.method, overwrite=True)
+
+
+def read_factors(engine: Engine, job: Job) -> tuple[Array, Array, Array]:
+    """The singular values, the item vectors and each item's connected component."""
+    count = job.figures.items
+    items_at_once = max(1, _CELLS_AT_ONCE // job.method.svd.rank)
+    table = job.read(engine, "svd", "item_no", "piece", "vector")
+    return factors_of(table.batches_by("item_no", range(VALUES_ROW, count, items_at_once)), count)
 
 
 def factors_of(batches: Iterable[pa.RecordBatch], count: int) -> tuple[Array, Array, Array]:
-    """The singular values, the vectors of `count` items and their pieces, from rows like those of the svd table."""
-    matrix, pieces = None, np.zeros(count + 1, np.int32)
+    """As `read_factors`, for `count` items, from rows like those of the svd table."""
+    matrix = None  # the singular values, and then the vectors
+    components = np.zeros(count + 1, np.int32)
     for batch in filter(len, batches):
-        places, rank = np.asarray(batch["item_no"]) + 1, len(batch["vector"][0])
-        matrix = np.zeros((count + 1, rank)) if matrix is None else matrix
+        places = np.asarray(batch["item_no"]) - VALUES_ROW
+        rank = len(batch["vector"][0])
+        if matrix is None:
+            matrix = np.zeros((count + 1, rank))
         matrix[places] = np.asarray(pc.list_flatten(batch["vector"])).reshape(len(places), rank)
-        pieces[places] = batch["piece"]
+        components[places] = batch["piece"]
     assert matrix is not None
-    return matrix[0], matrix[1:], pieces[1:]
+    return matrix[0], matrix[1:], components[1:]
 
 
-def _read_seen(spark: SparkSession, args: Job) -> pa.Table | None:
-    return to_arrow(args.read(spark, "item_history").select("item_id", "family", *SEEN)) if args.needs_seen else None
+def _read_item_history(engine: Engine, job: Job) -> pa.Table | None:
+    return job.read(engine, "item_history", "item_id", "family", *SEEN).collect() if job.needs_seen else None
 
 
-def _read_items(spark: SparkSession, args: Job, seen: pa.Table | None) -> pa.Table:
-    """The catalogue. A variant that has left it since it was counted stays in its family, which may need its counts."""
-    table = read_items(spark, args)
-    if seen is None or not args.method.variant_of:
-        return table
-    gone = seen.filter(pc.and_not(seen["family"].is_valid(), pc.is_in(seen["item_id"], table["item_id"])))
-    columns = {"item_id": gone["item_id"], "eligible": pa.repeat(False, len(gone))}
-    more = pa.table(columns | {PREFIX + args.method.variant_of: gone["family"]})
-    return pa.concat_tables([table, more], promote_options="permissive")
+def _with_departed_variants(catalogue: pa.Table, history: pa.Table | None, method: Method) -> pa.Table:
+    """A variant that has left the catalogue since it was counted stays in its family, which may need its counts."""
+    if history is None or not method.variant_of:
+        return catalogue
+    is_listed = pc.is_in(history["item_id"], catalogue["item_id"])
+    gone = history.filter(pc.and_not(history["family"].is_valid(), is_listed))
+    columns = {
+        "item_id": gone["item_id"],
+        "eligible": pa.repeat(False, len(gone)),
+        PREFIX + method.variant_of: gone["family"],
+    }
+    return pa.concat_tables([catalogue, pa.table(columns)], promote_options="permissive")
 
 
-def read_items(spark: SparkSession, args: Job) -> pa.Table:
-    """`item_id`, `eligible` and each `attribute.<name>`."""
-    names = [column.name for column in args.figures.attributes]
-    attributes = [F.col("attributes")[name].alias(f"a{n}") for n, name in enumerate(names)]
-    table = to_arrow(args.read(spark, "items", args.build_id).select("item_id", "eligible", *attributes))
-    return table.rename_columns(["item_id", "eligible", *(PREFIX + name for name in names)])
+def _with_heads_counted(table: pa.Table, users: NDArray[np.int64], method: Method) -> NDArray[np.int64]:
+    """An order of the items in which each family's head has the number, and so the counts, of the counted variant.
+
+    The two differ only in a refresh, as when the counted variant has sold out.
+    """
+    assert method.variant_of
+    heads = heads_of(table, method)
+    order = np.arange(table.num_rows)
+    counted = leaders(families_of(table, method.variant_of), np.argsort(-users, kind="stable"))
+    moved = np.flatnonzero((heads == order) & (users[counted] > users))
+    order[moved] = counted[moved]
+    order[counted[moved]] = moved
+    return order

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 import mmap
 import pickle
 import shutil
@@ -19,7 +18,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.versions import add_artifact, artifact_name, is_connect
 
 T = TypeVar("T")
@@ -27,7 +25,7 @@ _ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
-class Shared(Generic[T]):
+class SharedFile(Generic[T]):
     """A handle to a value whose arrays every task on a machine maps from one file."""
 
     name: str
@@ -44,7 +42,7 @@ class Shared(Generic[T]):
         return value
 
 
-def share(spark: SparkSession, value: T) -> Shared[T]:
+def share(spark: SparkSession, value: T) -> SharedFile[T]:
     """Send arrays to every worker once. In a closure they would be copied for each task, on the driver's heap."""
     buffers: list[pickle.PickleBuffer] = []
     skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
@@ -55,7 +53,7 @@ def share(spark: SparkSession, value: T) -> Shared[T]:
         parts += [data, bytes(padding)]
         spans.append((start, start + data.nbytes))
         start += data.nbytes + padding
-    return Shared(_send(spark, parts, ".arrays"), skeleton, tuple(spans))
+    return SharedFile(_send(spark, parts, ".arrays"), skeleton, tuple(spans))
 
 
 def map_batches(
@@ -82,16 +80,6 @@ def count_cores(spark: SparkSession) -> int:
     """Spark's default parallelism, which Spark Connect has no call for. It counts only executors that have joined."""
     last: int = spark.range(100_000).select(F.spark_partition_id()).tail(1)[0][0]
     return last + 1
-
-
-def count_shards(spark: SparkSession, args: Job, pairs: int) -> int:
-    """Enough shards to keep each within `shard_pairs`, and a whole number of them for each core.
-
-    Call it after the step's first query, which waits for executors. Those that `index` saw count too, since dynamic
-    allocation brings them back only when there are tasks for them.
-    """
-    cores = max(args.figures.cores, count_cores(spark))
-    return cores * max(1, math.ceil(pairs / args.shard_pairs / cores))
 
 
 @cache

@@ -96,8 +96,14 @@ class Source(Location):
 
 @dataclass(frozen=True)
 class Catalogue(Location):
-    sql: str | None = option(None, "A file that holds one Hive query.")
+    sql: str | None = option(None, "A file that holds one query: of Hive's tables, or of the files in `path`.")
     item: str | None = option(None, "The id column, where it is not item_id.")
+
+    @property
+    def is_one_place(self) -> bool:
+        """Whether it names a table, files or a query; or local files and a query of them."""
+        given = [key for key in ("table", "path", "sql") if getattr(self, key)]
+        return len(given) == 1 or (given == ["path", "sql"] and self.is_local)
 
     @property
     def is_for_spark(self) -> bool:

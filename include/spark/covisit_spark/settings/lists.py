@@ -1,5 +1,6 @@
 """What a list is. Everything that checks, publishes, stores or shows lists goes by these, and names none."""
 
+import re
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, NamedTuple
 
@@ -39,6 +40,11 @@ BEST_SELLERS = "best_sellers"
 HISTORY = "history"
 #: The keys of the method that bear on every list, and that no list sets for itself.
 TOP_LEVEL = ("variant_of", "pin", "boost")
+
+
+def group_id(value: str) -> str:
+    """The key of the chart of a catalogue value. A whole number has no decimals there."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", value)
 
 
 @dataclass(frozen=True)
@@ -169,6 +175,10 @@ class Definition:
     hides_seen: bool = False
     #: None for the first two lists, which the DAG's own steps make.
     recipe: Recipe | None = None
+
+    def stored_key(self, key: str) -> str:
+        """A key as someone gives it, as the list has it."""
+        return group_id(key) if self.shape == PER_GROUP else key
 
     @property
     def needs_log(self) -> bool:

@@ -1,7 +1,10 @@
 """The limits on input, and what a number means as a time: the same for local files, frames and Spark."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
+
+from covisit_spark.errors import CovisitError
 
 MAX_LINE_CHARACTERS = 10_000_000
 MAX_ID_BYTES = 10_000
@@ -46,6 +49,21 @@ _ABBREVIATIONS = {
     "+12:00": "NZST",
     "+13:00": "NZDT",
 }
+
+
+#: Reasons for dropping a row that stop a run.
+_DAMAGE = {
+    "long_id": f"have ids longer than the limit of {MAX_ID_BYTES:,} bytes. Name another column, or shorten them in SQL",
+    "rounded_id": "have ids that have lost their last digits as floating-point numbers. Export them again as text",
+    "bad_number": "have a position or a quantity that is no number. Name another column, or convert it in SQL",
+}
+
+
+def refuse_damage(source: str | None, dropped: Mapping[str, int]) -> None:
+    """Stop if a source's dropped rows, counted by reason, show that it is damaged."""
+    for reason, fault in _DAMAGE.items():
+        if count := dropped.get(reason):
+            raise CovisitError(f"Source {source}: {count:,} rows {fault}.")
 
 
 def zone_offsets(timezone: str) -> dict[str, str]:

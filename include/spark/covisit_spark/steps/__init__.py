@@ -1,1 +1,1 @@
-"""The Spark steps of the DAG, one module each."""
+"""The scripts of the steps, one module each. The DAG runs them on Spark, and a local build on its own threads."""

@@ -2,34 +2,34 @@
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.lists.chart import chart_lists, pooled
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries
-from covisit_spark.runtime.stored import read_roster
-from covisit_spark.runtime.versions import from_arrow, to_arrow
+from covisit_spark.runtime.stored import read_index, read_roster
 from covisit_spark.settings.lists import Chart, Definition
 from covisit_spark.settings.method import Method
 
 
-def run(spark: SparkSession, args: Job, definition: Definition) -> None:
+def run(engine: Engine, job: Job, definition: Definition) -> None:
     chart = definition.recipe
     assert isinstance(chart, Chart)
-    roster, users = read_users(spark, args, definition.method, chart)
+    roster, users = read_users(engine, job, definition.method, chart)
     groups, lists = chart_lists(roster, users, definition.method, chart)
-    listed = entries(lists, item_id=roster["item_id"].combine_chunks().take(lists.items), score=lists.columns["score"])
+    listed_ids = roster["item_id"].combine_chunks().take(lists.items)
+    listed = entries(lists, item_id=listed_ids, score=lists.columns["score"])
     table = pa.table({"group_id": groups.cast(pa.string()), "entries": listed})
-    args.write(from_arrow(spark, table).coalesce(1), definition.step)
+    job.write(engine, engine.from_arrow(table).repartition(1), definition.step)
 
 
-def read_users(spark: SparkSession, args: Job, method: Method, chart: Chart) -> tuple[pa.Table, list[Array]]:
-    """The roster, and its items' users in each of the chart's periods."""
-    counts = [F.col("period_users")[args.periods.index(period)] for period in chart.periods]
-    index = to_arrow(args.read(spark, "item_index").select("item_id", *counts))
-    roster, places = read_roster(spark, args, index["item_id"])
-    users = np.zeros((len(counts), roster.num_rows), np.int64)
-    users[:, places] = [column.to_numpy() for column in index.columns[1:]]
+def read_users(engine: Engine, job: Job, method: Method, chart: Chart) -> tuple[pa.Table, list[Array]]:
+    """The table of items, and their users in each of the chart's periods."""
+    index = read_index(engine, job, "item_id", "period_users")
+    roster, places = read_roster(engine, job, index["item_id"].combine_chunks())
+    users = np.zeros((len(chart.periods), roster.num_rows), np.int64)
+    for row, period in enumerate(chart.periods):
+        users[row, places] = pc.list_element(index["period_users"], job.periods.index(period)).to_numpy()
     return roster, pooled(roster, list(users), method)

@@ -4,64 +4,76 @@ A partitioned source's old days are read once. Each later build adds only the da
 """
 
 from datetime import date, timedelta
-from functools import reduce
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow as pa
 
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.forgotten import Forgotten
 from covisit_spark.runtime.job import Job
+from covisit_spark.runtime.window import SourceReader, Window
 from covisit_spark.settings.inputs import Source
-from covisit_spark.steps.events import Opener, Window, definition_of, judged
+from covisit_spark.steps.events import definition_of
 
 SCHEMA = "item_id string, first_time bigint, last_time bigint, definition string, last_day string"
-_DAY = timedelta(1)
+#: Returns do not count. Bots' events do, since a bot is known only within the window.
+_EVENT_TIME = "CASE WHEN COALESCE(quantity, 1) > 0 THEN last_time END"
 
 
 class Lookback(NamedTuple):
     """What it takes to read the sources, as `events` does."""
 
     window: Window
-    opener: Opener
+    reader: SourceReader
     reload: bool
     forgotten: Forgotten
 
 
-def earlier_events(spark: SparkSession, args: Job, lookback: Lookback) -> DataFrame | None:
-    """Rows for `earlier_item_history_by_build`, or None if no source can have any."""
-    has_early_rows = "before_window" in args.figures.dropped  # which is not counted for a partitioned source
-    parts = [_of_source(spark, args, source, lookback) for source in args.sources if source.partition or has_early_rows]
-    return reduce(lambda a, b: a.unionByName(b), parts) if parts else None
-
-
-def _of_source(spark: SparkSession, args: Job, source: Source, lookback: Lookback) -> DataFrame:
-    """Returns do not count. Bots' events do, since a bot is known only within the window."""
-    definition, last = definition_of(source, args), lookback.window.first - _DAY
-    stored = spark.table(f"{args.database}.earlier_item_history_by_build").where(F.col("definition") == definition)
-    base = _newest(stored, lookback.window) if source.partition and not lookback.reload else None
-    days = Window(base.last_day + _DAY if base else date.min, last, lookback.window.late_days)
-
-    opened = lookback.opener(spark, source, lambda day: days.first <= day <= days.last)
-    rows = judged(opened.frame, opened.source, days, set(), False, lookback.forgotten)
-    rows = rows.where("dropped IS NULL AND last_time IS NOT NULL AND COALESCE(quantity, 1) > 0")
-    spans = rows.select("item_id", F.col("last_time").alias("first_time"), "last_time")
-    if base:
-        spans = spans.unionByName(stored.where(F.col("build_id") == base.build_id).select(spans.columns))
-    spans = spans.groupBy("item_id").agg(F.min("first_time").alias("first_time"), F.max("last_time").alias("last_time"))
-    return spans.withColumns({"definition": F.lit(definition), "last_day": F.lit(last.isoformat())})
-
-
-class _Base(NamedTuple):
+class _EarlierBuild(NamedTuple):
+    #: The last day that it read.
     last_day: date
     build_id: str
 
 
-def _newest(stored: DataFrame, window: Window) -> _Base | None:
+def earlier_events(engine: Engine, job: Job, lookback: Lookback) -> pa.Table | None:
+    """Rows for `earlier_item_history_by_build`, or None if no source can have any."""
+    has_early_rows = "before_window" in job.figures.dropped  # which is not counted for a partitioned source
+    sources = [source for source in job.sources if source.partition or has_early_rows]
+    return pa.concat_tables(_of_source(engine, job, source, lookback) for source in sources) if sources else None
+
+
+def _of_source(engine: Engine, job: Job, source: Source, lookback: Lookback) -> pa.Table:
+    definition = definition_of(source, job)
+    stored = f"{job.database}.earlier_item_history_by_build WHERE definition = '{definition}'"
+    days = lookback.window.earlier
+    parts = []
+    if source.partition and not lookback.reload and (base := _furthest_build(engine, job, stored, lookback.window)):
+        days = Window(base.last_day + timedelta(1), days.last)
+        known = engine.sql(f"SELECT item_id, first_time, last_time FROM {stored} AND build_id = '{base.build_id}'")
+        parts.append(known.collect())
+
+    rows = lookback.reader.read(source, days, lookback.forgotten).frame.without_nulls("item_id")
+    spans = rows.aggregate(["item_id"], first_time=f"MIN({_EVENT_TIME})", last_time=f"MAX({_EVENT_TIME})")
+    parts.append(spans.collect().drop_null())
+
+    both = pa.concat_tables(parts, promote_options="permissive")
+    merged = both.group_by("item_id").aggregate([("first_time", "min"), ("last_time", "max")])
+    return pa.table(
+        {
+            "item_id": merged["item_id"],
+            "first_time": merged["first_time_min"],
+            "last_time": merged["last_time_max"],
+            "definition": pa.repeat(definition, len(merged)),
+            "last_day": pa.repeat(days.last.isoformat(), len(merged)),
+        }
+    )
+
+
+def _furthest_build(engine: Engine, job: Job, stored: str, window: Window) -> _EarlierBuild | None:
     """The build that has read furthest without entering this window, and did so after the late events had come."""
-    bases = []
-    for build_id, ds, last_day in stored.select("build_id", "ds", "last_day").distinct().collect():
-        day = date.fromisoformat(last_day)
-        if day < window.first and day + timedelta(window.late_days) <= date.fromisoformat(ds):
-            bases.append(_Base(day, build_id))
-    return max(bases, default=None)
+    builds = []
+    for row in engine.sql(f"SELECT DISTINCT build_id, ds, last_day FROM {stored}").collect().to_pylist():
+        last_day = date.fromisoformat(row["last_day"])
+        if last_day < window.first and last_day + timedelta(job.late_days) <= date.fromisoformat(row["ds"]):
+            builds.append(_EarlierBuild(last_day, row["build_id"]))
+    return max(builds, default=None)

@@ -7,29 +7,27 @@ A load is written once and never changed, so overlapping builds can share it. Ea
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, date, datetime, timedelta
 from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from covisit_spark.errors import CovisitError
 from covisit_spark.figures import Loaded
+from covisit_spark.runtime.engine import Engine, Frame
 from covisit_spark.runtime.forgotten import Forgotten
-from covisit_spark.runtime.job import EVENT_COLUMNS, Job
+from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.match import require_types
-from covisit_spark.runtime.sources import around_days, is_future, judge, refuse_damage
-from covisit_spark.runtime.versions import from_arrow, run_sql
+from covisit_spark.runtime.window import SourceReader, Window
 from covisit_spark.settings.inputs import Source
 from covisit_spark.settings.prediction import told_apart
+from covisit_spark.settings.reading import refuse_damage
 
 
 class Day(NamedTuple):
-    """A row of `event_days_by_build`."""
+    """A row of `event_days_by_build`: one source's rows of one day that were kept, or dropped for one reason."""
 
     source: str
     definition: str
@@ -40,154 +38,115 @@ class Day(NamedTuple):
     loaded_for: str
 
 
-class Opened(NamedTuple):
-    frame: DataFrame
-    #: The source, with its columns as the frame has them.
-    source: Source
-    #: Rows that never reached the frame, by reason.
-    dropped: dict[str, int]
+#: Counts of raw rows, by source, day and reason for dropping.
+RowCounts = dict[tuple[str, str, str | None], int]
 
 
-@dataclass(frozen=True)
-class Window:
-    first: date
-    last: date
-    late_days: int
+def run(engine: Engine, job: Job, window: Window, reader: SourceReader, reload: bool, forgotten: Forgotten) -> Loaded:
+    """Load the window's days that no build has loaded, and the recent ones. With `reload`, load them all."""
+    load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{job.build_id}"
+    definitions = {source.name: definition_of(source, job) for source in job.sources}
+    known = _known_days(engine, job, window, {definitions[source.name] for source in job.sources if source.partition})
+    reused = [] if reload else [day for day in known if _is_settled(day, job, window)]
 
-    @classmethod
-    def ending(cls, last: date, days: int | None, late_days: int) -> "Window":
-        return cls(last - timedelta(days - 1) if days else date.min, last, late_days)
-
-    def is_settled(self, day: Day) -> bool:
-        """Whether the day was loaded after its late events had come, and is not recent itself."""
-        settles = date.fromisoformat(day.event_day) + timedelta(self.late_days)
-        return settles < self.last and settles <= date.fromisoformat(day.loaded_for)
-
-
-#: Opens a source, given a test of which days are wanted.
-Opener = Callable[[SparkSession, Source, Callable[[date], bool]], Opened]
-
-
-def run(spark: SparkSession, args: Job, window: Window, opener: Opener, reload: bool, forgotten: Forgotten) -> Loaded:
-    sources = args.sources
-    load_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{args.build_id}"
-    definitions = {source.name: definition_of(source, args) for source in sources}
-
-    known = _known_days(spark, args, window, {definitions[s.name] for s in sources if s.partition})
-    reused = [day for day in known if window.is_settled(day) and not reload]
-    frames, dropped = [], Counter[str]()
-    for source in sources:
+    frames = []
+    dropped = Counter[str]()
+    for source in job.sources:
         skipped = {date.fromisoformat(day.event_day) for day in reused if day.source == source.name}
-        opened = opener(spark, source, lambda day: window.first <= day <= window.last and day not in skipped)  # noqa: B023
-        frames.append(judged(opened.frame, opened.source, window, skipped, _merges(source, args), forgotten))
-        dropped.update(opened.dropped)
+        rows = reader.read(source, window, forgotten, skipped, merge=_merges(source, job))
+        frames.append(rows.frame)
+        dropped.update(rows.dropped)
+    loaded = _load(engine, job, reduce(lambda first, second: first.union(second), frames), load_id)
 
-    counts = _load(spark, args, reduce(lambda a, b: a.unionByName(b), frames), load_id)
-    for (name, _, reason), count in counts.items():
-        refuse_damage(name, {reason or "": count})
     # A day that has lost all its rows is recorded too, or a later build would go back to its older load.
-    counts = {(day.source, day.event_day, None): 0 for day in set(known) - set(reused)} | counts
-    days = reused + [Day(s, definitions[s], day, why, n, load_id, args.ds) for (s, day, why), n in counts.items()]
+    emptied: RowCounts = {(day.source, day.event_day, None): 0 for day in set(known) - set(reused)}
+    days = reused + [
+        Day(source_name, definitions[source_name], event_day, reason, count, load_id, job.ds)
+        for (source_name, event_day, reason), count in (emptied | loaded).items()
+    ]
     for day in days:
-        dropped.update({day.dropped: day.row_count} if day.dropped else {})
+        if day.dropped:
+            dropped[day.dropped] += day.row_count
     kept = [day for day in days if day.dropped is None and day.row_count]
     if not kept:
-        span = f"up to {window.last}" if window.first == date.min else f"from {window.first} to {window.last}"
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
-        raise CovisitError(f"No events {span}. Rows dropped: {reasons}. Check the day and the sources.")
+        raise CovisitError(f"No events {window}. Rows dropped: {reasons}. Check the day and the sources.")
+    _write_days(engine, job, days)
 
-    schema = pa.schema([(name, pa.int64() if name == "row_count" else pa.string()) for name in Day._fields])
-    table = pa.Table.from_pylist([day._asdict() for day in days], schema)
-    args.write(from_arrow(spark, table).coalesce(1), "event_days")
     loads = tuple(sorted({day.load_id for day in kept}))
-    types: dict[str, int] = {}
-    if args.event_types or not args.prediction.is_plain:
-        by_type = args.events(spark, loads).groupBy(F.coalesce("event_type", "source")).count()
-        types = {row[0]: row[1] for row in by_type.collect()}
-        require_types(args.event_types, types)
     return Loaded(
         loads=loads,
         events=sum(day.row_count for day in kept),
         days=len({day.event_day for day in kept}),
         days_read=len({(day.source, day.event_day) for day in kept if day.load_id == load_id}),
-        dropped=dict(dropped),
-        types=() if args.prediction.is_plain else told_apart(types, args.event_types),
+        dropped=dict(sorted(dropped.items())),
+        types=_event_types(engine, job, loads),
         is_one_load=loads == (load_id,),
     )
 
 
-def _merges(source: Source, args: Job) -> bool:
-    """Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that are read again."""
-    return bool(source.partition) and not source.details and not args.needs_log
-
-
-def definition_of(source: Source, args: Job) -> str:
+def definition_of(source: Source, job: Job) -> str:
     """A hash of everything that decides a source's rows."""
     deciding = {name: value for name, value in asdict(source).items() if value and name not in ("wait", "weight")}
-    parts = [deciding, args.timezone, *([] if _merges(source, args) else ["unmerged"])]
+    parts = [deciding, job.timezone, *([] if _merges(source, job) else ["unmerged"])]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _known_days(spark: SparkSession, args: Job, window: Window, definitions: set[str]) -> list[Day]:
+def _merges(source: Source, job: Job) -> bool:
+    """Merging repeats takes a shuffle. `basic` does it anyway, so it pays only for days that are read again."""
+    return bool(source.partition) and not source.details and not job.needs_event_log
+
+
+def _is_settled(day: Day, job: Job, window: Window) -> bool:
+    """Whether the day was loaded after its late events had come, and is not recent itself."""
+    settles = date.fromisoformat(day.event_day) + timedelta(job.late_days)
+    return settles < window.last and settles <= date.fromisoformat(day.loaded_for)
+
+
+def _known_days(engine: Engine, job: Job, window: Window, definitions: set[str]) -> list[Day]:
     """The newest load of each of the window's days, among all builds."""
     if not definitions:
         return []
-    rows = (
-        spark.table(f"{args.database}.event_days_by_build")
-        .where(F.col("definition").isin(*definitions))
-        .where(F.col("event_day").between(window.first.isoformat(), window.last.isoformat()))
-        .select(*Day._fields)
-    )
-    days = sorted({Day(*row) for row in rows.collect()}, key=lambda day: day.load_id)
+    rows = engine.sql(f"""
+        SELECT DISTINCT {", ".join(Day._fields)} FROM {job.database}.event_days_by_build
+        WHERE definition IN ({", ".join(f"'{definition}'" for definition in sorted(definitions))})
+          AND event_day BETWEEN '{window.first}' AND '{window.last}'
+    """)
+    days = sorted((Day(**row) for row in rows.collect().to_pylist()), key=lambda day: day.load_id)
     newest = {(day.source, day.event_day): day.load_id for day in days}
     return [day for day in days if day.load_id == newest[day.source, day.event_day]]
 
 
-def judged(
-    frame: DataFrame, source: Source, window: Window, skipped: set[date], merge: bool, forgotten: Forgotten
-) -> DataFrame:
-    """A source's rows, each with its day and any reason to drop it."""
-    if source.partition:
-        frame = around_days(frame, source, window.first, window.last, skipped)
-    rows, day, dropped = judge(frame, source), F.col("day"), F.col("dropped")
-    early, late = day < F.lit(window.first.isoformat()).cast("date"), day > F.lit(window.last)
-    if source.partition:
-        # Partitions of the future are read too, so that their rows are reported.
-        rows = rows.where((~early & ~late & (~day.isin(*skipped) if skipped else F.lit(True))) | is_future(day))
-    else:
-        dropped = F.coalesce(dropped, F.when(early, "before_window").when(late, "after_day"))
-    if forgotten.digests:
-        rows = forgotten.marked(rows, F.concat(F.lit(f"{source.namespace}:" if source.namespace else ""), "user"))
-        dropped = F.coalesce(dropped, F.when(F.col("forgotten"), "forgotten"))
-
-    def kept(role: str, kind: str = "string") -> Column:
-        value = F.col(role) if role in rows.columns else F.lit(None).cast(kind)
-        if source.namespace and role in ("user", "session", "order"):
-            value = F.concat(F.lit(f"{source.namespace}:"), value)
-        return F.when(dropped.isNull(), value)
-
-    keys = [
-        F.lit(source.name).alias("source"),
-        F.when(~early & ~late, day.cast("string")).otherwise("").alias("event_day"),
-        dropped.alias("dropped"),
-        *(kept(role).alias(f"{role}_id") for role in ("user", "item")),
-    ]
-    details = {name: kept(role, kind) for role, (name, kind) in EVENT_COLUMNS.items()}
-    if not merge:
-        counted = [F.unix_millis("time").alias("last_time"), F.lit(1).cast("long").alias("row_count")]
-        return rows.select(*keys, *counted, *(column.alias(name) for name, column in details.items()))
-    merged = rows.groupBy(keys).agg(F.max(F.unix_millis("time")).alias("last_time"), F.count("*").alias("row_count"))
-    return merged.withColumns({name: F.lit(None).cast(kind) for name, kind in EVENT_COLUMNS.values()})
+def _load(engine: Engine, job: Job, rows: Frame, load_id: str) -> RowCounts:
+    """Write the rows and count them. Stops if any were dropped for damage."""
+    table = f"{job.database}.events"
+    engine.write(rows, table, {"build_id": job.build_id, "load_id": load_id})
+    counted = engine.sql(f"""
+        SELECT source, event_day, dropped, CAST(SUM(row_count) AS BIGINT) AS row_count FROM {table}
+        WHERE build_id = '{job.build_id}' AND load_id = '{load_id}'
+        GROUP BY source, event_day, dropped
+    """)
+    counts: RowCounts = {}
+    for row in counted.collect().to_pylist():
+        refuse_damage(row["source"], {row["dropped"]: row["row_count"]})
+        counts[row["source"], row["event_day"], row["dropped"]] = row["row_count"]
+    return counts
 
 
-def _load(spark: SparkSession, args: Job, rows: DataFrame, load_id: str) -> dict[tuple[str, str, str | None], int]:
-    """Write the rows, and count them by source, day and reason."""
-    keys = ("source", "event_day", "dropped")
-    table = f"{args.database}.events"
-    run_sql(
-        f"INSERT OVERWRITE TABLE {table} PARTITION (build_id = '{args.build_id}', load_id) "
-        f"SELECT *, '{load_id}' FROM {{frame}}",
-        rows,
-    )
-    counts = spark.table(table).where(F.col("load_id") == load_id).groupBy(*keys).agg(F.sum("row_count"))
-    return {(source, day, dropped): count for source, day, dropped, count in counts.collect()}
+def _write_days(engine: Engine, job: Job, days: list[Day]) -> None:
+    schema = pa.schema([(name, pa.int64() if name == "row_count" else pa.string()) for name in Day._fields])
+    table = pa.Table.from_pylist([day._asdict() for day in days], schema)
+    job.write(engine, engine.from_arrow(table).repartition(1), "event_days")
+
+
+def _event_types(engine: Engine, job: Job, loads: tuple[str, ...]) -> tuple[str, ...]:
+    """The types that the ranker tells apart. Stops if the settings name a type that never occurs."""
+    if not job.event_types and job.prediction.is_plain:
+        return ()
+    counted = engine.sql(f"""
+        SELECT COALESCE(event_type, source) AS kind, COUNT(*) AS events FROM {job.events_sql(loads)} e
+        GROUP BY COALESCE(event_type, source)
+    """)
+    events = {row["kind"]: row["events"] for row in counted.collect().to_pylist()}
+    require_types(job.event_types, events)
+    return () if job.prediction.is_plain else told_apart(events, job.event_types)

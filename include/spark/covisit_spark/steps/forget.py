@@ -10,14 +10,16 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
-from pyspark.sql import SparkSession
 
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.each_file import for_each_file, tables_of
+from covisit_spark.runtime.each_file import for_each_file
+from covisit_spark.runtime.engine import Batches, Engine, Output
 from covisit_spark.runtime.forgotten import Forgotten, redacted
 from covisit_spark.runtime.table_files import Folder, batches, is_unfinished, rewrite
 
-_LOG, _RECORDS = "build_log", ["settings", "figures"]
+_LOG = "build_log"
+#: The columns of the build log that may name a user.
+_RECORDS = ["settings", "figures"]
 
 
 @dataclass
@@ -35,15 +37,20 @@ class _Outcome(NamedTuple):
     busy: bool = False
 
 
-def find(spark: SparkSession, database: str, wanted: Forgotten) -> set[str]:
+def find(engine: Engine, database: str, wanted: Forgotten) -> set[str]:
     """Those of the users who have events in any kept load."""
-    users = spark.table(f"{database}.events").select("user_id").distinct()
-    return {row.user_id for row in wanted.marked(users, users.user_id).where("forgotten").collect()}
+
+    def keep_wanted(batches: Batches) -> Output:
+        for batch in batches:
+            yield {"user_id": pa.array([user for user in batch["user_id"].to_pylist() if user in wanted], pa.string())}
+
+    users = engine.sql(f"SELECT DISTINCT user_id FROM {database}.events WHERE user_id IS NOT NULL")
+    return set(users.map(keep_wanted, "user_id string").collect()["user_id"].to_pylist())
 
 
-def run(spark: SparkSession, database: str, forgotten: Forgotten, longest_write: float) -> Erased:
+def run(engine: Engine, database: str, forgotten: Forgotten, longest_write: float) -> Erased:
     """No task writes one file for more than `longest_write` seconds."""
-    tables = tables_of(spark, database)
+    tables = engine.stored_tables(database)
     personal = {name: table.folder for name, table in tables.items() if name == _LOG or "user_id" in table.columns}
     result = Erased(foreign=[name for name, folder in personal.items() if folder is None])
     folders = {name: folder for name, folder in personal.items() if folder}
@@ -51,7 +58,7 @@ def run(spark: SparkSession, database: str, forgotten: Forgotten, longest_write:
     def erase(table: str, folder: Folder, name: str) -> _Outcome:
         return _erase(table, folder, name, forgotten, longest_write)
 
-    for table, (rows, is_busy) in for_each_file(spark, database, folders, erase):
+    for table, (rows, is_busy) in for_each_file(engine, database, folders, erase):
         result.rows += Counter({table: rows})
         result.busy += is_busy
     return result

@@ -1,51 +1,49 @@
 """Buy again: each user's row of the packed log holds all that their list needs."""
 
-from collections.abc import Iterator
+import operator
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
-from covisit_spark.kernels.counting.log import Log
+from covisit_spark.kernels.counting.log import COLUMNS, Log
 from covisit_spark.kernels.lists.reorder import reasons_of, reorder_lists
 from covisit_spark.kernels.lists.roster import items_of, roster_of
+from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, log_of
 from covisit_spark.runtime.stored import read_log_roster
-from covisit_spark.runtime.versions import to_arrow
-from covisit_spark.runtime.workers import map_batches, share
 from covisit_spark.settings.lists import PER_USER, Definition, Reorder
 
+_SCHEMA = f"user_id string, entries array<{PER_USER.struct}>"
 
-def run(spark: SparkSession, args: Job, definition: Definition) -> None:
-    method, reorder, types, end = definition.method, definition.recipe, args.event_types, args.end
-    assert isinstance(reorder, Reorder)
-    roster, places = read_log_roster(spark, args)
-    shared = share(spark, (roster["item_id"].combine_chunks(), items_of(roster, method), places))
 
-    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+def run(engine: Engine, job: Job, definition: Definition) -> None:
+    method = definition.method
+    recipe = definition.recipe
+    assert isinstance(recipe, Reorder)
+    roster, places = read_log_roster(engine, job)
+    shared = engine.share((roster["item_id"].combine_chunks(), items_of(roster, method), places))
+
+    def make_lists(batches: Batches) -> Output:
         ids, items, numbers = shared.load()
         for batch in batches:
-            lists = reorder_lists(log_of(batch, types, numbers), items, method, reorder, end)
-            listed = entries(
-                lists, item_id=ids.take(lists.items), score=lists.columns["score"], **reasons_of(lists, ids)
-            )
+            lists = reorder_lists(log_of(batch, job.event_types, numbers), items, method, recipe, job.end)
+            reasons = reasons_of(lists, ids)
+            listed = entries(lists, item_id=ids.take(lists.items), score=lists.columns["score"], **reasons)
             yield {"user_id": batch["user_id"], "entries": listed}
 
-    users = args.read(spark, "log").where("user_id IS NOT NULL").drop("session")
-    args.write(map_batches(users, choose, f"user_id string, entries array<{PER_USER.struct}>"), definition.step)
+    users = _read_log(engine, job).without_nulls("user_id")
+    job.write(engine, users.map(make_lists, _SCHEMA), definition.step)
 
 
-def scores_of(spark: SparkSession, args: Job, definition: Definition, user_id: str) -> dict[str, float]:
-    """Every item of one user's orders, whatever the rules."""
-    rows = to_arrow(args.read(spark, "log").where(F.col("user_id") == user_id)).combine_chunks()
+def scores_of(engine: Engine, job: Job, definition: Definition, user_id: str) -> dict[str, float]:
+    """The score of every item of one user's orders, whatever the rules."""
+    rows = _read_log(engine, job).where("user_id", operator.eq, user_id).collect().combine_chunks()
     if not rows.num_rows:
         return {}
-    roster, places = read_log_roster(spark, args)
-    log = log_of(rows.to_batches()[0], args.event_types, places)
-    return unruled_scores(log, roster["item_id"].combine_chunks(), definition, args.end)
+    roster, places = read_log_roster(engine, job)
+    log = log_of(rows.to_batches()[0], job.event_types, places)
+    return unruled_scores(log, roster["item_id"].combine_chunks(), definition, job.end)
 
 
 def unruled_scores(log: Log, ids: pa.Array, definition: Definition, end: float) -> dict[str, float]:
@@ -55,3 +53,7 @@ def unruled_scores(log: Log, ids: pa.Array, definition: Definition, end: float) 
     method = replace(method, variant_of=None, max_idle_days=None)
     lists = reorder_lists(log, items_of(roster_of(ids, None), method), method, definition.recipe, end)
     return dict(zip(ids.take(lists.items).to_pylist(), lists.columns["score"].tolist(), strict=True))
+
+
+def _read_log(engine: Engine, job: Job) -> Frame:
+    return job.read(engine, "log", "user_id", "lot", *(name for name in COLUMNS if name != "session"))

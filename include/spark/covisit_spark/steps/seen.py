@@ -1,50 +1,58 @@
 """Each item by itself, before variants are pooled: its users, its first and last event, and whom it is counted as."""
 
-import math
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from covisit_spark.kernels.core.families import SEEN, heads_of, with_earlier, with_seen
 from covisit_spark.kernels.core.items import attribute
 from covisit_spark.kernels.counting.log import DAY_MILLISECONDS
+from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.stored import read_items
-from covisit_spark.runtime.versions import from_arrow, to_arrow
-from covisit_spark.steps.earlier_events import SCHEMA, Lookback, earlier_events
+from covisit_spark.runtime.stored import read_catalogue
+from covisit_spark.settings.method import Method
+from covisit_spark.steps import earlier_events
+from covisit_spark.steps.earlier_events import Lookback
 
+_COLUMNS = ("item_id", "family", "counted_as", *SEEN)
 _SCHEMA = "item_id string, family string, counted_as string, own_users bigint, age double, idle double"
 
 
-def run(spark: SparkSession, args: Job, lookback: Lookback | None) -> None:
-    """A `lookback` is given where events before the window matter."""
-    counted = replace(args, build_id=args.model_id)
-    # A refresh does only what its settings are the first to ask for.
-    is_refresh = args.build_id != args.model_id
-    has_history = is_refresh and not args.read(spark, "item_history").isEmpty()
-    if has_history and (lookback is None or not args.read(spark, "earlier_item_history").isEmpty()):
+def run(engine: Engine, job: Job, lookback: Lookback | None) -> None:
+    """A `lookback` is given where events before the window matter.
+
+    The rows belong to the build that counted. A refresh adds only what its settings are the first to ask for.
+    """
+    is_refresh = job.build_id != job.model_id
+    has_history = is_refresh and _has_rows(engine, job, "item_history")
+    if has_history and (lookback is None or _has_rows(engine, job, "earlier_item_history")):
         return
-    history = to_arrow(args.read(spark, "item_history")) if has_history else _in_window(spark, args)
-    found = earlier_events(spark, args, lookback) if lookback else None
-    # By way of this worker, since Spark overwrites no table that it is reading.
-    earlier = None if found is None else to_arrow(found)
+    history = job.read(engine, "item_history", *_COLUMNS).collect() if has_history else _in_window(engine, job)
+    earlier = earlier_events.earlier_events(engine, job, lookback) if lookback else None
     if earlier:
-        history = with_earlier(history, _in_days(earlier, args.end))
+        history = with_earlier(history, _in_days(earlier, job.end))
+
+    counting_job = replace(job, build_id=job.model_id)
     if earlier or not has_history:
-        counted.write(from_arrow(spark, history, _SCHEMA).coalesce(1), "item_history")
+        counting_job.write(engine, engine.from_arrow(history, _SCHEMA).repartition(1), "item_history")
     if earlier:  # last, since a refresh takes these rows to mean that all is done
-        counted.write(from_arrow(spark, earlier, SCHEMA).coalesce(1), "earlier_item_history")
+        rows = engine.from_arrow(earlier, earlier_events.SCHEMA).repartition(1)
+        counting_job.write(engine, rows, "earlier_item_history")
 
 
-def _in_window(spark: SparkSession, args: Job) -> pa.Table:
-    seen = _measured(spark, args)
-    table = seen.append_column("family", pa.nulls(len(seen), pa.string())).append_column("counted_as", seen["item_id"])
-    if args.method.variant_of:
-        table = _pooled(seen, with_seen(read_items(spark, args), seen), args)
-    return table.select(["item_id", "family", "counted_as", *SEEN])
+def _has_rows(engine: Engine, job: Job, table: str) -> bool:
+    return bool(engine.sql(f"SELECT item_id FROM {job.table_sql(table)} t LIMIT 1").collect().num_rows)
+
+
+def _in_window(engine: Engine, job: Job) -> pa.Table:
+    items = _measure_items(engine, job)
+    if job.method.variant_of:
+        table = _with_families(items, with_seen(read_catalogue(engine, job), items), job.method)
+    else:
+        table = items.append_column("family", pa.nulls(len(items), pa.string()))
+        table = table.append_column("counted_as", items["item_id"])
+    return table.select(list(_COLUMNS))
 
 
 def _in_days(earlier: pa.Table, end: int) -> pa.Table:
@@ -53,25 +61,32 @@ def _in_days(earlier: pa.Table, end: int) -> pa.Table:
     return pa.table({"item_id": earlier["item_id"], "age": age, "idle": idle})
 
 
-def _measured(spark: SparkSession, args: Job) -> pa.Table:
-    """Guests' events count. Returns and bots' do not."""
-    events = args.events(spark).where(F.coalesce(F.col("quantity") > 0, F.lit(True)))
-    days = (args.end - F.col("last_time")) / DAY_MILLISECONDS
-    spans = F.max(F.coalesce(days, F.lit(math.inf))).alias("age"), F.min(F.coalesce(days, F.lit(0.0))).alias("idle")
-    pairs = events.groupBy("user_id", "item_id").agg(*spans)
-    if limit := args.method.max_user_items:
-        bots = pairs.groupBy("user_id").count().where(F.col("count") > limit)
-        pairs = pairs.join(bots, "user_id", "left_anti")
-    figures = F.count("user_id").alias("own_users"), F.max("age").alias("age"), F.min("idle").alias("idle")
-    return to_arrow(pairs.groupBy("item_id").agg(*figures))
+def _measure_items(engine: Engine, job: Job) -> pa.Table:
+    """Guests' events count. Returns and bots' do not. An event without a time makes an item old, and not idle."""
+    days_ago = f"CAST({job.end} - last_time AS DOUBLE) / {DAY_MILLISECONDS}"
+    most_items = job.method.max_user_items
+    is_no_bot = f"user_id IS NULL OR user_items <= {most_items}" if most_items else "TRUE"
+    return engine.sql(f"""
+        WITH pairs AS (
+          SELECT user_id, item_id,
+            MAX(COALESCE({days_ago}, CAST('Infinity' AS DOUBLE))) AS age,
+            MIN(COALESCE({days_ago}, 0)) AS idle
+          FROM {job.events_sql()} e
+          WHERE COALESCE(quantity > 0, TRUE)
+          GROUP BY user_id, item_id
+        ),
+        counted AS (SELECT *, COUNT(*) OVER (PARTITION BY user_id) AS user_items FROM pairs)
+        SELECT item_id, COUNT(user_id) AS own_users, MAX(age) AS age, MIN(idle) AS idle
+        FROM counted WHERE {is_no_bot} GROUP BY item_id
+    """).collect()
 
 
-def _pooled(seen: pa.Table, catalogue: pa.Table, args: Job) -> pa.Table:
+def _with_families(logged: pa.Table, catalogue: pa.Table, method: Method) -> pa.Table:
     """The catalogue's items, and then those that only the log has."""
-    assert args.method.variant_of
-    family = attribute(catalogue, args.method.variant_of, "variant_of").cast(pa.string())
-    heads = catalogue["item_id"].take(heads_of(catalogue, args.method))
-    listed = catalogue.select(["item_id", *SEEN]).append_column("family", family).append_column("counted_as", heads)
-    others = seen.filter(pc.invert(pc.is_in(seen["item_id"], catalogue["item_id"])))
+    assert method.variant_of
+    families = attribute(catalogue, method.variant_of, "variant_of").cast(pa.string())
+    heads = catalogue["item_id"].take(heads_of(catalogue, method))
+    listed = catalogue.select(["item_id", *SEEN]).append_column("family", families).append_column("counted_as", heads)
+    others = logged.filter(pc.invert(pc.is_in(logged["item_id"], catalogue["item_id"])))
     others = others.append_column("counted_as", others["item_id"])
     return pa.concat_tables([listed, others], promote_options="permissive")

@@ -1,6 +1,6 @@
-"""Singular values, item vectors and connected pieces. The passes over the pairs run on the workers."""
+"""Singular values, item vectors and connected components. The passes over the pairs run on the workers."""
 
-from collections.abc import Iterator
+import operator
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
@@ -9,82 +9,85 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from covisit_spark.kernels.core.bits import LANES
 from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose, factors
 from covisit_spark.runtime import machine
+from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import gather_histories, slices
-from covisit_spark.runtime.versions import to_arrow
-from covisit_spark.runtime.workers import Shared, count_shards, map_batches, share
+from covisit_spark.runtime.stored import VALUES_ROW, read_index
 from covisit_spark.settings.method import Method
 
 _SCHEMA = "item_no int, piece int, vector array<double>"
+#: A run of rows of a product, and the number of its first.
+_BLOCK_SCHEMA = "first int, cells binary"
 
 
-def run(spark: SparkSession, args: Job) -> list[float]:
-    users = np.array(to_arrow(args.read(spark, "item_index").select("item_no", "users")).sort_by("item_no")["users"])
-    args.write(solve(args.read(spark, "histories").select("items"), users, args.method, args), "svd")
-    return list(args.read(spark, "svd").where(F.col("item_no") == -1).collect()[0].vector)
+def run(engine: Engine, job: Job) -> list[float]:
+    """Returns the singular values."""
+    users = np.array(read_index(engine, job, "users")["users"])
+    job.write(engine, solve(engine, job.read(engine, "histories", "items"), users, job.method, job), "svd")
+    values = job.read(engine, "svd", "item_no", "vector").where("item_no", operator.eq, VALUES_ROW).collect()
+    return list(values["vector"][0].as_py())
 
 
-def solve(histories: DataFrame, users: NDArray[np.int64], method: Method, args: Job) -> DataFrame:
+def solve(engine: Engine, histories: Frame, users: NDArray[np.int64], method: Method, job: Job) -> Frame:
     """The table's rows, given each user's `items` and each item's L."""
     pairs = int(users.sum())
-    if pairs <= args.shard_pairs:
-        return _in_one_task(histories.coalesce(1), share(histories.sparkSession, users), method, args.figures.cores)
-    return _across_shards(histories.repartition(count_shards(histories.sparkSession, args, pairs)), users, method)
+    if pairs <= job.shard_pairs:
+        return _in_one_task(engine, histories.repartition(1), users, method, job.figures.cores)
+    return _across_shards(engine, histories.repartition(job.count_shards(engine, pairs)), users, method)
 
 
-def _in_one_task(histories: DataFrame, shared: Shared[NDArray[np.int64]], method: Method, cores: int) -> DataFrame:
+def _in_one_task(engine: Engine, histories: Frame, users: NDArray[np.int64], method: Method, cores: int) -> Frame:
     """With one shard, its task runs every pass, on its machine's cores, without handing the basis back and forth."""
+    shared_users = engine.share(users)
 
-    def passes(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        rows, users = gather_histories(batches), shared.load()
+    def run_passes(batches: Batches) -> Output:
+        rows = gather_histories(batches)
         assert rows is not None
-        with ThreadPoolExecutor(threads := max(1, min(cores, machine.CORES))) as pool:
-            found = factors(rows, users, method, threads, pool.map)
-        yield from _table(*found)
+        threads = max(1, min(cores, machine.CORES))
+        with ThreadPoolExecutor(threads) as pool:
+            values, vectors, components = factors(rows, shared_users.load(), method, threads, pool.map)
+        yield from _table_rows(values, vectors, components)
 
-    return map_batches(histories, passes, _SCHEMA)
+    return histories.map(run_passes, _SCHEMA)
 
 
-def _across_shards(histories: DataFrame, users: NDArray[np.int64], method: Method) -> DataFrame:
-    spark = histories.sparkSession
-    shared = share(spark, users)
+def _across_shards(engine: Engine, sharded: Frame, users: NDArray[np.int64], method: Method) -> Frame:
+    shared_users = engine.share(users)
 
     def multiply(strips: NDArray[np.float64]) -> NDArray[np.int64]:
-        shared_strips = share(spark, strips)
+        shared_strips = engine.share(strips)
 
-        def part(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+        def multiply_shard(batches: Batches) -> Output:
             if rows := gather_histories(batches):
-                product = Multiplier(rows, shared.load(), method)(shared_strips.load()).reshape(-1, LANES)
+                product = Multiplier(rows, shared_users.load(), method)(shared_strips.load()).reshape(-1, LANES)
                 for block in slices(len(product)):
                     yield {"first": block[:1], "cells": pa.array([product[block].tobytes()])}
 
-        parts = map_batches(histories, part, "first int, cells binary").repartition("first")
-        blocks = to_arrow(map_batches(parts, _add_blocks, "first int, cells binary")).sort_by("first")
+        parts = histories.map(multiply_shard, _BLOCK_SCHEMA).repartition(engine.count_cores(), "first")
+        blocks = parts.map(_add_blocks, _BLOCK_SCHEMA).collect().sort_by("first")
         return np.frombuffer(bytearray().join(blocks["cells"].to_pylist()), np.int64).reshape(strips.shape)
 
-    def link(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+    def label_components(batches: Batches) -> Output:
         if rows := gather_histories(batches):
-            yield {"labels": pa.array([pieces(rows, len(shared.load())).tobytes()])}
+            yield {"labels": pa.array([pieces(rows, len(shared_users.load())).tobytes()])}
 
-    histories.persist()
-    try:
+    with sharded.cached() as histories:
         values, vectors = decompose(multiply, users, method)
-        labels = map_batches(histories, link, "labels binary").toLocalIterator()
-        piece = reduce(merge_pieces, (np.frombuffer(row.labels, np.int32).copy() for row in labels))
-    finally:
-        histories.unpersist()
-    result = share(spark, (values, vectors, piece))
-    return map_batches(spark.range(0, 1, 1, 1), lambda _: _table(*result.load()), _SCHEMA)
+        by_shard = histories.map(label_components, "labels binary").rows()
+        components = reduce(merge_pieces, (np.frombuffer(row["labels"], np.int32).copy() for row in by_shard))
+
+    # A task writes the table, since so many rows cannot be sent to Spark within a query.
+    result = engine.share((values, vectors, components))
+    one_row = engine.sql("SELECT 1 AS one").repartition(1)
+    return one_row.map(lambda _: _table_rows(*result.load()), _SCHEMA)
 
 
-def _add_blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
+def _add_blocks(batches: Batches) -> Output:
     sums: dict[int, Any] = {}
     for batch in batches:
         for first, cells in zip(batch["first"].to_pylist(), batch["cells"], strict=True):
@@ -93,13 +96,12 @@ def _add_blocks(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
         yield {"first": pa.array([first], pa.int32()), "cells": pa.array([total.tobytes()])}
 
 
-def _table(
-    values: NDArray[np.float64], vectors: NDArray[np.float64], piece: NDArray[np.int32]
-) -> Iterator[dict[str, Any]]:
+def _table_rows(values: NDArray[np.float64], vectors: NDArray[np.float64], components: NDArray[np.int32]) -> Output:
     def rows(numbers: NDArray[np.int32], labels: NDArray[np.int32], matrix: NDArray[np.float64]) -> dict[str, Any]:
         offsets = pc.multiply(np.arange(len(matrix) + 1), matrix.shape[1]).cast(pa.int32())
         return {"item_no": numbers, "piece": labels, "vector": pa.ListArray.from_arrays(offsets, matrix.ravel())}
 
-    yield rows(np.array([-1], np.int32), np.array([-1], np.int32), values[np.newaxis])
+    values_row = np.array([VALUES_ROW], np.int32)
+    yield rows(values_row, values_row, values[np.newaxis])
     for block in slices(len(vectors)):
-        yield rows(block, piece[block], vectors[block])
+        yield rows(block, components[block], vectors[block])

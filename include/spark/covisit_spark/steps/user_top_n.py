@@ -1,102 +1,84 @@
 """Guess you like: each shard of users sums the stored neighbours of their histories, or ranks their candidates."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.learning.ranker import ranked_lists
 from covisit_spark.kernels.learning.signals import Signals
-from covisit_spark.kernels.learning.trails import held_by, trails_of
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import source_names
+from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.learning import read_counts, read_numbers, read_trees, trails_in
-from covisit_spark.runtime.packing import by_number, entries, slices
-from covisit_spark.runtime.stored import Listing, in_ranges, read_fill_index, read_listing
-from covisit_spark.runtime.versions import to_arrow
-from covisit_spark.runtime.workers import count_shards, map_batches, share
+from covisit_spark.runtime.packing import entries, slices
+from covisit_spark.runtime.stored import read_fill_index, read_listing, read_neighbours
 from covisit_spark.settings.lists import PER_USER
 from covisit_spark.settings.method import Method
 
 _SCHEMA = f"user_id string, entries array<{PER_USER.struct}>"
-_STORED = ("items", "co", "score")
-_PAIRS_AT_ONCE = 5_000_000
 
 
-def run(spark: SparkSession, args: Job) -> None:
-    method, listing = args.method, read_listing(spark, args)
-    # One by one, so that the driver never holds two of them.
-    shared = share(spark, (listing, read_fill_index(spark, args, listing.items)))
-    stored, users = share(spark, read_neighbours(spark, args)), args.read(spark, "histories")
-    if not args.is_plain:
-        learnt = share(spark, (read_numbers(spark, args, listing), read_counts(spark, args), read_trees(spark, args)))
-        users = args.read(spark, "log").where("user_id IS NOT NULL").select("user_id", *COLUMNS)
+def run(engine: Engine, job: Job) -> None:
+    method = job.method
+    listing = read_listing(engine, job)
+    # One by one, so that this process never holds two of them.
+    shared_items = engine.share((listing, read_fill_index(engine, job, listing.items)))
+    shared_neighbours = engine.share(read_neighbours(engine, job))
+    if not job.is_plain:
+        ranker = read_numbers(engine, job, listing), read_counts(engine, job), read_trees(engine, job)
+        shared_ranker = engine.share(ranker)
+        del ranker
 
-    def lister() -> Callable[[pa.RecordBatch], Rows]:
-        ((_, items), index), neighbours = shared.load(), stored.load()
-        if args.is_plain:
-            return lambda batch: recommend(_histories(batch), neighbours, items, index, method, keys=batch["user_id"])
-        numbers, counts, trees = learnt.load()
-        signals = Signals(counts, neighbours, items, index, method, args.prediction)
-        return lambda batch: ranked_lists(trails_in(batch, numbers, args), signals, trees, keys=batch["user_id"])
+    def load_recommender() -> Callable[[pa.RecordBatch], Rows]:
+        (_, items), fill_index = shared_items.load()
+        neighbours = shared_neighbours.load()
+        if job.is_plain:
+            return lambda users: recommend(
+                _histories(users), neighbours, items, fill_index, method, keys=users["user_id"]
+            )
+        numbers, counts, trees = shared_ranker.load()
+        signals = Signals(counts, neighbours, items, fill_index, method, job.prediction)
+        return lambda users: ranked_lists(trails_in(users, numbers, job), signals, trees, keys=users["user_id"])
 
-    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[dict[str, Any]]:
-        if not (gathered := list(batches)):
+    def make_lists(batches: Batches) -> Output:
+        gathered = list(batches)
+        if not gathered:
             return
-        lists, listing = lister(), shared.load()[0]
+        lists_of = load_recommender()
+        ids = shared_items.load()[0].ids
         # In order of id, so that a reader of some users can pass over most of a file.
         table = pa.Table.from_batches(gathered).sort_by("user_id").combine_chunks()
         for part in slices(table.num_rows):
-            (batch,) = table.slice(part[0], len(part)).to_batches()
-            yield {"user_id": batch["user_id"], "entries": _entries(lists(batch), listing, method)}
+            (users,) = table.slice(part[0], len(part)).to_batches()
+            yield {"user_id": users["user_id"], "entries": _entries(lists_of(users), ids, method)}
 
-    if args.is_plain:  # after each null list, Spark's Arrow writer walks the whole batch again
-        users = users.withColumn("weights", F.coalesce("weights", F.array()))
-    shards = users.repartition(count_shards(spark, args, args.figures.pairs), "user_id")
-    args.write(map_batches(shards, choose, _SCHEMA), "user_top_n")
+    shards = _read_users(engine, job).repartition(job.count_shards(engine, job.figures.pairs), "user_id")
+    job.write(engine, shards.map(make_lists, _SCHEMA), "user_top_n")
 
 
-def for_history(spark: SparkSession, args: Job, listing: Listing, events: Rows) -> list[dict[str, Any]]:
-    """The list of one row like the packed log's, in the listing's numbers."""
-    items, index, method = listing.items, read_fill_index(spark, args, listing.items), args.method
-    trails = trails_of(events, args.prediction, len(listing.ids))
-    rows = to_arrow(_neighbours(spark, args).where(F.col("item_no").isin(items.head[trails.items].tolist())))
-    neighbours = by_number(rows.to_batches(), "item_no", _STORED, args.figures.items)
-    if args.is_plain:
-        lists = recommend(held_by(trails).rows, neighbours, items, index, method)
-    else:
-        signals = Signals(read_counts(spark, args), neighbours, items, index, method, args.prediction)
-        lists = ranked_lists(trails, signals, read_trees(spark, args))
-    return list(_entries(lists, listing, method)[0].as_py())
+def _read_users(engine: Engine, job: Job) -> Frame:
+    if not job.is_plain:
+        return job.read(engine, "log", "user_id", *COLUMNS).without_nulls("user_id")
+    # Without weights they are not read: after each null list, Spark's Arrow writer walks the whole batch again.
+    has_weights = job.is_weighted or job.method.half_life_days
+    return job.read(engine, "histories", "user_id", "items", *(["weights"] if has_weights else []))
 
 
-def read_neighbours(spark: SparkSession, args: Job) -> Rows:
-    """Those of every item."""
-    count = args.figures.items
-    step = max(1, _PAIRS_AT_ONCE // min(args.method.kept or count, count))
-    return by_number(in_ranges(_neighbours(spark, args), "item_no", count, step), "item_no", _STORED, count)
+def _histories(users: pa.RecordBatch) -> Rows:
+    has_weights = "weights" in users.column_names and len(pc.list_flatten(users["weights"]))
+    return Rows.from_arrow(users, ["items", "weights"] if has_weights else ["items"])
 
 
-def _neighbours(spark: SparkSession, args: Job) -> DataFrame:
-    return args.read(spark, "top_n", args.build_id).where(F.col("item_users") > 0).select("item_no", *_STORED)
-
-
-def _histories(batch: pa.RecordBatch) -> Rows:
-    return Rows.from_arrow(batch, ["items", "weights"] if len(pc.list_flatten(batch["weights"])) else ["items"])
-
-
-def _entries(lists: Rows, listing: Listing, method: Method) -> pa.ListArray:
+def _entries(lists: Rows, ids: pa.Array, method: Method) -> pa.ListArray:
     because = lists.columns["because"]
     return entries(
         lists,
-        item_id=listing.ids.take(lists.columns["items"]),
+        item_id=ids.take(lists.items),
         score=lists.columns["score"],
         source=pa.array(source_names(method)).take(lists.columns["source"]),
-        because_id=listing.ids.take(pa.array(because, mask=because < 0)),
+        because_id=ids.take(pa.array(because, mask=because < 0)),
     )

@@ -3,7 +3,7 @@
 WITH paired AS (
   SELECT n.other_no, COUNT(*) AS co, SUM(POWER(size(h.items), {{ '%.17E' % -method.walk.damping }})) AS walk
   FROM {{ db }}.histories_by_build h
-  LATERAL VIEW explode(h.items) n AS other_no
+  {{ sql.explode('h.items', 'n', 'other_no') }}
   WHERE h.build_id = '{{ release.model_id }}' AND array_contains(h.items, {{ item_no | int }})
   GROUP BY n.other_no
 )

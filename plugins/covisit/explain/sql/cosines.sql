@@ -10,10 +10,10 @@ WITH paired AS (
     {% if ids %}AND i.item_id IN ({{ ids | map('text') | join(', ') }}){% endif %}
 ),
 summed AS (
-  SELECT t.item_id, SUM(n.cell * t.other[n.pos]) AS product, SQRT(SUM(n.cell * n.cell)) AS own_length,
-    SQRT(SUM(t.other[n.pos] * t.other[n.pos])) AS other_length
+  SELECT t.item_id, SUM(n.cell * {{ sql.element('t.other', 'n.pos') }}) AS product, SQRT(SUM(n.cell * n.cell)) AS own_length,
+    SQRT(SUM({{ sql.element('t.other', 'n.pos') }} * {{ sql.element('t.other', 'n.pos') }})) AS other_length
   FROM paired t
-  LATERAL VIEW posexplode(t.own) n AS pos, cell
+  {{ sql.posexplode('t.own', 'n', 'cell') }}
   GROUP BY t.item_id
 )
 SELECT item_id, product / (own_length * other_length) AS cosine

@@ -3,5 +3,5 @@
 SELECT {{ int_at('items') }} AS other_no, {{ double_at('expected') }} AS expected
 FROM {{ db }}.sim_by_build t
 {{ unpacked() }}
-WHERE t.build_id = '{{ release.model_id }}' AND t.item_no = {{ item_no | int }} AND length(t.items) > 0
+WHERE t.build_id = '{{ release.model_id }}' AND t.item_no = {{ item_no | int }} AND {{ sql.byte_count('t.items') }} > 0
   AND {{ int_at('items') }} IN ({{ others | map('int') | join(', ') }});

@@ -6,7 +6,7 @@ FROM (
   FROM {{ db }}.top_n_by_build t
   {{ unpacked() }}
   WHERE t.build_id = '{{ release.build_id }}' AND t.item_id IN ({{ ids | map('text') | join(', ') }})
-    AND length(t.items) > 0
+    AND {{ sql.byte_count('t.items') }} > 0
 ) p
 JOIN (
   SELECT item_no, item_id FROM {{ db }}.top_n_by_build WHERE build_id = '{{ release.build_id }}'

@@ -1,13 +1,14 @@
 """Where an erasure looks, and what it reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from covisit import config
 from covisit.settings import Serving, Settings
 from covisit.settings.home import home
+from covisit.warehouse.base import Warehouse
+from covisit.warehouse.build_log import BuildLog
 from covisit.warehouse.erasures import twin_of
-from covisit.warehouse.ledger import Ledger
-from covisit.warehouse.releases import read_ledger
 
 
 @dataclass
@@ -18,22 +19,35 @@ class Report:
     removed: dict[str, int] = field(default_factory=dict)
     not_reached: list[str] = field(default_factory=list)
 
+    def add(self, place: str, count: int) -> None:
+        self.removed[place] = self.removed.get(place, 0) + count
+
 
 @dataclass(frozen=True)
 class Database:
-    settings: Settings
-    #: None where there are no tables to erase, as in a home that has had only local runs.
-    ledger: Ledger | None
+    """One database in one warehouse."""
+
+    warehouse: Warehouse
+    build_log: BuildLog
+
+    @property
+    def settings(self) -> Settings:
+        return self.warehouse.settings
 
 
-def databases_of(settings: Settings, has_warehouse: bool = True) -> list[Database]:
-    """The settings' database, and its twin: that of the config's trials on INPUT files, or the other way round."""
-    last = last_used(twin_of(settings.database)) or Settings(serving=Serving("none"))
-    twin = replace(settings, database=twin_of(settings.database), sources=last.sources, serving=last.serving)
-    if not has_warehouse:
-        return [Database(settings, None), Database(twin, None)]
-    trials = read_ledger(twin)
-    return [Database(settings, read_ledger(settings)), Database(twin, trials if trials.entries else None)]
+def databases_of(warehouses: Sequence[Warehouse]) -> list[Database]:
+    """The settings' database in each warehouse, and then its twin, as `twin_of` names it.
+
+    The last warehouse always has both, so that a store is found even if nothing there has built it.
+    """
+    settings = warehouses[0].settings
+    twin_name = twin_of(settings.database)
+    last = last_used(twin_name) or Settings(serving=Serving("none"))
+    twin_settings = replace(settings, database=twin_name, sources=last.sources, serving=last.serving)
+    own = [Database(warehouse, BuildLog.open(warehouse)) for warehouse in warehouses]
+    twin_warehouses = (warehouse.with_settings(twin_settings) for warehouse in warehouses)
+    *twins, last_twin = (Database(warehouse, BuildLog.open(warehouse)) for warehouse in twin_warehouses)
+    return [*own, *(twin for twin in twins if twin.build_log.entries), last_twin]
 
 
 def last_used(database: str) -> Settings | None:

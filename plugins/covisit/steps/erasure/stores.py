@@ -1,22 +1,25 @@
 """Erasing users from every serving store that a database has been loaded into."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from covisit.settings import Serving, Settings
 from covisit.settings.home import locked
 from covisit.steps import revise
 from covisit.steps.erasure.scope import Database, Report, last_used
-from covisit.stores import Store, lag, loaded, open_store
-from covisit.warehouse.erasures import hashes_of
+from covisit.stores import Store, loaded, open_store
+from covisit.warehouse.erasures import ErasureLog
 from covisit_spark.errors import CovisitError
+from covisit_spark.runtime.forgotten import Forgotten
 
 
 @dataclass(frozen=True)
 class LoadedStore:
     settings: Settings
-    #: Where only the build log tells of the store: the log's builds.
+    #: Where only the build logs tell of the store: their builds.
     builds: Container[str] | None = None
     #: The file in which the home notes it, where today's settings name another store.
     note: Path | None = None
@@ -27,54 +30,74 @@ class LoadedStore:
         release = store.release()
         if release is None:
             return None
-        is_ours = self.builds is None or release.build_id in self.builds or lag.LOCAL in release.build_id
-        return store if is_ours else None
+        return store if self.builds is None or release.build_id in self.builds else None
 
 
-def loaded_stores(database: Database) -> list[LoadedStore]:
-    """The settings' own store, those that this home has loaded, and those that any build in the log used."""
-    settings, ledger = database.settings, database.ledger
-
-    def using(serving: Serving) -> Settings:
-        return replace(settings, serving=serving)
-
-    found = [LoadedStore(settings)]
-    found += [LoadedStore(using(serving), note=file) for file, serving in loaded.notes(settings.database).items()]
+def loaded_stores(databases: Sequence[Database]) -> list[LoadedStore]:
+    """Each store that any of the databases may have been loaded into, once."""
+    builds = {build_id for database in databases for build_id in database.build_log.latest}
+    candidates = [store for database in databases for store in _known_stores(database.settings)]
     # The home keeps no note of what an earlier covisit loaded, nor of what another worker of the scheduler did.
-    others = [last_used(settings.database), ledger and ledger.live and ledger.live.build.settings]
-    earlier = [LoadedStore(using(other.serving)) for other in (*others, Settings()) if other]
-    if ledger:
-        earlier += [LoadedStore(using(entry.build.settings.serving), ledger.latest) for entry in ledger.entries]
-    found += [each for each in earlier if not loaded.is_noted(each.settings)]
+    unnoted = [store for database in databases for store in _earlier_stores(database)]
+    unnoted += [store for database in databases for store in _logged_stores(database, builds)]
+    candidates += [store for store in unnoted if not loaded.is_noted(store.settings)]
     by_place: dict[str, LoadedStore] = {}
-    for each in found:
-        if each.settings.serving.store != "none":
-            by_place.setdefault(loaded.place_of(each.settings), each)
+    for store in candidates:
+        if store.settings.serving.store != "none":
+            by_place.setdefault(loaded.place_of(store.settings), store)
     return list(by_place.values())
 
 
-def erase(database: Database, users: Sequence[str], report: Report) -> None:
+def erase(databases: Sequence[Database], users: Sequence[str], report: Report) -> None:
     """Load each store again from itself, without anyone who has been forgotten. One that fails stops no other."""
+    forgotten = reduce(or_, (ErasureLog(database.warehouse).forgotten() for database in databases))
     failures: list[Exception] = []
-    forgotten = hashes_of(database.settings, has_tables=database.ledger is not None).forgotten
-    for each in loaded_stores(database):
+    for store in loaded_stores(databases):
         try:
-            if store := each.open():
-                before = store.count(users)
-                with locked(f"{database.settings.database}.serve"):
-                    revise.reload(store, each.settings, forgotten)
-                # What stays is an item or a group of the same id.
-                report.removed |= {f"{store.name}: {kind}": n for kind, n in (before - store.count(users)).items()}
-            elif (empty := open_store(each.settings)).release() is None:
-                with locked(f"{database.settings.database}.serve"):
-                    empty.discard_drafts()  # of a first load that was killed
+            _erase_store(store, users, forgotten, report)
         except (CovisitError, OSError) as error:
-            if each.builds is not None:
-                report.not_reached.append(f"a store that earlier builds of {each.settings.database} used. {error}")
-            elif each.note:
+            if store.builds is not None:
+                report.not_reached.append(f"a store that earlier builds of {store.settings.database} used. {error}")
+            elif store.note:
                 kind = CovisitError if isinstance(error, CovisitError) else OSError
-                failures.append(kind(f"{error}\nThis home has loaded that store. If it is gone, delete {each.note}."))
+                failures.append(kind(f"{error}\nThis home has loaded that store. If it is gone, delete {store.note}."))
             else:
                 failures.append(error)
     if failures:
         raise failures[0]
+
+
+def _erase_store(found: LoadedStore, users: Sequence[str], forgotten: Forgotten, report: Report) -> None:
+    turn = f"{found.settings.database}.serve"
+    if store := found.open():
+        before = store.count(users)
+        with locked(turn):
+            revise.reload(store, found.settings, forgotten)
+        for kind, count in (before - store.count(users)).items():  # what stays is an item or a group of the same id
+            report.add(f"{store.name}: {kind}", count)
+    elif (empty := open_store(found.settings)).release() is None:
+        with locked(turn):
+            empty.discard_drafts()  # of a first load that was killed
+
+
+def _known_stores(settings: Settings) -> Iterator[LoadedStore]:
+    yield LoadedStore(settings)
+    for file, serving in loaded.notes(settings.database).items():
+        yield LoadedStore(_using(settings, serving), note=file)
+
+
+def _earlier_stores(database: Database) -> Iterator[LoadedStore]:
+    """Those of the last command, of the live build, and of the default settings."""
+    live = database.build_log.live
+    for other in (last_used(database.settings.database), live.build.settings if live else None, Settings()):
+        if other:
+            yield LoadedStore(_using(database.settings, other.serving))
+
+
+def _logged_stores(database: Database, builds: Container[str]) -> Iterator[LoadedStore]:
+    for entry in database.build_log.entries:
+        yield LoadedStore(_using(database.settings, entry.build.settings.serving), builds)
+
+
+def _using(settings: Settings, serving: Serving) -> Settings:
+    return replace(settings, serving=serving)

@@ -12,9 +12,8 @@ from urllib.parse import quote, quote_plus
 
 from covisit import config
 from covisit.settings.home import home
-from covisit.steps import staging
 from covisit.text import visible
-from covisit.warehouse import hive
+from covisit.warehouse import hive, staging
 from covisit.warehouse.shuffles import drop_shuffles
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.forgotten import redacted

@@ -14,7 +14,7 @@ from covisit_spark.kernels.core.rules import alone
 from covisit_spark.kernels.lists.roster import counted_as, items_of
 from covisit_spark.kernels.ranking.merchandise import merchandise
 from covisit_spark.kernels.ranking.votes import best_of
-from covisit_spark.settings.lists import ALL, Chart, Rise
+from covisit_spark.settings.lists import ALL, Chart, Rise, group_id
 from covisit_spark.settings.method import Method
 
 
@@ -35,6 +35,9 @@ def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart:
     scores, items = chart_scores(users, method, chart), items_of(roster, method)
     charted = np.flatnonzero((users[0] >= chart.min_users) & (scores > 0)).astype(np.int32)
     values = attribute(roster, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())
+    distinct = values.unique().drop_null()
+    # 1 and 1.0 are one group, however the catalogue's format has spelled the number.
+    values = pa.array(map(group_id, distinct.to_pylist()), values.type).take(pc.index_in(values, distinct))
     groups = pa.array(sorted({ALL, *filter(None, values.unique().to_pylist())}), values.type)
     labels = to_numpy(pc.index_in(values, groups).fill_null(NULL), np.int64)
     everything = groups.index(ALL).as_py()

@@ -11,6 +11,7 @@ import pytest
 for name in [name for name in os.environ if name.startswith(("AIRFLOW", "COVISIT_"))]:
     del os.environ[name]
 HOME = Path(tempfile.mkdtemp(prefix="covisit-tests-")).resolve()
+LOCAL_HOME = HOME.with_name(f"{HOME.name}-local")
 os.environ["COVISIT_HOME"] = str(HOME)
 # On the tests' small data, the JVM's second compiler costs more than it gains.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
@@ -22,19 +23,37 @@ os.environ.update(airflow.environment("airflow-tests", HOME / "empty.yaml"))
 
 
 def pytest_unconfigure():
-    shutil.rmtree(HOME, ignore_errors=True)
+    for home in (HOME, LOCAL_HOME):
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def pytest_generate_tests(metafunc):
+    """A test gets Hive as its `warehouse`. One that is marked `both_warehouses` runs again on the local one."""
+    if "warehouse" not in metafunc.fixturenames:
+        return
+    both = metafunc.definition.get_closest_marker("both_warehouses")
+    is_slow = both and both.kwargs.get("slow_on_hive")
+    on_hive = pytest.param("hive", marks=[pytest.mark.java, *([pytest.mark.slow] if is_slow else [])])
+    metafunc.parametrize("warehouse", [on_hive, "local"] if both else [on_hive], indirect=True, scope="module")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "warehouse" in item.fixturenames:
-            item.add_marker("java")
+def pytest_runtest_setup(item):
+    """The local warehouse has a home of its own, or its tests would meet the stores of their twins on Hive."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    os.environ["COVISIT_HOME"] = str(LOCAL_HOME if params.get("warehouse") == "local" else HOME)
 
 
 @pytest.fixture(scope="session")
-def warehouse():
-    from support.harness import running_warehouse
+def running_hive():
+    from support.warehouses import running_hive
 
-    with running_warehouse() as running:
+    with running_hive() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def warehouse(request):
+    from support.warehouses import Local
+
+    return Local() if request.param == "local" else request.getfixturevalue("running_hive")

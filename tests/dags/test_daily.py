@@ -1,4 +1,4 @@
-"""A recommender's life over several days, on a partitioned Hive table."""
+"""A recommender's life over several days, on a partitioned log."""
 
 from itertools import pairwise
 
@@ -8,7 +8,6 @@ import pytest
 import covisit
 from covisit import CovisitError, config
 from covisit.stores import open_store
-from support.harness import rerun
 from support.reference import assert_same
 from support.synthetic import day, visits
 
@@ -19,22 +18,17 @@ ITEMS = [f"{city}{number:02}" for city in "xy" for number in range(20)]
 class Shop:
     def __init__(self, warehouse):
         self.warehouse, self.logs, self.runs = warehouse, {}, {}
-        source = {"name": "app", "table": "shop.log", "user": "device", "item": "lower(sku)", "time": "seen"}
+        for number in range(1, 7):
+            log = self.log(number, visits(number))
+        source = log | {"name": "app", "user": "device", "item": "lower(sku)", "time": "seen"}
         self.values = METHOD | {
             "database": "daily",
             "sources": [source | {"partition": {"column": "dt", "format": "YYYYMMDD"}}],
-            "catalogue": {"table": "shop.stock"},
+            "catalogue": self.stock(sold=[]),
             "window_days": 4,
             "late_days": 1,
             "steps": {"sim": False},
         }
-        warehouse.sql(
-            "CREATE DATABASE shop",
-            "CREATE TABLE shop.log (device STRING, sku STRING, seen BIGINT) PARTITIONED BY (dt STRING) STORED AS ORC",
-        )
-        self.stock(sold=[])
-        for number in range(1, 7):
-            self.log(number, visits(number))
 
     @property
     def settings(self):
@@ -43,18 +37,13 @@ class Shop:
     def log(self, number, pairs):
         self.logs[number] = pairs
         start = int(pd.Timestamp(day(number)).timestamp())
-        rows = ", ".join(f"('{user}', '{item.upper()}', {start + n})" for n, (user, item) in enumerate(pairs))
-        partition = f"PARTITION (dt = '{day(number):%Y%m%d}')"
-        self.warehouse.sql(
-            f"ALTER TABLE shop.log DROP IF EXISTS {partition}", f"INSERT INTO shop.log {partition} VALUES {rows}"
-        )
+        rows = [(user, item.upper(), start + n) for n, (user, item) in enumerate(pairs)]
+        frame = pd.DataFrame(rows, columns=["device", "sku", "seen"])
+        return self.warehouse.put("daily_log", frame, f"dt={day(number):%Y%m%d}")
 
     def stock(self, sold):
         self.catalogue = pd.DataFrame([{"item_id": i, "eligible": i not in sold, "city": i[0]} for i in ITEMS])
-        rows = ", ".join(f"('{item}', {int(item not in sold)}, '{item[0]}')" for item in ITEMS)
-        self.warehouse.sql(
-            f"CREATE OR REPLACE VIEW shop.stock AS SELECT * FROM VALUES {rows} t(item_id, eligible, city)"
-        )
+        return self.warehouse.put("daily_stock", self.catalogue.astype({"eligible": int}))
 
     def run(self, number, **conf):
         self.runs[number] = self.warehouse.run(self.settings, day=day(number).isoformat(), **conf)
@@ -121,7 +110,7 @@ def an_older_day_is_kept_without_going_live(shop):
 
 
 def a_missing_partition_is_named(shop):
-    with pytest.raises(CovisitError, match=r"No logs for 2024-03-07 yet in app \(shop.log, dt=20240307\)"):
+    with pytest.raises(CovisitError, match=r"No logs for 2024-03-07 yet in app \(.*daily_log, dt=20240307\)"):
         shop.run(7)
 
 
@@ -143,8 +132,8 @@ def a_rollback_holds_against_retries(shop):
     bad, good = shop.runs[5], shop.good["plan"]["build_id"]
     rollback = shop.warehouse.run(shop.settings, mode="rollback")
     assert shop.live() == good
-    rerun(shop.settings, bad, "publish", "serve")
-    rerun(shop.settings, rollback, "publish", "serve")
+    shop.warehouse.rerun(shop.settings, bad, "publish", "serve")
+    shop.warehouse.rerun(shop.settings, rollback, "publish", "serve")
     assert shop.live() == good
     assert shop.counted_cities(5) == {"x", "y"}
 
@@ -161,7 +150,7 @@ def a_refresh_drops_sold_items_without_counting(shop):
     assert shop.live() == xcoms["plan"]["build_id"]
     assert_same(shop.from_scratch(5), shop.similar())
     assert shop.warehouse.rows("SELECT COUNT(*) FROM daily.user_recommendations WHERE item_id = 'x05'") == [(0,)]
-    rerun(shop.settings, shop.good, "publish", "serve")
+    shop.warehouse.rerun(shop.settings, shop.good, "publish", "serve")
     assert shop.live() == xcoms["plan"]["build_id"]
 
 
@@ -184,7 +173,7 @@ def a_changed_source_reloads_and_retention_spares_the_last_two(shop):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_a_week_in_a_shop(shop):
     """One test, since each step goes on from the one before."""
     the_first_run_sees_its_window_and_nothing_later(shop)

@@ -47,31 +47,27 @@ class Daily:
         self.days = sorted({day_of(event) for event in self.events})[:6]
         self.events = [event for event in self.events if day_of(event) in self.days]
         self.catalogue = list({row["item_id"]: row for row in random_catalogue(rng, 16)}.values())
-        source = {"table": "store.log", "user": "user", "item": "item", "time": "time", **COLUMNS}
+        self.logged = []
         self.values = METHOD | {
             "database": "further",
-            "sources": [source | {"partition": {"format": "%Y-%m-%d"}}],
-            "catalogue": {"table": "store.stock"},
             "lists": LISTS,
             "late_days": 1,
             "steps": {"sim": False},
             "check": {"enforce": False},
         }
-        texts = ", ".join(f"`{name}` STRING" for name in ("user", "item", "event", "session", "order"))
-        warehouse.sql(
-            "CREATE DATABASE store",
-            f"CREATE TABLE store.log ({texts}, time BIGINT, position DOUBLE, quantity DOUBLE, dt STRING) "
-            "USING parquet PARTITIONED BY (dt)",
-        )
         self.stock()
 
     def log(self, events):
-        rows = ", ".join(self._row([*event.values(), day_of(event)]) for event in events)
-        self.warehouse.sql(f"INSERT INTO store.log VALUES {rows}")
+        self.logged += events
+        texts = dict.fromkeys(("user", "item", "event", "session", "order"), "string")
+        frame = pd.DataFrame(self.logged).astype(texts | {"position": float, "quantity": float})
+        for day, rows in frame.groupby([day_of(event) for event in self.logged]):
+            place = self.warehouse.put("further_log", rows, f"dt={day}")
+        source = place | {"user": "user", "item": "item", "time": "time", **COLUMNS}
+        self.values["sources"] = [source | {"partition": {"format": "%Y-%m-%d"}}]
 
     def stock(self):
-        rows, names = ", ".join(self._row(row.values()) for row in self.catalogue), ", ".join(self.catalogue[0])
-        self.warehouse.sql(f"CREATE OR REPLACE VIEW store.stock AS SELECT * FROM VALUES {rows} t({names})")
+        self.values["catalogue"] = self.warehouse.put("further_stock", pd.DataFrame(self.catalogue))
 
     def run(self, changes=None, **conf):
         self.settings = config.parse(self.values, changes)
@@ -95,12 +91,8 @@ class Daily:
         for name, rows in found.items():
             assert_same(rows, getattr(shop, name, shop.item_list)(LISTS[name]))
 
-    @staticmethod
-    def _row(values):
-        return f"({', '.join('NULL' if value is None else repr(value) for value in values)})"
 
-
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_day_by_day_gives_the_lists_of_one_load_and_all_move_as_one_release(warehouse):
     shop = Daily(warehouse)
     *_, before, last = shop.days
@@ -136,7 +128,8 @@ def test_day_by_day_gives_the_lists_of_one_load_and_all_move_as_one_release(ware
 
     with pytest.raises(CovisitError, match=r"'Buy', which never occurs. The types that do are 'buy', 'cart', 'view'"):
         shop.run({"event_weights": {"Buy": 2}}, day=last)
-    warehouse.sql("CREATE TABLE further.mine (x INT) USING parquet")
+    with warehouse.connect(shop.settings) as session:
+        session.set_view("mine", "SELECT 1 AS x", exists=False)
     with pytest.raises(CovisitError, match=r"lists.mine: further has a table mine .* Rename"):
         shop.run({"lists.mine": True}, day=last)
 

@@ -18,8 +18,9 @@ from airflow.serialization.serialized_objects import DagSerialization
 from covisit.dags.item_similarity import create_dag, create_dags
 
 from covisit import CovisitError, config
+from covisit.pipeline.table import Kind
 from covisit.scheduling.params import with_params
-from covisit.steps import plan
+from covisit.scheduling.request import run_day
 from covisit.warehouse import hive, records, views
 from covisit.warehouse.build import Build, Rollback
 from covisit.warehouse.build_log import LogEntry
@@ -31,14 +32,15 @@ UPSTREAM = {
     "wait": "plan",
     "events": "wait",
     "catalogue_source": "wait",
-    "hit_rate": "events",
-    "basic": "events",
+    "catalogue": "catalogue_source",
+    "seen": "events catalogue",
+    "hit_rate": "seen",
+    "basic": "seen",
     "log": "events",
-    "catalogue": "basic catalogue_source log",
-    "seen": "basic",
-    "index": "catalogue seen",
-    "totals": "index",
-    **dict.fromkeys(["pi", "fu", "fi", "co_count", "svd", "links", "ranker"], "totals"),
+    "index": "basic",
+    "totals": "index catalogue",
+    **dict.fromkeys(["pi", "fu", "fi", "co_count", "svd"], "totals"),
+    **dict.fromkeys(["links", "ranker"], "totals log"),
     "iteminfo": "co_count fi",
     "userinfo": "fu",
     "sim": "iteminfo userinfo pi",
@@ -111,12 +113,19 @@ def test_further_lists_are_a_group_of_tasks_that_share_one_packed_log():
     values = {"sources": [{"path": "a.csv", "time": "none", "order": "o"}], "lists": {"best_sellers": False}}
     dag = create_dag("shop", config.parse(values))
     assert {*dag.task_group_dict["lists"].children} == {"lists.bought_together", "lists.buy_again"}
-    assert dag.get_task("log").downstream_task_ids == {"catalogue", "lists.bought_together", "lists.buy_again"}
+    assert dag.get_task("log").downstream_task_ids == {
+        "catalogue",
+        "links",
+        "ranker",
+        *dag.task_group_dict["lists"].children,
+    }
 
 
 def test_each_step_is_a_file_of_its_name_run_by_its_provider(dag):
     sql = {task.task_id for task in dag.tasks if isinstance(task, SQLExecuteQueryOperator)}
     spark = {task.task_id for task in dag.tasks if isinstance(task, PySparkOperator)}
+    kinds = {task.task_id: task.step.kind for task in dag.tasks}
+    assert (sql, spark) == tuple({name for name in kinds if kinds[name] == kind} for kind in (Kind.SQL, Kind.SCRIPT))
     assert sql == {"basic", "catalogue", "totals", "fu", "fi", "userinfo"}
     assert spark - {"lists.best_sellers", "lists.trending"} == {
         "events",
@@ -161,16 +170,20 @@ def test_every_template_renders(overrides):
     entry = LogEntry.of(
         build, "published", records.parse(Figures, {"attributes": ATTRIBUTES, "rows": {"similar_items": 1}}), "r1"
     )
-    values = {"build": build, "ti": SimpleNamespace(xcom_pull=XCOM.get), "entry": entry, "baseline": entry}
-    values |= {"token": "t", "list": settings.definitions[0], "figures": {}, "version": 1, "is_new": True}
+    values = {"build": build, "xcom_pull": XCOM.get, "entry": entry, "baseline": entry, "compared_release": "r0"}
+    values |= {"token": "t", "list": settings.definitions[0], "figures": {}, "is_plain": False}
     values |= {"release": entry, "releases": [entry], "release_id": "r1", "build_id": "b1", "loads": ["one"]}
     values |= {"entry_id": "e1", "salt": "s", "digests": ["d1", "d2"], "most": 20}
     values |= {"rollback": rollback}
     root = Path(str(files("covisit.sql")))
-    names = [file.relative_to(root).as_posix() for file in root.rglob("*.sql") if file.name != "macros.sql"]
+    names = [
+        file.relative_to(root).as_posix()
+        for file in root.rglob("*.sql")
+        if file.name not in ("macros.sql", "dialect.sql")
+    ]
     assert {f"views/{view}.sql" for view in views.STEPS} < set(names)
     for name in names:
-        statements = hive.render(name, settings, **values)
+        statements = hive.HiveWarehouse(settings).render(name, **values)
         assert statements, name
         assert all(re.match("WITH|SELECT|INSERT|CREATE|ALTER", s) and ";" not in s for s in statements), name
 
@@ -224,7 +237,7 @@ def test_the_day_of_a_run(run_type, logical, end, expected):
     run = SimpleNamespace(
         run_type=run_type, logical_date=utc(logical), data_interval_end=utc(end), run_after=utc("2024-03-02T18:00")
     )
-    assert plan.run_day(run, ZoneInfo("Asia/Shanghai")) == expected
+    assert run_day(run, ZoneInfo("Asia/Shanghai")) == expected
 
 
 def test_a_folder_of_configs_gives_a_dag_each(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from covisit import config
 from memory.test_before_window import CASES, IDLE, NEW, write_config
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.both_warehouses(slow_on_hive=True)
 QUICK = {"steps": {"sim": False}, "lists": {"best_sellers": False, "trending": False}, "check": {"enforce": False}}
 
 

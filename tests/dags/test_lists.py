@@ -1,6 +1,7 @@
 """The DAG, end to end on a real warehouse, against the literal version of the maths."""
 
 import csv
+import json
 import logging
 import os
 import random
@@ -20,9 +21,12 @@ from covisit import CovisitError, config
 from covisit.scheduling import address
 from covisit.stores import open_store
 from covisit.warehouse import spark
+from covisit.warehouse.build_log import BuildLog
+from covisit.warehouse.gate import ROW_RULES
 from covisit.warehouse.hiveserver import Cursor
-from covisit.warehouse.releases import Spooled
-from support.harness import EXAMPLE, rerun, write_pairs
+from covisit.warehouse.sorted_view import SortedView
+from covisit.warehouse.views import views_of
+from support.harness import EXAMPLE, write_pairs
 from support.reference import Reference, assert_same
 
 CLASSIC = Path(__file__).parents[2] / "examples" / "classic.yaml"
@@ -69,22 +73,20 @@ def example(warehouse, tmp_path_factory):
     secrets = {engine: {"conf": {"spark.shop.password": f"{SECRET}-{engine}"}} for engine in ("hive", "spark")}
     settings = config.parse({"database": "example", "sources": [{"path": path}], **secrets})
     xcoms = warehouse.run(settings, day="2024-01-01")
-    # Copies, since other tests change this build's step tables and add builds that fail.
-    for view in ("sim", "iteminfo", "builds"):
-        warehouse.sql(f"CREATE TABLE example.first_{view} STORED AS PARQUET AS SELECT * FROM example.{view}")
+    # Read now, since other tests change this build's step tables and add builds that fail.
+    xcoms["views"] = {view: warehouse.sql(f"SELECT * FROM example.{view}") for view in ("sim", "iteminfo", "builds")}
     return settings, xcoms
 
 
+@pytest.mark.both_warehouses
 def test_the_worked_example(warehouse, example):
     _, xcoms = example
     assert xcoms["totals"] == {"users": 5, "items": 4, "pairs": 9, "work": 19}
     assert xcoms["pi"] == pytest.approx(9 / 11)
     assert xcoms["events"]["dropped"] == {"no_user": 1, "no_item": 1}
-    rows = warehouse.rows(
-        "SELECT s.item_a, s.item_b, c.co, s.expected, s.sim, j.jaccard FROM example.first_sim s "
-        "JOIN example.jaccard j USING (item_a, item_b) JOIN example.co_count c USING (item_a, item_b)"
-    )
-    found = {row[:2]: row[2:] for row in rows}
+    counted = "SELECT item_a, item_b, co, jaccard FROM example.co_count c JOIN example.jaccard j USING (item_a, item_b)"
+    sim = {(row["item_a"], row["item_b"]): (row["expected"], row["sim"]) for row in xcoms["views"]["sim"]}
+    found = {(a, b): (co, *sim[a, b], jaccard) for a, b, co, jaccard in warehouse.rows(counted)}
     assert found["a", "b"] == pytest.approx((2, 1.585841, 1.261160, 0.5), abs=1e-6)
     assert found["b", "a"] == pytest.approx((2, 1.766359, 1.132273, 0.5), abs=1e-6)
     assert found["a", "c"] == pytest.approx((1, 1.585841, 0.630580, 0.2), abs=1e-6)
@@ -92,17 +94,16 @@ def test_the_worked_example(warehouse, example):
     assert found["d", "c"] == pytest.approx((1, 0.448980, 2.227273, 0.5), abs=1e-6)
     assert_lists(warehouse, "example", Reference(EXAMPLE))
     assert warehouse.rows("SELECT * FROM example.basic ORDER BY 1, 2") == EXAMPLE
-    assert warehouse.rows("SELECT items, co, fi FROM example.first_iteminfo WHERE item_id = 'a'") == [
-        ('["b","c"]', "[2,1]", "[1.5,1.5]")
-    ]
-    assert warehouse.rows("SELECT ds, status, users, items, pairs FROM example.first_builds") == [
-        ("2024-01-01", "published", 5, 4, 9)
-    ]
+    (info,) = (row for row in xcoms["views"]["iteminfo"] if row["item_id"] == "a")
+    arrays = [json.loads(cell) if isinstance(cell, str) else cell for cell in (info["items"], info["co"], info["fi"])]
+    assert arrays == [["b", "c"], [2, 1], [1.5, 1.5]]
+    (build,) = xcoms["views"]["builds"]
+    assert [build[name] for name in ("ds", "status", "users", "items", "pairs")] == ["2024-01-01", "published", 5, 4, 9]
 
 
 def test_conf_reaches_the_engines_and_its_secrets_are_stored_nowhere(warehouse, example, caplog, monkeypatch):
     settings, xcoms = example
-    assert SECRET not in str([xcoms, warehouse.rows("SELECT * FROM example.first_builds"), address.of(settings)])
+    assert SECRET not in str([xcoms, address.of(settings)])
     with closing(sqlite3.connect(Path(os.environ["AIRFLOW_HOME"], "airflow.db"))) as airflow:
         assert SECRET not in "\n".join(airflow.iterdump())
     monkeypatch.setattr(logging.getLogger("pyhive.hive"), "handlers", [caplog.handler])
@@ -111,70 +112,68 @@ def test_conf_reaches_the_engines_and_its_secrets_are_stored_nowhere(warehouse, 
         patch.object(Cursor, "execute", autospec=True, side_effect=Cursor.execute) as execute,
         patch.object(spark, "conf", wraps=spark.conf) as conf,
     ):
-        rerun(settings, xcoms, "totals", "jaccard")
+        warehouse.rerun(settings, xcoms, "totals", "jaccard")
     assert f"SET spark.shop.password={SECRET}-hive" in [call.args[1] for call in execute.call_args_list]
     assert conf.call_args.args[0].spark.conf == {"spark.shop.password": f"{SECRET}-spark"}
     assert "SELECT" in caplog.text and SECRET not in caplog.text
 
 
+@pytest.mark.both_warehouses
 def test_a_changed_xcom_changes_what_is_downstream(warehouse, example):
     settings, xcoms = example
-    rerun(settings, xcoms, "sim", changed={"pi": 0.0})
+    warehouse.rerun(settings, xcoms, "sim", changed={"pi": 0.0})
     assert warehouse.rows("SELECT DISTINCT expected FROM example.sim WHERE item_a = 'a'") == [(4.0,)]
 
     totals = xcoms["totals"] | {"users": 8, "items": 6}
-    rerun(settings, xcoms, "fu", "fi", "iteminfo", "userinfo", "sim", changed={"totals": totals, "pi": 1.0})
+    warehouse.rerun(settings, xcoms, "fu", "fi", "iteminfo", "userinfo", "sim", changed={"totals": totals, "pi": 1.0})
     assert warehouse.rows("SELECT fu FROM example.fu WHERE user_id = 'u4'") == [(2.0,)]
     assert warehouse.rows("SELECT fi FROM example.fi WHERE item_id = 'c'") == [(3.0,)]
     assert warehouse.rows("SELECT expected FROM example.sim WHERE item_a = 'd'") == [(pytest.approx(1 / 7),)]
 
 
+@pytest.mark.both_warehouses
 def test_check_stops_lists_that_break_a_rule_even_when_not_enforced(warehouse, example):
     settings, xcoms = example
     build_id, before = xcoms["plan"]["build_id"], lists(warehouse, "example")
 
-    def entry(rank, item, score="1"):
-        return f"struct({rank}, '{item}', float({score}), 'x', 1)"
+    def entry(rank, item, score=1.0):
+        return {"rank": rank, "similar_id": item, "score": score, "source": "x", "co_count": 1}
 
-    broken = ", ".join([entry(1, "a"), entry(2, "b"), entry(3, "b"), entry(4, "gone"), entry(9, "c", "'NaN'")])
-    seen = "named_struct('rank', 1, 'item_id', 'a', 'score', float(1), 'source', 'x', 'because_id', 'b')"
-    partition = f"PARTITION (build_id = '{build_id}', ds = '2024-01-01')"
-    warehouse.sql(
-        f"INSERT OVERWRITE example.top_n_by_build {partition} SELECT 0, 'a', 4, NULL, NULL, NULL, array({broken})",
-        f"INSERT OVERWRITE example.user_top_n_by_build {partition} SELECT 'u1', array({seen})",
-    )
+    broken = [entry(1, "a"), entry(2, "b"), entry(3, "b"), entry(4, "gone"), entry(9, "c", float("nan"))]
+    similar = {"item_no": 0, "item_id": "a", "item_users": 4, "items": b"", "co": b"", "score": b"", "entries": broken}
+    seen = {"rank": 1, "item_id": "a", "score": 1.0, "source": "x", "because_id": "b"}
+    items = [{"item_id": item, "eligible": True, "attributes": [("city", item), ("style", "one")]} for item in "abcd"]
+    partition = {"build_id": build_id, "ds": "2024-01-01"}
+    warehouse.overwrite("example.top_n_by_build", partition, [similar])
+    warehouse.overwrite("example.user_top_n_by_build", partition, [{"user_id": "u1", "entries": [seen]}])
+    warehouse.overwrite("example.items_by_build", partition, items)
     with pytest.raises(AssertionError, match=r"but .* were copied"):
-        rerun(settings, xcoms, "publish")
-    with pytest.raises(AssertionError) as stopped:
-        waived = config.stored(replace(settings, check=replace(settings.check, enforce=False)))
-        rerun(settings, xcoms, "check", changed={"plan": xcoms["plan"] | {"settings": waived}})
-    for fault in (
-        "own item",
-        "repeat an item",
-        "ineligible",
-        "no finite score",
-        "wrong rank",
-        "user has seen",
-        "waives",
-    ):
-        assert fault in str(stopped.value)
+        warehouse.rerun(settings, xcoms, "publish")
+    waived = replace(settings, check=replace(settings.check, enforce=False))
+    ruled = config.stored(replace(waived, same=("city",), differ=("style",), variant_of="style"))
+    with pytest.raises(AssertionError, match="No setting waives this") as stopped:
+        warehouse.rerun(settings, xcoms, "check", changed={"plan": xcoms["plan"] | {"settings": ruled}})
+    assert [wording for wording in ROW_RULES.values() if wording not in str(stopped.value)] == []
     assert "fill makes up 100.0% of the lists (check.max_fill_share allows 95.0%)" in str(stopped.value)
     assert lists(warehouse, "example") == before
 
 
+@pytest.mark.both_warehouses
 def test_the_live_build_stays_published_when_its_plan_is_cleared(warehouse, example):
     settings, xcoms = example
-    rerun(settings, xcoms, "plan")
+    warehouse.rerun(settings, xcoms, "plan")
     status = f"SELECT status, pairs FROM example.builds WHERE build_id = '{xcoms['plan']['build_id']}'"
     assert warehouse.rows(status) == [("published", 9)]
 
 
 @pytest.mark.parametrize("day", ["2962-01-01", "0001-01-01"])
+@pytest.mark.both_warehouses
 def test_a_day_that_cannot_be_built_is_refused(warehouse, example, day):
     with pytest.raises(CovisitError, match=r"cannot be built. Give a day from 1900-01-01 to today"):
         warehouse.run(example[0], day=day)
 
 
+@pytest.mark.both_warehouses
 def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkeypatch):
     items = [*AWKWARD, *(f"i{n}" for n in range(17))]
     pairs = random_pairs(1, [*AWKWARD, *(f"u{n}" for n in range(40))], items) + [("bot", item) for item in items]
@@ -193,12 +192,13 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkey
         "catalogue": {"path": write_csv(tmp_path / "items.csv", catalogue[0], [row.values() for row in catalogue])},
     }
     settings = config.parse({"database": "rules", "spark": {"shard_pairs": 50}, **files, **method})
-    monkeypatch.setattr("covisit.warehouse.releases.ROWS_AT_ONCE", 60)
+    monkeypatch.setattr("covisit_spark.runtime.spark_engine.ROWS_AT_ONCE", 60)
+    monkeypatch.setattr("covisit.warehouse.local.engine._ROWS_AT_ONCE", 60)
     xcoms = warehouse.run(settings, day="2024-01-01")
 
     assert xcoms["check"]["bots"] == {"count": 1, "pairs": 30, "busiest": []}, "no XCom names a user"
     named = "SELECT get_json_object(figures, '$.bots.busiest') FROM rules.builds"
-    assert warehouse.rows(named) == [('[["bot",30]]',)]
+    assert json.loads(warehouse.rows(named)[0][0]) == [["bot", 30]]
     assert_lists(warehouse, "rules", Reference(pairs, catalogue, method))
     assert {row[4] for row in lists(warehouse, "rules")[0]} == {"probabilistic", "svd", "attributes", "popular"}
     frame = pd.DataFrame(pairs[::-1], columns=["user", "item"])
@@ -208,12 +208,16 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkey
         served = open_store(settings).get(kind, [row[0] for row in rows])
         assert len(rows) > 60  # or it was loaded in one part
         assert [(key, entry["rank"]) for key in served for entry in served[key]] == [row[:2] for row in rows]
-        parts = list(spark.on_spark(settings, partial(Spooled, name=kind, query=f"SELECT * FROM rules.{kind}")))
+        with warehouse.connect(settings) as session:
+            build_log = BuildLog.read(session)
+            parts = list(
+                session.on_engine(partial(SortedView, session, view=views_of(build_log.live, build_log)[kind]))
+            )
         assert len(parts) > 1
         assert [(*row.values(),)[:3] for part in parts for row in part.to_pylist()] == [row[:3] for row in rows]
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_the_walk_with_a_blend_a_trend_and_weighted_histories(warehouse, tmp_path):
     end, rng = datetime(2024, 1, 11, tzinfo=UTC), random.Random(3)
     users, items = [f"u{n}" for n in range(40)], [f"i{n}" for n in range(16)]
@@ -239,7 +243,7 @@ def test_the_walk_with_a_blend_a_trend_and_weighted_histories(warehouse, tmp_pat
     assert "sim" not in xcoms and "jaccard" in xcoms
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_the_classic_recommenders(warehouse, tmp_path):
     pairs = random_pairs(6, [f"u{n}" for n in range(30)], [f"i{n}" for n in range(15)])
     source = f"sources=[{{path: {write_pairs(tmp_path / 'log.tsv', pairs)}}}]"

@@ -13,7 +13,6 @@ from covisit.explain.answer import answer
 from covisit.explain.reader import ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.page import html, screens
-from covisit.warehouse import hive
 from covisit.warehouse.build_log import BuildLog
 from dags.test_further_lists import COLUMNS, published
 from support.random_cases import random_events, random_stock
@@ -72,7 +71,7 @@ class Store:
         return found
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_a_build_and_a_refresh_give_the_references_lists_and_say_why(warehouse, tmp_path):
     store, plain = Store(warehouse, tmp_path, "merchandised"), Shop(EVENTS, STOCK, METHOD).first_two()
     store.run(STOCK, METHOD, LISTS, day="latest")
@@ -110,7 +109,7 @@ def test_a_build_and_a_refresh_give_the_references_lists_and_say_why(warehouse, 
     for name in ("best_sellers", "buy_again"):
         assert_same(found[name], getattr(Shop(EVENTS, stock, method), name)(LISTS[name]))
 
-    with hive.connect(store.settings) as session:
+    with warehouse.connect(store.settings) as session:
         build_log = BuildLog.read(session)
         release = ReleaseReader(session, build_log.live)
         counts = UserCounts(release, release.definitions[0])
@@ -136,7 +135,7 @@ def test_a_build_and_a_refresh_give_the_references_lists_and_say_why(warehouse, 
         assert answer(release, release.definition("best_sellers"), "all", pinned).reasons[0].rule == "pin"
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_the_ranker_and_vectors_give_the_lists_of_fit_and_a_refresh_can_be_first_to_ask_for_new_items(
     warehouse, tmp_path
 ):

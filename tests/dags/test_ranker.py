@@ -6,9 +6,7 @@ import pytest
 
 import covisit
 from covisit import config
-from covisit.stores import open_store
 from support import harness
-from support.local import assert_local_run_gives, records
 from support.served import framed, in_thread, listed
 from support.synthetic import sessions
 
@@ -33,7 +31,8 @@ def assert_same(found, expected):
     )
 
 
-def test_the_dag_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse, tmp_path):
+@pytest.mark.both_warehouses
+def test_a_build_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse, tmp_path):
     LOG.to_parquet(tmp_path / "log.parquet")
     STOCK.to_csv(tmp_path / "stock.csv", index=False)
     values = METHOD | {"database": "ranked", "schedule": None, "check": {"enforce": False}}
@@ -42,20 +41,16 @@ def test_the_dag_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse,
     config.save(settings, file)
     model = covisit.fit(LOG, catalogue=STOCK, **COLUMNS, **METHOD)
 
-    done = harness.covisit("run", "--config", file, "--out", tmp_path / "out")
+    done = harness.covisit("run", "--config", file, "--out", tmp_path / "out", *warehouse.flags)
     assert model.training.is_used and model.training.verdict in " ".join(done.stdout.split())
     assert_same(ranked := published(warehouse), model.user_recommendations())
     ((text,),) = warehouse.rows("SELECT trees FROM ranked.ranker_model_by_build")
     assert text == model.trees.text and lightgbm.Booster(model_str=text).num_trees() > 10
-    assert_local_run_gives(tmp_path / "out", tmp_path / "local", "--config", file)
-    local = config.parse(config.dump(settings), {"serving.path": str(tmp_path / "local" / "serving" / "ranked.sqlite")})
-    assert records(local.serving.path) == records(open_store(settings).path)
-    for served in (settings, local):
-        with in_thread(served) as api:
-            for user in ranked["user_id"].unique()[::200]:
-                assert listed(api.post("/v1/recommend", json={"user": user})) == framed(ranked, user_id=user)
-            visit = ["i50", {"item_id": "i3", "event": "cart"}]
-            assert listed(api.post("/v1/recommend", json={"items": visit})) == framed(model.recommend(visit))
+    with in_thread(settings) as api:
+        for user in ranked["user_id"].unique()[::200]:
+            assert listed(api.post("/v1/recommend", json={"user": user})) == framed(ranked, user_id=user)
+        visit = ["i50", {"item_id": "i3", "event": "cart"}]
+        assert listed(api.post("/v1/recommend", json={"items": visit})) == framed(model.recommend(visit))
     report = (tmp_path / "out" / "report.html").read_text()
     assert f"{model.training.fixed_mix['mrr']:.4f}" in report and "The signals that matter" in report
 
@@ -71,7 +66,7 @@ def test_the_dag_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse,
     assert published(warehouse).equals(refreshed), "the earlier trees return, but not the blocked item"
 
 
-@pytest.mark.slow
+@pytest.mark.both_warehouses(slow_on_hive=True)
 def test_a_small_log_gets_the_fixed_mix_and_the_next_day_scores_its_targets(warehouse, tmp_path):
     rows = [("x", "a", "view", 1), ("x", "b", "buy", 1), ("y", "a", "view", 1), ("y", "c", "view", 1)]
     rows += [("z", "b", "view", 1), ("x", "a", "buy", 2), ("y", "d", "buy", 2), ("z", "b", "view", 2)]

@@ -6,12 +6,11 @@ import pytest
 import covisit
 from covisit import CovisitError, config
 from covisit.stores import open_store
-from support.harness import rerun
 from support.orders import write
 from support.reference import assert_same
 from support.synthetic import day, visits
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.both_warehouses(slow_on_hive=True)
 METHOD = {"top_n": 4, "neighbours": "all", "fill": ["popular"], "steps": {"sim": False}}
 ITEMS = [f"x{number:02}" for number in range(20)]
 
@@ -70,7 +69,7 @@ def test_what_has_been_withdrawn_stays_out_through_every_rollback(warehouse, tmp
     withdrawn = ["x05", "x06", "x07", "x08"]
     shop.assert_live(2, withdrawn)
     for run in (rollback, second):
-        rerun(shop.settings(), run, "publish", "serve")
+        shop.warehouse.rerun(shop.settings(), run, "publish", "serve")
     shop.assert_live(2, withdrawn)
 
     shop.run(mode="rollback")

@@ -10,9 +10,9 @@ from pyhive import hive as pyhive
 from pyhive.exc import OperationalError
 
 from covisit.embedded import login
-from covisit.warehouse import hive, views
-from covisit.warehouse.hiveserver import Connection, Hook
+from covisit.warehouse import hive, templates, views
 from covisit.warehouse.build_log import BuildLog
+from covisit.warehouse.hiveserver import Connection, Hook
 
 INSERT = re.compile(r"INSERT OVERWRITE TABLE (\S+) PARTITION \((.*), (\w+)\)")
 
@@ -126,7 +126,7 @@ class Engines:
     @contextmanager
     def on_hive(self, settings, compare=True):
         """Within this, the DAG's connection leads to Hive. Fails on any difference since the last comparison."""
-        render = hive.render
+        render = templates.render
 
         def recorded(file, *arguments, **values):
             statements = render(file, *arguments, **values)
@@ -135,8 +135,8 @@ class Engines:
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Hook, "get_conn", lambda hook, schema=None: Cursor(self.mirror.execute))
-            patch.setattr(hive, "render", recorded)
-            with hive.connect(settings) as session:
+            patch.setattr(templates, "render", recorded)
+            with hive.HiveWarehouse(settings) as session:
                 yield session
         if compare:
             differences, self.mirror.differences = self.mirror.differences, []
@@ -149,4 +149,4 @@ class Engines:
 
 def queries(session):
     build_log = BuildLog.read(session)
-    return views.queries(session.settings, build_log.live, build_log)
+    return {name: view.query(session) for name, view in views.views_of(build_log.live, build_log).items()}

@@ -15,7 +15,7 @@ from covisit.preflight.engines import write_access
 from covisit.steps.erasure import scope, tables
 from covisit.warehouse import hive, migrations, views
 from covisit.warehouse.build import Build, Rollback
-from covisit.warehouse.build_log import LogEntry, BuildLog
+from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit.warehouse.spark import on_spark
 from covisit_spark.figures import Figures
 from covisit_spark.settings.inputs import Catalogue
@@ -64,7 +64,7 @@ def by_hive(engines):
     with engines.on_hive(settings) as session:
         for statement in portal.generate(engines.folder / "portal", date(2024, 3, 2)):
             session.query(statement)
-        migrations.migrate(session, settings.definitions, ranks=True)  # for tables that the portal's lists do not need
+        migrations.add_list_tables(session, settings.definitions, uses_ranker=True)  # which the portal does not need
         session.run("seen_table.sql")
     first = Build.from_xcom(run_dag(settings, day="2024-03-01")["plan"])
     with engines.on_hive(settings, compare=False) as session:

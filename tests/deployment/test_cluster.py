@@ -93,5 +93,5 @@ def test_through_spark_connect_in_shards_with_a_worker_killed(cluster, tmp_path,
     outcome = dag_run.run(dag_of(settings), {"day": "2024-03-01"}, on_start, on_end)
     assert (alive["before"], alive["co_count"]) == (2, 1)
     assert outcome.xcoms["index"]["cores"] == 2
-    with hive.connect(settings) as session:
+    with hive.HiveWarehouse(settings) as session:
         assert_lists_equal_fits(lambda name: pd.DataFrame(session.query(f"SELECT * FROM by_connect.{name}")))

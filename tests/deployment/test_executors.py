@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from covisit import config
 from covisit.embedded import airflow, processes
 from covisit.files import write_table
 from covisit.stores import open_store
-from covisit.warehouse import releases
 from covisit.warehouse.spark import on_spark
+from covisit_spark.runtime.spark_engine import SparkEngine
 from deployment.same_lists import LISTS, assert_same_as_embedded, read_lists, write_shop
 from deployment.servers import celery
 from scheduling.webhook import Webhook
@@ -75,9 +76,14 @@ def test_two_celery_workers_that_share_no_folder_build_the_same_lists(tmp_path, 
         for name in (name for name in servers.env if name.startswith("AIRFLOW_CONN_")):
             monkeypatch.setenv(name, servers.env[name])
         for name in LISTS:
-            rows = on_spark(settings, lambda spark: releases.Spooled(spark, name, f"SELECT * FROM shop.{name}"))  # noqa: B023
+            rows = on_spark(settings, partial(read_in_order, name))
             write_table(rows, tmp_path / f"{name}.parquet")
         lists = read_lists(tmp_path)
         served = open_store(settings).get("similar_items", ["i1"])["i1"]
     assert [entry["similar_id"] for entry in served] == list(lists["similar_items"].query("item_id == 'i1'").similar_id)
     assert_same_as_embedded(lists)
+
+
+def read_in_order(view, spark):
+    query = f"SELECT * FROM shop.{view}"
+    return list(SparkEngine(spark).sql_in_order(query, [spark.sql(query).columns[0], "rank"]))

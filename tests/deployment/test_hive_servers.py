@@ -77,7 +77,9 @@ def test_what_a_first_build_leaves_out_gives_sparks_rows(engines):
         build, loads = live.build, [row["load_id"] for row in session.query("SELECT DISTINCT load_id FROM shop.events")]
         session.settings = settings = build.settings
         assert all(row["cases"] for row in session.run("hit_rate.sql", build=build, baseline=live, loads=loads)[0])
-        assert session.query(hive.render("check.sql", settings, build=build, baseline=live)[0])[0]["compared"]
+        assert session.query(session.render("check.sql", build=build, compared_release=live.release_id)[0])[0][
+            "compared"
+        ]
         assert all(session.run("loads_in_use.sql"))
         session.run("erasure_table.sql")
         session.run("erasure_entry.sql", entry_id="1", salt="s", digests=["a", "b"])
@@ -85,7 +87,7 @@ def test_what_a_first_build_leaves_out_gives_sparks_rows(engines):
         sources = (replace(settings.sources[0], quantity="quantity"),)
         for changed in (settings, replace(settings, sources=sources, variant_of="shelf", event_weights={"buy": 3})):
             session.settings = changed
-            session.run("basic.sql", build=replace(build, settings=changed), ti=pulled(loads=loads))
+            session.run("basic.sql", build=replace(build, settings=changed), xcom_pull=pulled(loads=loads).xcom_pull)
         pooled = replace(live, settings=config.stored(changed))
         assert all(row["cases"] for row in session.run("hit_rate.sql", build=build, baseline=pooled, loads=loads)[0])
         assert session.run("bots.sql", build=build, most=1)
@@ -95,15 +97,15 @@ def test_what_a_first_build_leaves_out_gives_sparks_rows(engines):
 
         session.settings = replace(settings, catalogue=None)  # so every item's map of attributes is NULL
         bare = replace(build, build_id="bare", settings=session.settings)
-        session.run("catalogue.sql", build=bare, ti=pulled(attributes=[]))
-        session.query(hive.render("publish.sql", session.settings, build=bare, release_id="bare")[-2])
+        session.run("catalogue.sql", build=bare, xcom_pull=pulled(attributes=[]).xcom_pull)
+        session.query(session.render("publish.sql", build=bare, release_id="bare")[-2])
 
 
 def test_a_statement_ends_with_its_task(servers):
     millis = "CAST(15000 + rand() AS BIGINT)"  # Hive's optimiser would make a constant an INT
-    with hive.connect(SHOP) as session:
+    with hive.HiveWarehouse(SHOP) as session:
         session.query("CREATE TABLE default.slept (nap STRING)")
-        with timing_out(5), hive.connect(SHOP) as other:
+        with timing_out(5), hive.HiveWarehouse(SHOP) as other:
             other.query(f"INSERT INTO default.slept SELECT reflect('java.lang.Thread', 'sleep', {millis})")
         time.sleep(15)
         session.query("SET hive.server2.async.exec.async.compile=true")  # under which rows must still come

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from covisit_spark.runtime.forgotten import Forgotten
-from covisit_spark.runtime.sources import has_day, last_day, open_source
+from covisit_spark.runtime.sources import event_rows, has_day, last_day, open_source
+from covisit_spark.runtime.window import Window
 from covisit_spark.settings.inputs import Partition, Source
-from covisit_spark.steps import events
 from deployment.same_lists import LISTS, assert_same_as_embedded, build, command, started, write_shop
 from deployment.servers import iceberg
 from deployment.spark_server import session
@@ -66,7 +66,7 @@ def test_only_the_wanted_days_are_opened(lake, kind, value, layout):
     assert last_day(frame, source) == days[7]
     files = sorted((lake.folder / "lake/kinds" / kind).rglob("*.parquet"))
     with without([files[n - 1] for n in (1, 3, 4, 7)]):
-        rows = events._events(frame, source, events.Window(days[2], days[6], 0), {days[3], days[4]}, False, Forgotten())
+        rows = event_rows(frame, source, Window(days[2], days[6]), Forgotten(), {days[3], days[4]}, False)
         assert sorted((row.user_id, row.event_day) for row in rows.collect()) == [(n, f"2024-03-0{n}") for n in "256"]
         assert [has_day(lake.spark, source, days[n]) for n in (5, 8)] == [True, False]
 

@@ -16,7 +16,7 @@ from covisit.scheduling.params import params, with_params
 from covisit.settings.home import folder
 from covisit.settings.users import stored_ids
 from covisit.steps.erasure import traces
-from covisit.steps.staging import staging
+from covisit.warehouse.staging import staging
 from covisit_spark.runtime import table_files
 from covisit_spark.runtime.forgotten import Forgotten, digest, redacted
 from covisit_spark.settings.inputs import Source

@@ -9,18 +9,19 @@ from covisit.explain.neighbourhood import Neighbourhood
 from covisit.explain.reader import ReleaseReader
 from covisit.explain.users import UserCounts
 from covisit.explain.verdict import explain
-from covisit.warehouse import hive
 from covisit.warehouse.build_log import BuildLog
 from covisit_spark.settings.method import Swing
 from support import shop
 from support.harness import covisit
 from support.shop import NUL_ID, ODD_ID, reference
 
+pytestmark = pytest.mark.both_warehouses
+
 
 @pytest.fixture(scope="module")
 def releases(warehouse):
-    built = shop.build()
-    with hive.connect(config.load(built.config)) as session:
+    built = shop.build(warehouse)
+    with warehouse.connect(config.load(built.config)) as session:
         build_log = BuildLog.read(session)
         entries = {
             "live": build_log.live,
@@ -95,13 +96,13 @@ def test_a_build_without_the_sim_step_computes_no_expectation(releases):
     assert verdict.expected is None and "jaccard" in verdict.scores and "probabilistic" not in verdict.scores
 
 
-def test_the_command_prints_names_as_text(releases):
-    printed = covisit("explain", "a", ODD_ID, "--config", shop.build().config).stdout
+def test_the_command_prints_names_as_text(warehouse):
+    printed = covisit("explain", "a", ODD_ID, "--config", shop.build(warehouse).config).stdout
     assert "is number 2 in the list of a (Harbour View)" in printed
     assert "\x1b" not in printed and "\\x1b[31m楼盘" in printed
     assert f"{reference().expected('a', ODD_ID):.6f}" in printed
 
 
-def test_the_command_refuses_an_unknown_first_item(releases):
-    done = covisit("explain", "007", "a", "--config", shop.build().config, check=False)
+def test_the_command_refuses_an_unknown_first_item(warehouse):
+    done = covisit("explain", "007", "a", "--config", shop.build(warehouse).config, check=False)
     assert done.returncode == 1 and "no item '007'" in done.stderr

@@ -12,7 +12,6 @@ from covisit.explain import tallies, verdict
 from covisit.explain.groups import GroupCounts
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.page import html, screens
-from covisit.warehouse import hive
 from covisit.warehouse.build_log import BuildLog
 from covisit.warehouse.spark import on_spark
 from covisit_spark.settings.inputs import DETAILS
@@ -20,7 +19,7 @@ from support.harness import covisit
 from support.random_cases import random_catalogue, random_events
 from support.reference_lists import ItemList, Shop
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.both_warehouses(slow_on_hive=True)
 RNG = random.Random(7)
 EVENTS = random_events(RNG, users=40)
 CATALOGUE = list({row["item_id"]: row for row in random_catalogue(RNG, 16)}.values())
@@ -34,6 +33,8 @@ LISTS = {
     "buy_again": {"top_n": 1},
 }
 
+pytestmark = pytest.mark.both_warehouses
+
 
 @pytest.fixture(scope="module")
 def out(warehouse, tmp_path_factory):
@@ -43,13 +44,13 @@ def out(warehouse, tmp_path_factory):
     source = {"path": "log.parquet", **{key: key for key in DETAILS}}
     values = {"database": "explained_lists", "sources": [source], "catalogue": {"path": "items.parquet"}}
     (folder / "covisit.yaml").write_text(json.dumps(values | METHOD | {"lists": LISTS, "steps": {"sim": False}}))
-    covisit("run", "--config", folder / "covisit.yaml", "--out", folder, "--format", "jsonl")
+    covisit("run", "--config", folder / "covisit.yaml", "--out", folder, "--format", "jsonl", *warehouse.flags)
     return folder
 
 
 @pytest.fixture(scope="module")
-def release(out):
-    with hive.connect(config.load(out / "covisit.yaml")) as session:
+def release(out, warehouse):
+    with warehouse.connect(config.load(out / "covisit.yaml")) as session:
         yield ReleaseReader(session, BuildLog.read(session).live)
 
 

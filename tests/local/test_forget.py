@@ -8,10 +8,9 @@ import sys
 import pytest
 
 from covisit import config
-from covisit.embedded import remembered
-from covisit.local import build
 from covisit.stores import open_store
 from erasure.search import holding
+from support import local_run
 from support.harness import command_environment, covisit
 from support.orders import customer_id, orders, write
 
@@ -30,7 +29,7 @@ main()
 
 def run(log, **values):
     settings = config.parse({"sources": [{"path": str(log), "order": "order_id"}], "scratch": True} | values)
-    figures = build.run(settings, None, build.Clock(), lambda: remembered.remember(settings))[1].figures
+    figures = local_run.run(settings).figures
     return settings, figures
 
 
@@ -95,4 +94,6 @@ def test_a_store_that_a_run_could_not_load_gets_advice_that_works(home, log, mon
         patch.setattr("covisit.stores.base.Store.load", fail)
         run(log)
     warning = covisit("similar", "SKU1").stderr
-    assert "behind this home's last run" in warning and "`covisit run --local` again" in warning
+    assert "behind the warehouse" in warning and "`covisit catch-up --name covisit`" in warning
+    covisit("catch-up", "--name", "covisit")
+    assert covisit("similar", "SKU1").stderr == ""

@@ -12,11 +12,12 @@ import pytest
 
 import covisit as library
 from covisit import CovisitError, config
-from covisit.local import build
 from covisit.stores import open_store
-from support import shop
+from support import local_run, shop
 from support.harness import command_environment, covisit
 from support.local import assert_local_run_gives
+from support.orders import PRODUCTS, customer_id, orders, write
+from support.releases import unpack
 from support.served import framed, in_thread, listed
 from support.synthetic import day, sessions, visits
 
@@ -68,8 +69,7 @@ def test_the_commands_and_the_api_answer_after_it(ran, monkeypatch):
     assert printed("similar", "i3") == similar[similar.item_id == "i3"].similar_id.tolist()
     assert printed("recommend", "--items", "i3,i9") == cart.item_id.tolist()
     assert ran.model.explain("i3", "i4").headline in then(ran, "explain", "i3", "i4").stdout
-    assert "built with --local, which keeps no tables" in then(ran, "rollback", check=False).stderr
-    assert re.search(r"the last run was local +sqlite +2023-11-17", then(ran, "status").stdout)
+    assert re.search(r"2023-11-17, release \w+ +--local +sqlite +the same", then(ran, "status").stdout)
     monkeypatch.setenv("COVISIT_HOME", str(ran.folder / "home"))
     with in_thread(config.load(ran.folder / "home" / "last.yaml")) as api:
         assert listed(api.post("/v1/recommend", json={"items": ["i3", "i9"]})) == framed(cart)
@@ -106,31 +106,98 @@ def test_a_day_is_gated_against_the_live_one_and_an_older_day_replaces_nothing(d
     settings = config.parse(daily)
 
     def run(number):
-        _, entry, published = build.run(settings, number and day(number), build.Clock())
-        return entry.figures.events, published.status, open_store(settings).release().ds
+        outcome = local_run.run(settings, number and day(number))
+        return outcome.figures.events, outcome.published.status, open_store(settings).release().ds
 
     assert run(3) == (len(visits(3)), "published", "2024-03-03")
     assert run(1) == (len(visits(1)), "archived", "2024-03-03")
     with pytest.raises(CovisitError, match=r"2024-03-04 were not published: .*events changed by 95.0%"):
         run(None)
     assert open_store(settings).release().ds == "2024-03-03"
-    with pytest.raises(CovisitError, match="No events from 2024-02-01 to 2024-02-01"):
-        build.run(settings, date(2024, 2, 1), build.Clock())
+    with pytest.raises(CovisitError, match="No logs for 2024-02-01"):
+        local_run.run(settings, date(2024, 2, 1))
 
 
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("sources.0.where", "item <> 'x01'", "`where` .* --local runs no SQL"),
+        ("sources.0.where", "my_udf(item)", "its `where` cannot be run on this machine: .*my_udf"),
+        ("sources.0.item", "upper(sku)", "has no column sku. Its columns are .* Correct the source's `item`"),
         ("sources", [{"table": "logs.clicks", "user": "u", "item": "i"}], "which the source source1 is not"),
         ("catalogue.table", "shop.items", "which the catalogue is not"),
     ],
 )
 def test_what_needs_spark_is_refused(daily, key, value, message):
     with pytest.raises(CovisitError, match=message):
-        build.run(config.parse(daily, {key: value}), None, build.Clock())
+        local_run.run(config.parse(daily, {key: value}))
 
 
 def test_it_writes_the_files_of_the_dag(warehouse, tmp_path):
-    built = shop.build()
-    assert_local_run_gives(built.out, tmp_path, "--config", built.config, "--date", "2024-03-02")
+    built = shop.build(warehouse)
+    merging = [f"--set={each}" for each in ("svd.mode=merge", "neighbours=all", "svd.rank=2", "steps.sim=false")]
+    covisit("run", "--config", built.config, "--date", "2024-03-01", "--local", *merging, home=tmp_path)
+    assert_local_run_gives(built.out, tmp_path, "--config", built.config, "--date", "2024-03-02", "--steps")
+
+
+def test_the_nightly_commands_work_on_a_config_for_files(tmp_path):
+    def do(*arguments):
+        return covisit(*arguments, home=tmp_path / "home", **NO_JAVA).stdout
+
+    def similar():
+        do("export", "similar_items", tmp_path / "similar.csv")
+        return pd.read_csv(tmp_path / "similar.csv")
+
+    assert "crontab" in do("init", tmp_path, "--template", "files")
+    write(tmp_path / "orders.csv", orders())
+    items = [{"sku": sku, "eligible": True} for sku in PRODUCTS]
+    write(tmp_path / "items.csv", items)
+    with (tmp_path / "covisit.yaml").open("a") as file:
+        file.write("catalogue: {path: items.csv}\n")
+    do("backfill", "--config", tmp_path / "covisit.yaml", "--from", day(2), "--to", day(3), "--local")
+    key, _, first = similar().iloc[0, :3]
+
+    write(tmp_path / "items.csv", [item | {"eligible": item["sku"] != first} for item in items])
+    assert "is number 1 in" in do("explain", key, first), "it explains what was published"
+    do("rollback")
+    assert set(similar()["ds"]) == {str(day(2))} and first in set(similar()["similar_id"])
+    do("refresh")
+    assert first not in set(similar()["similar_id"])
+
+
+def test_a_catalogue_may_be_a_query_of_files(tmp_path, home):
+    (tmp_path / "shop").mkdir()
+    write(tmp_path / "shop" / "orders.csv", orders())
+    write(tmp_path / "shop" / "products.csv", [{"sku": sku, "title": name} for sku, name in PRODUCTS.items()])
+    pd.DataFrame({"sku": list(PRODUCTS), "units": range(16)}).to_parquet(tmp_path / "shop" / "stock.parquet")
+    query = "SELECT p.sku AS item_id, upper(title) AS name, units > 0 AS eligible FROM erp.products p JOIN stock USING (sku)"
+    (tmp_path / "items.sql").write_text(f"-- On sale\n{query};\n")
+    catalogue = {"path": str(tmp_path / "shop"), "sql": str(tmp_path / "items.sql")}
+    settings = config.parse({"sources": [{"path": str(tmp_path / "shop" / "orders.csv")}], "catalogue": catalogue})
+    local_run.run(settings)
+    assert open_store(settings).get("items", ["SKU0", "SKU1"]) == {
+        sku: {"eligible": sku == "SKU1", "attributes": {"name": PRODUCTS[sku].upper()}} for sku in ("SKU0", "SKU1")
+    }
+
+
+@pytest.mark.parametrize("name", ["it's [a] *home?", "dt=1", "花园 {x}"])
+def test_any_folder_can_be_the_home(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("COVISIT_HOME", str(tmp_path / name))
+    settings = config.parse({"database": "main", "sources": [{"path": str(write(tmp_path / "o.csv", orders()))}]})
+    assert local_run.run(settings).figures.items == len(PRODUCTS)
+
+
+def test_a_home_of_released_local_runs_opens(tmp_path):
+    home, old = tmp_path / "home", unpack("ba1fadf", tmp_path / "release")
+    file = tmp_path / "covisit.yaml"
+    file.write_text(json.dumps({"sources": [{"path": str(write(tmp_path / "orders.csv", orders()))}]}))
+    covisit("run", "--config", file, "--local", home=home, **old)
+    covisit("forget", customer_id(1), home=home, **old)
+    asked = [("similar", "SKU1"), ("recommend", customer_id(2)), ("recommend", "--items", "SKU1")]
+    before = [covisit(*words, home=home, **old).stdout for words in asked]
+
+    assert [covisit(*words, home=home, **NO_JAVA).stdout for words in asked] == before
+    assert "Build them again" in covisit("explain", "SKU1", "SKU2", home=home, check=False, **NO_JAVA).stderr
+    write(tmp_path / "orders.csv", orders()[-30:])
+    assert "events changed by" in covisit("run", "--config", file, "--local", home=home, check=False).stderr
+    write(tmp_path / "orders.csv", orders())
+    assert "9 forgotten" in covisit("run", "--config", file, "--local", home=home).stdout

@@ -8,7 +8,7 @@ from support import shop
 
 @pytest.fixture(scope="module")
 def browser(warehouse):
-    shop.build()  # before Playwright takes this thread's event loop
+    shop.build(warehouse)  # before Playwright takes this thread's event loop
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "These tests need Chromium on the PATH."
     with sync_playwright() as playwright:

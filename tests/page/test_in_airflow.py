@@ -39,7 +39,7 @@ def silent_port():
 @pytest.fixture(scope="module")
 def url(warehouse, silent_port, tmp_path_factory):
     folder, ports = tmp_path_factory.mktemp("page"), processes.free_ports("ui", "closed")
-    configs = {"shop": shop.build().values, "unbuilt": {}, "unreachable": {"hive": {"conn_id": "closed"}}}
+    configs = {"shop": shop.build(warehouse).values, "unbuilt": {}, "unreachable": {"hive": {"conn_id": "closed"}}}
     configs["unresponsive"] = {"hive": {"conn_id": "silent", "page_seconds": 1}}
     for name, values in configs.items():
         (folder / f"{name}.yaml").write_text(json.dumps(values))
@@ -243,7 +243,7 @@ def test_plots_and_the_build_log(tab):
 
 def test_two_builds_and_two_measures_side_by_side(tab):
     tab.goto(SHOP + "compare?id=a")
-    tab.get_by_label("Right list").select_option(shop.build().merged)
+    tab.get_by_label("Right list").select_option(shop.build(warehouse).merged)
     tab.get_by_role("button", name="Compare").click()
     expect(tab.locator("section h2").last).to_contain_text("2024-03-01")
     assert [row[-1] for row in rows(tab.locator("section").first)] == ["absent", "#2", "#3"]

@@ -6,7 +6,7 @@ import re
 import pyarrow as pa
 
 from covisit.page import plots, report
-from covisit.warehouse.build_log import LogEntry, BuildLog
+from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.figures import Figures
 from covisit_spark.settings.lists import PER_USER
 from page.layout import PHONE, cut_off
@@ -14,7 +14,7 @@ from support import shop
 
 
 def test_the_report_stands_alone(browser, warehouse):
-    out, tab, requests = shop.build().out, browser.new_page(color_scheme="dark"), []
+    out, tab, requests = shop.build(warehouse).out, browser.new_page(color_scheme="dark"), []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto((out / "report.html").as_uri())
     assert len(requests) == 1 and tab.locator("a, script, img, form").count() == 0
@@ -33,7 +33,7 @@ def test_the_report_stands_alone(browser, warehouse):
 
 
 def test_the_report_reads_by_itself_on_a_phone(browser, warehouse):
-    out, tab = shop.build().out, browser.new_page(viewport=PHONE)
+    out, tab = shop.build(warehouse).out, browser.new_page(viewport=PHONE)
     tab.goto((out / "report.html").as_uri())
     assert cut_off(tab) == []
     assert tab.locator(".inputs b").all_inner_texts() == ["events.csv", "items.csv"]

@@ -72,7 +72,7 @@ def test_a_log_of_sessions(covisit, tmp_path):
     ],
 )
 def test_stops_before_any_work(covisit, monkeypatch, command, arguments, words):
-    monkeypatch.delattr("covisit.cli.dag.ready")
+    monkeypatch.delattr("covisit.cli.runner.ready")
     assert words in covisit(command, "shop.csv", *arguments)
 
 

@@ -84,14 +84,15 @@ def columns(queries):
 
 
 def views():
-    from covisit.warehouse import views
+    from covisit.warehouse import hive, views
     from covisit.warehouse.build import Build
-    from covisit.warehouse.build_log import LogEntry, BuildLog
+    from covisit.warehouse.build_log import BuildLog, LogEntry
     from covisit_spark.figures import Figures
 
     loaded = config.load()
     entry = LogEntry.of(Build("b", "b", "2024-01-01", "build", "", loaded), "published", Figures())
-    return columns(views.queries(loaded, entry, BuildLog([entry])))
+    known = views.views_of(entry, BuildLog([entry]))
+    return columns({name: view.query(hive.HiveWarehouse(loaded)) for name, view in known.items()})
 
 
 def surface():

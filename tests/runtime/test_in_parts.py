@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
 
 from covisit import config
-from covisit.warehouse.spark import on_spark
 from covisit_spark.runtime import stored
 from covisit_spark.steps import index
+
+pytestmark = pytest.mark.both_warehouses
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -19,11 +19,12 @@ def test_histories_are_whole_however_the_pairs_lie(warehouse, is_weighted):
     held = {f"u{user}": [n for n in range(len(ids)) if user >> n & 1] for user in range(1, 32)}
     pairs = [(user, ids[n], n + 0.5) for user, numbers in held.items() for n in reversed(numbers)]
 
-    def histories(spark):
-        basic = spark.createDataFrame(pairs, "user_id string, item_id string, w double").repartition(3)
-        return index._histories(basic, pa.array(ids), F.col("w") if is_weighted else None).collect()
+    def histories(engine):
+        basic = engine.from_arrow(pa.table(list(zip(*pairs, strict=True)), ["user_id", "item_id", "weight"]))
+        return index.pack_histories(engine, basic.repartition(3), pa.array(ids), is_weighted).collect().to_pylist()
 
-    assert sorted(map(tuple, on_spark(config.load(), histories))) == sorted(
+    found = warehouse.connect(config.load()).on_engine(histories)
+    assert sorted(tuple(row.values()) for row in found) == sorted(
         (user, numbers, [n + 0.5 for n in numbers] if is_weighted else None) for user, numbers in held.items()
     )
 
@@ -32,11 +33,11 @@ def test_vectors_are_read_in_ranges(warehouse, monkeypatch):
     monkeypatch.setattr(stored, "_CELLS_AT_ONCE", 6)
     rows = [(n, n // 2, [n + 0.25, -n / 2]) for n in (3, -1, 0, 5, 2, 4, 1)]
 
-    def factors(spark):
-        table = spark.createDataFrame(rows, "item_no int, piece int, vector array<double>")
+    def factors(engine):
+        table = engine.from_arrow(pa.table(list(zip(*rows, strict=True)), ["item_no", "piece", "vector"]))
         method, figures = config.parse({"svd": {"rank": 2}}).method, SimpleNamespace(items=6)
-        return stored.read_factors(spark, SimpleNamespace(read=lambda *_: table, method=method, figures=figures))
+        return stored.read_factors(engine, SimpleNamespace(read=lambda *_: table, method=method, figures=figures))
 
-    values, vectors, pieces = on_spark(config.load(), factors)
+    values, vectors, pieces = warehouse.connect(config.load()).on_engine(factors)
     assert (values.tolist(), pieces.tolist()) == ([-0.75, 0.5], [0, 0, 1, 1, 2, 2])
     np.testing.assert_array_equal(vectors, [[n + 0.25, -n / 2] for n in range(6)])

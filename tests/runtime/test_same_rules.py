@@ -168,15 +168,14 @@ def test_refused_by_the_reader(tmp_path, name, read):
 def test_in_spark(warehouse, tmp_path):
     from covisit.warehouse.spark import on_spark
     from covisit_spark.runtime.forgotten import Forgotten
-    from covisit_spark.runtime.job import EVENT_COLUMNS
-    from covisit_spark.runtime.sources import open_source, refuse_damage
-    from covisit_spark.steps import events
+    from covisit_spark.runtime.sources import event_rows, open_source
+    from covisit_spark.runtime.window import EVENT_COLUMNS, Window
+    from covisit_spark.settings.reading import refuse_damage
 
     def read(spark, name, columns, settings, *_):
         pq.write_table(pa.table(columns), file := tmp_path / f"{name}.parquet")
         source = source_of(settings, path=f"file://{file}")
-        window = events.Window(date.min, date.max, 0)
-        rows = events.judged(open_source(spark, source), source, window, set(), False, Forgotten())
+        rows = event_rows(open_source(spark, source), source, Window(date.min, date.max), Forgotten(), (), False)
         kept, dropped = Counter(), Counter()
         for row in rows.fillna({"event_type": source.name}).collect():
             if row.dropped:

@@ -83,7 +83,7 @@ def _serve(pipe, env):
 def _warm():
     from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
 
-    from covisit.warehouse import hive
+    from covisit.warehouse import hive, templates
 
     for package in map(import_module, ("covisit.steps", "covisit_spark.steps")):
         for module in walk_packages(package.__path__, f"{package.__name__}."):
@@ -92,7 +92,7 @@ def _warm():
         import_module(name)
     assert ProvidersManagerTaskRuntime().hooks
     for file in files("covisit.sql").glob("*.sql"):
-        hive._templates().get_template(file.name)
+        templates._environment(hive.HiveWarehouse.dialect).get_template(file.name)
     gc.freeze()
 
 
@@ -105,7 +105,7 @@ def _in_forks(run_task, pipe):
     from covisit.warehouse.build import Build
 
     def run(ti, task, **options):
-        if hasattr(task, "when") and not task.when(Build.from_xcom(ti.xcom_pull("plan"))):
+        if task.task_id != "plan" and not task.step.when(Build.from_xcom(ti.xcom_pull("plan"))):
             task.on_execute_callback = []
             return run_task(ti=ti, task=task, **options)  # it skips itself, which warms this process
         while True:

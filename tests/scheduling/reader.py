@@ -35,7 +35,7 @@ class Reader:
     def from_hive(self, table, view=None):
         """The day and build that a view shows, once its rows have been found whole."""
         owner, item = COLUMNS[table]
-        with hive.connect(self.service.settings) as session:
+        with hive.HiveWarehouse(self.service.settings) as session:
             rows = session.query(f"SELECT {owner}, rank, {item}, ds, build_id FROM covisit.{view or table}")
         ((ds, build_id),) = {(row["ds"], row["build_id"]) for row in rows}
         assert sorted(tuple(row.values())[:3] for row in rows) == self.expected(ds)[table]

@@ -11,10 +11,9 @@ import httpx
 import psutil
 import pytest
 
-from covisit.warehouse.releases import read_ledger
 from scheduling.reader import COLUMNS, Reader
 from scheduling.service import DAG, Service
-from support.harness import until
+from support.harness import read_build_log, until
 from support.servers import postgres_server, redis_server
 from support.synthetic import day
 
@@ -151,7 +150,7 @@ def rollback_through_airflow_and_from_the_command_line(service):
         assert shown == {(entry.ds, entry.build_id)} and service.reader.faults == []
 
     service.command("refresh", "--config", service.file)
-    *_, first, second, live = read_ledger(service.settings).published
+    *_, first, second, live = read_build_log(service.settings).published
     assert_shows(live)
     assert service.finished(service.trigger(mode="rollback")) == "success"
     assert_shows(second)

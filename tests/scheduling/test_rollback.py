@@ -45,7 +45,7 @@ def test_no_task_is_skipped_while_one_before_it_has_yet_to_end(mode, shape):
         skipped = unneeded_after(task, build)
         ended = {task.task_id, *task.get_flat_relative_ids(upstream=True), *skipped}
         for each in map(dag.get_task, skipped):
-            assert not each.when(build) and each.get_flat_relative_ids(upstream=True) <= ended
+            assert not each.step.when(build) and each.get_flat_relative_ids(upstream=True) <= ended
 
 
 @pytest.mark.slow

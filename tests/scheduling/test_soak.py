@@ -12,11 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 import pytest
 
-from covisit.warehouse.releases import read_ledger
 from scheduling.forking import Working, forking_airflow
 from scheduling.reader import COLUMNS, Reader
 from scheduling.service import Service
-from support.harness import command_environment, until
+from support.harness import command_environment, read_build_log, until
 from support.servers import store_servers
 from support.synthetic import day
 
@@ -66,7 +65,7 @@ class Soak:
                 lives[task_id] -= 1
                 is_whole = task_id != abandoned_at or self.random.random() < 0.5
             elif task_id == "plan":
-                before = read_ledger(self.service.settings).published
+                before = read_build_log(self.service.settings).published
             self.airflow.send("abandon" if not is_whole else "retry" if was_hit else "next")
         self.runs[mode if is_whole else "abandoned"] += 1
         if is_whole:
@@ -140,7 +139,7 @@ class Soak:
 
     def assert_done(self, conf, before):
         """The run did what it was asked once, and every place shows that."""
-        live, store = read_ledger(self.service.settings).live, self.service.settings.serving.store
+        live, store = read_build_log(self.service.settings).live, self.service.settings.serving.store
         if conf["mode"] == "rollback":
             assert live.release_id == before[-2].release_id
         else:
@@ -163,7 +162,7 @@ class Soak:
         self.reader.down.remove("api")
         self.outages, is_whole, mode = list(OUTAGES[store]), True, "rollback"
         while self.kills.total() < kills or self.outages or not is_whole:
-            can_go_back = mode != "rollback" and len(read_ledger(self.service.settings).published) > 1
+            can_go_back = mode != "rollback" and len(read_build_log(self.service.settings).published) > 1
             mode = self.random.choice(["build", "refresh", *["rollback"] * 6 * can_go_back])
             places = ["publish", "serve", self.random.choice(["events", "index", "top_n", "clean"]), *[None] * 6]
             is_whole = self.run(mode, self.random.choice(places) if is_whole else None)
@@ -171,7 +170,7 @@ class Soak:
     def under_the_scheduler(self, mode, victims):
         """Airflow alone must bring the run to its end. Victims that it outruns get another."""
         service, conf, victims = self.service, self.conf(mode), self.random.sample(victims, len(victims))
-        before, run_id = read_ledger(service.settings).published, service.trigger(**conf)
+        before, run_id = read_build_log(service.settings).published, service.trigger(**conf)
 
         def at_work():
             tasks = service.tasks(run_id)

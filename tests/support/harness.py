@@ -4,13 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from covisit import config
-from covisit.embedded import dag_run, warehouse
+from covisit.embedded import dag_run
 from covisit.warehouse import hive
+from covisit.warehouse.build_log import BuildLog
 
 #: The five users of the worked example in docs/method.md.
 EXAMPLE = [(f"u{n}", item) for n, items in enumerate(["ab", "abc", "a", "cd", "a"], 1) for item in items]
@@ -57,31 +56,9 @@ def run_dag(settings, **conf):
     return dag_run.run(dag_of(settings), conf, lambda task: None, lambda task, seconds: None, datetime.now(UTC)).xcoms
 
 
-class Warehouse:
-    def __init__(self, server):
-        self.server = server
-
-    run = staticmethod(run_dag)
-
-    def sql(self, *statements):
-        """The last statement's rows, as dictionaries."""
-        with hive.connect(config.load()) as session:
-            return [session.query(statement) for statement in statements][-1]
-
-    def rows(self, statement):
-        return [tuple(row.values()) for row in self.sql(statement)]
-
-
-@contextmanager
-def running_warehouse():
-    server = warehouse.start(tethered=True)
-    try:
-        os.environ.update(warehouse.connections(server.ports))
-        dag_run.prepare()
-        warehouse.wait(server)
-        yield Warehouse(server)
-    finally:
-        server.stop(grace=0)
+def read_build_log(settings):
+    with hive.HiveWarehouse(settings) as session:
+        return BuildLog.open(session)
 
 
 def rerun(settings, xcoms, *task_ids, changed=None):

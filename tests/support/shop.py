@@ -3,12 +3,11 @@
 import csv
 import json
 import os
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 from covisit import config
-from support.harness import covisit, run_dag
+from support.harness import covisit
 from support.reference import Reference
 
 #: Ids and a name that would act if they were taken for SQL, a URL, markup, a template or a terminal's codes.
@@ -61,6 +60,7 @@ RULES = {
     "band": {"column": "price", "within": 0.3},
     "cap": {"column": "building", "at_most": 1},
 }
+_BUILT = {}
 
 
 def reference(measure="jaccard", **settings):
@@ -68,11 +68,17 @@ def reference(measure="jaccard", **settings):
     return Reference(PAIRS, catalogue, RULES | {"measure": measure, "neighbours": "all"} | settings)
 
 
-@cache
-def build():
+def build(warehouse):
+    """Once for each warehouse."""
+    if warehouse.flags not in _BUILT:
+        _BUILT[warehouse.flags] = _build(warehouse)
+    return _BUILT[warehouse.flags]
+
+
+def _build(warehouse):
     """Day 1 merges the SVD with Jaccard. Day 2 is live, since a refresh of it without the block list was undone."""
     folder = Path(os.environ["COVISIT_HOME"], "shop")
-    folder.mkdir()  # fails at once for the tests that follow a failed build
+    folder.mkdir(parents=True)  # fails at once for the tests that follow a failed build
     events = [(*pair, "2024-03-01 10:00") for pair in PAIRS if pair not in LATE[:3]]
     events += [(*pair, "2024-03-02 10:00") for pair in LATE]
     _write(folder / "events.csv", [("user", "item", "time"), *events])
@@ -87,10 +93,10 @@ def build():
     file = folder / "shop.yaml"
     file.write_text(json.dumps(values))
     merging = config.load(file, ["svd.mode=merge", "neighbours=all", "svd.rank=2", "steps.sim=false"])
-    merged = run_dag(merging, day="2024-03-01")["plan"]["build_id"]
-    covisit("run", "--config", file, "--date", "2024-03-02", "--out", folder / "out")
-    refreshed = run_dag(config.load(file, ["block=[]"]), mode="refresh")["plan"]["build_id"]
-    run_dag(config.load(file), mode="rollback")
+    merged = warehouse.run(merging, day="2024-03-01")["plan"]["build_id"]
+    covisit("run", "--config", file, "--date", "2024-03-02", "--out", folder / "out", "--steps", *warehouse.flags)
+    refreshed = warehouse.run(config.load(file, ["block=[]"]), mode="refresh")["plan"]["build_id"]
+    warehouse.run(config.load(file), mode="rollback")
     return SimpleNamespace(config=file, values=values, out=folder / "out", merged=merged, refreshed=refreshed)
 
 

@@ -24,19 +24,19 @@ import signal, sys
 from covisit import config
 from covisit.warehouse import hive
 
-with hive.connect(config.load()) as session:
+with hive.HiveWarehouse(config.load()) as session:
     signal.alarm(2)  # which has no handler
     session.query(sys.argv[1])
 """
 
 
 def in_a_python_step(statement):
-    with timing_out(2), hive.connect(config.load()) as session:
+    with timing_out(2), hive.HiveWarehouse(config.load()) as session:
         session.query(statement)
 
 
 def side_by_side(statement):
-    with timing_out(2), hive.connect(config.load()) as session:
+    with timing_out(2), hive.HiveWarehouse(config.load()) as session:
         session.together([statement, statement])
 
 
@@ -66,7 +66,7 @@ def test_a_statement_that_fails_as_it_runs_gives_the_reason(warehouse):
 
 
 def test_statements_side_by_side_give_their_own_rows_or_the_failure(warehouse):
-    with hive.connect(config.load()) as session:
+    with hive.HiveWarehouse(config.load()) as session:
         sums = session.together([f"SELECT SUM(id) AS total FROM range({count})" for count in range(2, 7)])
         assert sums == [[{"total": total}] for total in (1, 3, 6, 10, 15)]
         with pytest.raises(OperationalError, match="row 0"):

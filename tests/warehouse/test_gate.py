@@ -5,12 +5,11 @@ from dataclasses import replace
 import pytest
 
 from covisit.settings import Limits
-from covisit.warehouse.gate import emptied, past_limits
-from covisit.warehouse.build_log import LogEntry
+from covisit.warehouse.gate import Baseline, emptied, past_limits
 from covisit_spark.figures import Figures
 
 USUAL = Figures(rows={"similar_items": 9}, fill_share=0.1, events=1000, days=10, coverage=0.9, churn=0.1)
-LIVE = LogEntry("b", "D", "published", "", "b", "", "", {}, replace(USUAL, rows={"similar_items": 9, "other": 1200}))
+LIVE = Baseline("b", "D", events=1000, days=10, coverage=0.9, rows={"similar_items": 9, "other": 1200})
 
 
 @pytest.mark.parametrize(
@@ -47,4 +46,4 @@ def test_the_gate_names_the_figure_and_the_limit(changes, fault):
     ],
 )
 def test_a_list_may_not_lose_all_its_rows(rows, faults):
-    assert emptied(Figures(rows=rows), LIVE) == faults
+    assert emptied(rows, LIVE.rows) == faults

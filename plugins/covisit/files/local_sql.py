@@ -1,6 +1,6 @@
 """A user's SQL, which is written for Spark, run by DuckDB on rows in memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import duckdb
@@ -51,7 +51,7 @@ def _with_casts(query: exp.Expression, text_columns: set[str]) -> exp.Expression
     return query
 
 
-def _type_among(operands: list[exp.Expr]) -> str | None:
+def _type_among(operands: Sequence[exp.Expr]) -> str | None:
     """The type that text is compared as, or None if it is compared as text."""
     kinds = {
         "DOUBLE": exp.DataType.NUMERIC_TYPES,

@@ -110,7 +110,7 @@ class LocalFrame(Frame):
         return pa.Table.from_batches([batch.cast(self.schema) for batch in chain(*computed)], self.schema)
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        return iter(self.collect().to_pylist())
+        yield from self.collect().to_pylist()
 
     def batches_by(self, column: str, numbers: range) -> Batches:
         return self._batches()

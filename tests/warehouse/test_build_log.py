@@ -7,16 +7,18 @@ import pytest
 from covisit.settings import Retention, Settings
 from covisit.steps.clean import to_expire
 from covisit.warehouse.build import Build
-from covisit.warehouse.build_log import LogEntry, BuildLog, stamp
+from covisit.warehouse.build_log import BuildLog, LogEntry, timestamp
 from covisit_spark.figures import Figures
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def entry(build_id, status, written=0):
-    """Build 5b is the second one of day 5. Day F is decades away."""
-    ds = "2962-01-01" if build_id[0] == "F" else f"2024-01-0{build_id[0]}"
-    return LogEntry(build_id, ds, status, build_id[1], build_id, "", "", {}, Figures(), stamp(START + timedelta(written)))
+    """Build 5b is the second one of day 5."""
+    ds = f"2024-01-0{build_id[0]}"
+    return LogEntry(
+        build_id, ds, status, build_id[1], build_id, "", "", {}, Figures(), timestamp(START + timedelta(written))
+    )
 
 
 def build(build_id):
@@ -39,9 +41,6 @@ def log(text):
         ("1a:published 2a:published 3a:published 3a:rolled_back 2a:rolled_back", "1a", "1a"),
         ("1a:published 2a:published 2a:started 2a:rejected", "2a", "1a 2a"),
         ("1a:published 2a:published 1a:expired", "2a", "2a"),
-        ("1a:published Fa:published 2a:archived", "Fa", "1a 2a Fa"),
-        ("1a:published Fa:published 3a:published", "3a", "1a 3a"),
-        ("1a:published Fa:published 3a:published 3a:rolled_back", "1a", "1a"),
     ],
 )
 def test_what_is_live(entries, live, history):
@@ -52,11 +51,7 @@ def test_what_is_live(entries, live, history):
 
 def test_only_the_newest_build_goes_live():
     build_log = log("5b:published")
-    assert [bool(build_log.would_replace(build(b))) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
-
-
-def test_any_real_day_replaces_one_in_the_future():
-    assert log("Fa:published").would_replace(build("1a"))
+    assert [bool(build_log.would_go_live(build(b))) for b in ("4c", "5a", "5b", "5c", "6a")] == [0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -69,11 +64,9 @@ def test_any_real_day_replaces_one_in_the_future():
         ("4a:published 5a:published 5b:published", "5b", "5a"),  # its own `check`, run again
         ("3a:published 5a:published 4a:archived 5a:rolled_back", "6a", "3a"),
         ("2a:published 5a:published", "3a", "2a"),
-        ("2a:published Fa:published", "3a", "2a"),
-        ("Fa:published", "3a", None),
     ],
 )
-def test_a_build_is_compared_with_what_it_would_replace(entries, new, compared):
+def test_a_build_is_compared_with_what_it_would_go_live(entries, new, compared):
     baseline = log(entries).baseline(build(new))
     assert (baseline and baseline.build_id) == compared
 

@@ -13,8 +13,7 @@ from covisit.explain.groups import GroupCounts
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.page import html, screens
 from covisit.warehouse.build_log import BuildLog
-from covisit.warehouse.spark import on_spark
-from covisit_spark.settings.inputs import DETAILS
+from covisit_engine.settings.inputs import DETAILS
 from support.harness import covisit
 from support.random_cases import random_catalogue, random_events
 from support.reference_lists import ItemList, Shop
@@ -69,14 +68,14 @@ def blamed(verdicts):
 def test_an_item_list_is_counted_again_as_it_was_built(out, release, name, rules):
     definition, a = release.definition(name), written(out, name)[0]["item_id"]
 
-    def explain_all(spark):
-        counts = GroupCounts(release, definition, spark)
+    def explain_all(engine):
+        counts = GroupCounts(release, definition, engine)
         item = counts.items([a])[a]
         pairs, cosines = counts.pairs(item), counts.cosines(item, None)
         counts.pairs, counts.cosines, counts.listed = lambda _: pairs, lambda *_: cosines, cache(counts.listed)
         return {b: verdict.explain(counts, a, b) for b in counts.items(None) if b != a}, cosines
 
-    verdicts, cosines = on_spark(release.settings, explain_all)
+    verdicts, cosines = release.warehouse.on_engine(explain_all)
     assert blamed(verdicts.values()) >= {"listed", *rules}
     keys = {"within": "order"} if name == "bought_together" else LISTS[name]
     truth = ItemList(Shop(EVENTS, CATALOGUE, METHOD), keys)
@@ -96,7 +95,7 @@ def test_a_chart_and_buy_again_give_their_reasons(out, release, name, rules):
     key, facts = written(out, name)[0][definition.shape.key], ListReader(release, definition)
     facts.items, facts.listed = cache(facts.items), cache(facts.listed)
     eligible = [row["item_id"] for row in CATALOGUE if row["eligible"]]
-    verdicts = on_spark(release.settings, lambda spark: [tallies.explain(facts, key, b, spark) for b in eligible])
+    verdicts = release.warehouse.on_engine(lambda engine: [tallies.explain(facts, key, b, engine) for b in eligible])
     assert blamed(verdicts) >= {"listed", *rules}
     assert all("that the rules allow" in each.reasons[0].text for each in verdicts if each.place)
 
@@ -109,7 +108,7 @@ def test_the_command_takes_a_list(out, name):
 
 def test_the_page_shows_every_list(out, release):
     def page(screen, **query):
-        found = screens.SCREENS[screen](release, BuildLog.read(release.hive), query)
+        found = screens.SCREENS[screen](release, BuildLog.read(release.warehouse), query)
         frame = {"dag_id": "item_similarity", "dag_ids": [], "section": screen}
         return " ".join(html.render(found.template, **frame, **found.values).split())
 

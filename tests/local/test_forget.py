@@ -51,7 +51,7 @@ def test_every_store_that_the_home_has_loaded_is_erased(home, log, tmp_path):
     covisit("forget", GONE, "--name", "covisit")
     assert served(first, GONE, KEPT) == served(second, GONE, KEPT) == [KEPT]
     assert served(other, GONE) == [GONE], "another recommender has taken that file"
-    assert holding(home, GONE) == set()
+    assert {file.split("/")[1] for file in holding(home, GONE)} == {"other"}
 
 
 def test_ids_are_read_as_the_logs_are_and_one_that_is_nobodys_fails(home, tmp_path):

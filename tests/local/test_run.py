@@ -169,7 +169,8 @@ def test_a_catalogue_may_be_a_query_of_files(tmp_path, home):
     write(tmp_path / "shop" / "orders.csv", orders())
     write(tmp_path / "shop" / "products.csv", [{"sku": sku, "title": name} for sku, name in PRODUCTS.items()])
     pd.DataFrame({"sku": list(PRODUCTS), "units": range(16)}).to_parquet(tmp_path / "shop" / "stock.parquet")
-    query = "SELECT p.sku AS item_id, upper(title) AS name, units > 0 AS eligible FROM erp.products p JOIN stock USING (sku)"
+    query = "SELECT p.sku AS item_id, upper(title) AS name, units > 0 AS eligible"
+    query += " FROM erp.products p JOIN stock USING (sku)"
     (tmp_path / "items.sql").write_text(f"-- On sale\n{query};\n")
     catalogue = {"path": str(tmp_path / "shop"), "sql": str(tmp_path / "items.sql")}
     settings = config.parse({"sources": [{"path": str(tmp_path / "shop" / "orders.csv")}], "catalogue": catalogue})

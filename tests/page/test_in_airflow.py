@@ -241,7 +241,7 @@ def test_plots_and_the_build_log(tab):
     assert sorted(row[2] for row in rows(log)) == ["live", "published", "rolled back"]
 
 
-def test_two_builds_and_two_measures_side_by_side(tab):
+def test_two_builds_and_two_measures_side_by_side(tab, warehouse):
     tab.goto(SHOP + "compare?id=a")
     tab.get_by_label("Right list").select_option(shop.build(warehouse).merged)
     tab.get_by_role("button", name="Compare").click()

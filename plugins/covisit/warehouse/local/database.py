@@ -25,7 +25,7 @@ _CONFIG: dict[str, str | bool] = {
     "autoinstall_known_extensions": False,
     "temp_directory": "",  # or rows would spill to the working folder, where no erasure finds them
 }
-_TABLE_NAME = re.compile(r"\b(FROM|JOIN)\s+([a-z]\w*)\.(\w+)")
+_TABLE_NAME = re.compile(r"\b(FROM|JOIN)\s+([a-z]\w*)\.(\w+|\"\w+\")")
 
 
 def text(value: object) -> str:
@@ -87,7 +87,7 @@ class Databases:
 
         def subquery(match: re.Match[str]) -> str:
             keyword, database, table = match.groups()
-            name = f"{database}.{table}"
+            name = database + "." + table.strip('"')
             if self.table(name).exists:
                 return f"{keyword} ({_select_all(self.table(name), cursor)})"
             if self.view_file(name).exists():

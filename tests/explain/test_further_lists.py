@@ -13,7 +13,7 @@ from covisit.explain.groups import GroupCounts
 from covisit.explain.reader import ListReader, ReleaseReader
 from covisit.page import html, screens
 from covisit.warehouse.build_log import BuildLog
-from covisit_engine.settings.inputs import DETAILS
+from covisit_spark.settings.inputs import DETAILS
 from support.harness import covisit
 from support.random_cases import random_catalogue, random_events
 from support.reference_lists import ItemList, Shop

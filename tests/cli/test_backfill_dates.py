@@ -10,7 +10,7 @@ from covisit.dags.item_similarity import create_dag
 
 from covisit import config
 from covisit.cli.backfill_dates import whole_days
-from covisit.steps.plan import run_day
+from covisit.scheduling.request import run_day
 
 COMMAND = ["backfill", "create", "--dag-id", "shop", "--from-date=2024-03-01", "--to-date", "2024-03-03"]
 

@@ -193,7 +193,7 @@ def test_rules_fill_and_awkward_ids_over_many_shards(warehouse, tmp_path, monkey
     }
     settings = config.parse({"database": "rules", "spark": {"shard_pairs": 50}, **files, **method})
     monkeypatch.setattr("covisit_spark.runtime.spark_engine.ROWS_AT_ONCE", 60)
-    monkeypatch.setattr("covisit.warehouse.local.engine._ROWS_AT_ONCE", 60)
+    monkeypatch.setattr("covisit.warehouse.local.engine._SORTED_ROWS_AT_ONCE", 20)
     xcoms = warehouse.run(settings, day="2024-01-01")
 
     assert xcoms["check"]["bots"] == {"count": 1, "pairs": 30, "busiest": []}, "no XCom names a user"

@@ -9,12 +9,13 @@ import pyarrow as pa
 from covisit import CovisitError, config
 from covisit.embedded import dag_run
 from covisit.embedded import warehouse as embedded
-from covisit.pipeline import execute, runner
+from covisit.pipeline import execute, runner, waiting_steps
 from covisit.pipeline.table import steps_of
 from covisit.settings.home import folder, home
 from covisit.steps import plan
 from covisit.steps.context import RunRequest, StepContext
 from covisit.warehouse.build import Build
+from covisit.warehouse.build_log import BuildLog
 from covisit.warehouse.hive import HiveWarehouse
 from covisit.warehouse.local.warehouse import LocalWarehouse
 from support.harness import rerun, run_dag
@@ -74,7 +75,9 @@ class Local(_Either):
     quote = '"'
     flags = ("--local",)
 
-    def __init__(self):
+    def __init__(self, completes=True):
+        """`completes` runs the steps that would wait for a command, since tests read their tables by SQL."""
+        self.completes = completes
         self._runs = {}
 
     def run(self, settings, mode="build", day=None, reload=False, users=(), **changes):
@@ -82,6 +85,8 @@ class Local(_Either):
         request = RunRequest(secrets.token_hex(), mode, day, reload=reload, users=tuple(users))
         with LocalWarehouse(config.parse(config.dump(settings), changes)) as session:
             xcoms = runner.run(request, session).xcoms
+            if self.completes and (live := BuildLog.open(session).live):
+                waiting_steps.complete(session, live)
         self._runs[xcoms["plan"]["build_id"]] = request, dict(xcoms)
         return xcoms
 

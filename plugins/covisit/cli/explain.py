@@ -7,6 +7,7 @@ import typer
 from covisit.cli import configs, options, warehouses
 from covisit.cli.console import print_table, results, safe
 from covisit.explain.facts import grouping_of
+from covisit.pipeline import waiting_steps
 from covisit.text import label
 from covisit.warehouse.build_log import BuildLog
 from covisit_spark.settings.lists import Definition
@@ -30,6 +31,7 @@ def explain(
         from covisit.explain.reader import ReleaseReader
 
         live = BuildLog.open(warehouse).require_live(settings.database)
+        waiting_steps.complete(warehouse, live)
         release = ReleaseReader(warehouse, live)
         definition = release.definition(list_name)
         found = answer(release, definition, item, other)

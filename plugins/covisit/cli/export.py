@@ -7,6 +7,7 @@ import typer
 
 from covisit.cli import configs, options, warehouses
 from covisit.cli.console import progress, results
+from covisit.pipeline import waiting_steps
 from covisit.warehouse import views
 from covisit.warehouse.build_log import BuildLog
 from covisit_spark.errors import CovisitError
@@ -35,6 +36,8 @@ def export(
         known = views.views_of(build_log.live, build_log)
         if table not in known:
             raise CovisitError(f"There is no table {table}. Choose one of {', '.join(known)}.")
+        if build_log.live and table in views.STEPS:
+            waiting_steps.complete(warehouse, build_log.live)
         rows = warehouse.on_engine(lambda engine: SortedView(warehouse, engine, known[table]))
         say_written(file, rows.rows, files.write_table(rows, file, exact))
 

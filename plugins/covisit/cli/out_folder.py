@@ -14,6 +14,7 @@ from covisit.drafts import replacing_together
 from covisit.explain.reader import ReleaseReader
 from covisit.files.write import write_table
 from covisit.page import report
+from covisit.pipeline import waiting_steps
 from covisit.pipeline.outcome import Outcome
 from covisit.settings import Settings
 from covisit.warehouse import records, views
@@ -89,6 +90,8 @@ class OutFolder:
 
     def _write_tables(self, warehouse: Warehouse, engine: Engine) -> dict[str, _Written]:
         known = views.views_of(self._release, self._build_log)
+        if self._with_steps:
+            waiting_steps.complete(warehouse, self._release)
         writing = {}
         with ThreadPoolExecutor(2) as writers:
             for name in self._table_names(self._release.build.settings):

@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from covisit.files.attributes import clean
 from covisit.files.catalogue_query import QueryResult
@@ -52,8 +54,38 @@ def read_catalogue(settings: Settings, frame: Part | None = None) -> pa.Table:
     return pa.table({"item_id": ids, "eligible": eligible, **attributes})
 
 
-def as_texts(catalogue: pa.Table, timezone: str = "UTC") -> dict[str, pa.ChunkedArray]:
-    """The attributes of what `read_catalogue` gives, as the text that rules compare. Nested ones are left out."""
+def one_row_per_item(catalogue: pa.Table, timezone: str = "UTC") -> pa.Table:
+    """What `read_catalogue` gives, by id, with its attributes as text. catalogue.sql says which of an id's rows wins."""
+    attributes = _as_texts(catalogue, timezone)
+    # The attributes go by their places meanwhile, since one may have any name.
+    places = [str(place) for place in range(len(attributes))]
+    rows = pa.table([catalogue["item_id"], catalogue["eligible"], *attributes.values()], ["id", "eligible", *places])
+    rows = rows.group_by(rows.column_names).aggregate([([], "count_all")])
+    order = [("id", "ascending"), ("eligible", "descending")]
+    if "name" in attributes:
+        name = rows[places[list(attributes).index("name")]]
+        rows = rows.append_column("rows_with_name", pa.array(_totals_by(rows["id"], name, rows["count_all"])))
+        order.append(("rows_with_name", "descending"))
+    rows = rows.sort_by(
+        [*((key, way, "at_start") for key, way in order), *((place, "ascending", "at_start") for place in places)]
+    )
+    ids = rows["id"].combine_chunks()
+    winners = rows.take(pc.index_in(pc.unique(ids), ids))
+    return winners.select(["id", "eligible", *places]).rename_columns(["item_id", "eligible", *attributes])
+
+
+def _totals_by(ids: pa.ChunkedArray, names: pa.ChunkedArray, counts: pa.ChunkedArray) -> NDArray[np.float64]:
+    """For each row, the sum of the counts of all rows with its id and name."""
+    id_codes, name_codes = (
+        np.asarray(column.combine_chunks().dictionary_encode(null_encoding="encode").indices, np.int64)
+        for column in (ids, names)
+    )
+    _, groups = np.unique(id_codes * len(names) + name_codes, return_inverse=True)
+    return np.asarray(np.bincount(groups, counts.to_numpy())[groups], np.float64)
+
+
+def _as_texts(catalogue: pa.Table, timezone: str) -> dict[str, pa.ChunkedArray]:
+    """The attributes, as the text that rules compare. Nested ones are left out."""
     texts = {}
     for name in catalogue.column_names[2:]:
         values = catalogue[name]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.catalogue import as_texts
+from covisit.files.catalogue import one_row_per_item
 from covisit.files.events import EventReader, roles_of
 from covisit.files.names import WEIGHT, listed
 from covisit.files.needs import needing_times, require_times
@@ -132,18 +132,10 @@ def places(ids: pa.Array, among: pa.Array) -> Array:
 
 
 def merge_catalogue(table: pa.Table) -> pa.Table:
-    """The reader's catalogue with one row per item, by id, and `attribute.<name>` as text. catalogue.sql says which."""
-    attributes = {PREFIX + name: text.cast(pa.large_string()) for name, text in as_texts(table).items()}
-    rows = pa.table({"item_id": table["item_id"].cast(pa.large_string()), "eligible": table["eligible"], **attributes})
-    order = [(name, "descending" if name == "eligible" else "ascending", "at_start") for name in rows.column_names]
-    if PREFIX + "name" in attributes:
-        items, names = (_coded(rows[column])[0] for column in ("item_id", PREFIX + "name"))
-        _, kind, counts = np.unique(items.astype(np.int64) * 2**32 + names, return_inverse=True, return_counts=True)
-        rows = rows.append_column("alike", pa.array(counts[kind]))
-        order.insert(2, ("alike", "descending", "at_start"))
-    rows = rows.sort_by(order).select(["item_id", "eligible", *attributes])
-    ids = rows["item_id"].combine_chunks()
-    return rows.take(places(pc.unique(ids), ids))
+    """The reader's catalogue with one row per item, by id, and each attribute as the text column `attribute.<name>`."""
+    items = one_row_per_item(table)
+    attributes = {PREFIX + name: items[name].cast(pa.large_string()) for name in items.column_names[2:]}
+    return pa.table({"item_id": items["item_id"].cast(pa.large_string()), "eligible": items["eligible"], **attributes})
 
 
 def _coded(ids: pa.ChunkedArray) -> tuple[Array, pa.Array]:

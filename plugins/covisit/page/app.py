@@ -18,6 +18,7 @@ from covisit.explain.facts import UnknownItem
 from covisit.explain.reader import ReleaseReader
 from covisit.page import html, recommenders, screens
 from covisit.page.screens import Screen, notice
+from covisit.pipeline import waiting_steps
 from covisit.settings import Settings
 from covisit.warehouse import hive
 from covisit.warehouse.build_log import BuildLog
@@ -104,6 +105,8 @@ def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
             build_log = BuildLog.open(warehouse)
             if build_log.live is None:
                 return screens.unpublished(build_log)
+            if name in screens.USING_SIM:
+                waiting_steps.complete(warehouse, build_log.live)
             return screens.SCREENS[name](ReleaseReader(warehouse, build_log.live), build_log, query)
     except UnknownItem as error:
         return notice("Unknown item", str(error), 404)

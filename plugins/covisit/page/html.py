@@ -11,6 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from covisit.page import plots
+from covisit.template_cache import template_cache
 from covisit.text import label, visible
 from covisit_spark.settings.inputs import Location
 
@@ -57,6 +58,7 @@ def _tick(value: float, is_share: bool) -> str:
 
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(str(_TEMPLATES)),
+    bytecode_cache=template_cache("page"),
     autoescape=True,
     finalize=_shown,
     undefined=jinja2.StrictUndefined,

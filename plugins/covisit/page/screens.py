@@ -126,6 +126,8 @@ def _recent(build_log: BuildLog) -> list[LogEntry]:
     return sorted(build_log.latest.values(), key=lambda entry: (entry.recency, entry.entry_id), reverse=True)[:_BUILDS]
 
 
+#: The screens that show how many shared users were expected by chance.
+USING_SIM = ("item", "compare", "why")
 #: By the last part of the URL. A screen that returns text redirects there.
 SCREENS: dict[str, Callable[[ReleaseReader, BuildLog, Query], Screen | str]] = {
     "": overview,

@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from graphlib import TopologicalSorter
+from threading import Thread
 from typing import Any
 
 from covisit.blas import one_blas_thread
@@ -28,6 +30,8 @@ def run(
     """Run every step that the request needs. After a failure no step starts, and the first error is raised."""
     outcome = Outcome()
     on_start("plan")
+    if request.mode in ("build", "refresh"):
+        Thread(target=_load_kernels, name="loading kernels").start()
     started = time.monotonic()
     build = plan.run(request, warehouse)
     outcome.xcoms["plan"] = build.to_xcom()
@@ -69,7 +73,7 @@ class _Queue:
         """The first in the table of those that can start now."""
         while names := self._order.get_ready():
             for name in names:
-                if name != "plan" and self._steps[name].when(self._build):
+                if name != "plan" and self._is_needed(self._steps[name]):
                     self._ready.append(name)
                 else:
                     self.finish(name)
@@ -78,6 +82,19 @@ class _Queue:
 
     def finish(self, name: str) -> None:
         self._order.done(name)
+
+    def _is_needed(self, step: Step) -> bool:
+        return step.when(self._build) and (self._build.settings.needs_expected or not step.can_wait)
+
+
+def _load_kernels() -> None:
+    """The first kernel takes half a second to load, which the steps that only read files and run SQL can hide."""
+    import pyarrow as pa
+
+    from covisit_spark.kernels.core.fingerprints import fingerprints
+
+    with suppress(Exception):  # the steps meet the same fault, and report it
+        fingerprints(pa.array(["any"]))
 
 
 def _seconds_since(started: float) -> float:

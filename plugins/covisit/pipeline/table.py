@@ -28,6 +28,8 @@ class Step:
     helper: str | None = None
     #: Whether it writes a table with a `user_id`, from which an erasure that overtook it must take its users again.
     writes_users: bool = False
+    #: Whether only some measures need it. Otherwise a local build leaves it until someone reads its table.
+    can_wait: bool = False
 
 
 def steps_of(settings: Settings) -> dict[str, Step]:
@@ -64,9 +66,9 @@ def steps_of(settings: Settings) -> dict[str, Step]:
         Step("pi", python, ("totals",)),
         Step("fu", sql, ("totals",), writes_users=True),
         Step("fi", sql, ("totals",)),
-        Step("iteminfo", script, ("co_count", "fi"), conditions.needs_sim),
-        Step("userinfo", sql, ("fu",), conditions.needs_sim),
-        Step("sim", script, ("iteminfo", "userinfo", "pi"), conditions.needs_sim),
+        Step("iteminfo", script, ("co_count", "fi"), conditions.needs_sim, can_wait=True),
+        Step("userinfo", sql, ("fu",), conditions.needs_sim, can_wait=True),
+        Step("sim", script, ("iteminfo", "userinfo", "pi"), conditions.needs_sim, can_wait=True),
         Step("top_n", script, ("sim", "jaccard", "svd"), conditions.makes_lists),
         Step("log", script, ("events",), conditions.needs_event_log, writes_users=True),
         Step("links", script, ("totals", "log"), conditions.needs_links),

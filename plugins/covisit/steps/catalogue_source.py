@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from covisit import files
-from covisit.files.catalogue import as_texts
+from covisit.files.catalogue import one_row_per_item
 from covisit.steps.catalogue_columns import CatalogueColumns
 from covisit.steps.context import StepContext
 from covisit.warehouse.build_log import BuildLog
@@ -47,8 +47,9 @@ def run(context: StepContext) -> CatalogueColumns:
 def _load_file(context: StepContext) -> CatalogueColumns:
     settings = context.build.settings
     catalogue = files.read_catalogue(settings)
-    attributes = as_texts(catalogue, settings.timezone)
-    rows = catalogue.select(["item_id", "eligible"]).append_column("attributes", _as_maps(attributes, len(catalogue)))
+    items = one_row_per_item(catalogue, settings.timezone)
+    attributes = {name: items[name] for name in items.column_names[2:]}
+    rows = items.select(["item_id", "eligible"]).append_column("attributes", _as_maps(attributes, len(items)))
 
     def write(engine: Engine) -> None:
         with context.warehouse.as_frame(engine, rows) as frame:

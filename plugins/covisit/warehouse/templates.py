@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from covisit.settings import Settings
+from covisit.template_cache import template_cache
 
 
 class Dialect(NamedTuple):
@@ -34,7 +35,9 @@ def _environment(dialect: Dialect) -> jinja2.Environment:
     sql = files("covisit.sql")
     folders = [sql, sql / dialect.folder, files("covisit")]  # the last for explain/sql/
     loader = jinja2.FileSystemLoader([str(folder) for folder in folders])
-    environment = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, bytecode_cache=template_cache(dialect.folder)
+    )
     environment.filters.update(text=dialect.text, name=dialect.name, tojson=json.dumps)
     environment.globals["sql"] = environment.get_template("dialect.sql").module
     return environment

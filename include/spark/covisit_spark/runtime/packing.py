@@ -35,9 +35,19 @@ def to_bytes(rows: Rows) -> dict[str, pa.Array]:
 
 
 def from_bytes(batch: pa.RecordBatch, names: Sequence[str]) -> Rows:
+    """The way back, for some columns whose rows have equal lengths."""
     lengths = to_numpy(pc.binary_length(batch[names[0]]), np.int64) // _stored_type(names[0]).itemsize
-    stored = {name: np.frombuffer(b"".join(batch[name].to_pylist()), _stored_type(name)) for name in names}
+    stored = {name: np.frombuffer(_end_to_end(batch[name]), _stored_type(name)) for name in names}
     return Rows(starts_of(lengths), {name: cells.astype(DTYPES[name]) for name, cells in stored.items()})
+
+
+def _end_to_end(values: pa.Array) -> pa.Buffer | bytes:
+    """The bytes of all values, without a copy."""
+    if not len(values):
+        return b""
+    _, offsets, data = values.buffers()
+    bounds = np.frombuffer(offsets, np.int64 if values.type == pa.large_binary() else np.int32)
+    return data[bounds[values.offset] : bounds[values.offset + len(values)]] if data else b""
 
 
 def _stored_type(name: str) -> np.dtype[Any]:
@@ -116,7 +126,8 @@ def by_number(batches: Iterable[pa.RecordBatch], number: str, names: Sequence[st
             numbers.append(np.array(batch[number], np.int32))
             yield from_bytes(batch, names)
 
-    rows, sent = gather(noted(), names) or Rows.empty(0, *names), np.concatenate(numbers)
+    rows = gather(noted(), names) or Rows.empty(0, *names)
+    sent = np.concatenate(numbers)
     places = np.full(count, len(sent))
     places[sent] = np.arange(len(sent))
     padded = Rows(np.append(rows.starts, rows.starts[-1]), rows.columns)

@@ -91,12 +91,15 @@ def _files(root: Path, *patterns: str) -> list[Path]:
 
 
 def _redact_settings(file: Path, redact: Callable[[Any], Any]) -> bool:
-    with suppress(CovisitError):  # one that no longer loads
+    """Returns whether the file named any of the users."""
+    try:
         values = config.dump(config.load(file))
-        if (kept := redact(values)) != values:
-            config.save(config.parse(kept), file)
-            return True
-    return False
+    except CovisitError:  # one that no longer loads
+        return False
+    kept = redact(values)
+    if kept != values:
+        config.save(config.parse(kept), file)
+    return bool(kept != values)
 
 
 def _scrub(file: Path, mentions: Mentions, redact: Callable[[Any], Any]) -> int:

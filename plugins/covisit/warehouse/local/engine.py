@@ -26,6 +26,8 @@ Partition = Callable[[], Iterable[pa.RecordBatch]]
 #: As Spark's, so that a task's memory is bounded in the same way.
 _BATCH_ROWS = 10_000
 _ROWS_AT_ONCE = 250_000
+#: A row of a sorted result may be a whole list.
+_SORTED_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class LocalFrame(Frame):
         table = self.collect()
         if by is None:
             return frame_of(self.databases, table, count)
-        keys = table[by].dictionary_encode(null_encoding="encode").combine_chunks().indices
+        keys = table[by].combine_chunks().dictionary_encode(null_encoding="encode").indices
         return self._split(table, np.asarray(keys) % count, count)
 
     def map(self, task: Task, schema: str) -> "LocalFrame":
@@ -166,7 +168,7 @@ class LocalEngine(Engine):
 
     def sql_in_order(self, query: str, order: Sequence[str], rows: int | None = None) -> Iterator[pa.Table]:
         with self.databases.execute(f"SELECT * FROM ({query}) ORDER BY {', '.join(map(quoted_name, order))}") as result:
-            reader = result.to_arrow_reader(_ROWS_AT_ONCE)
+            reader = result.to_arrow_reader(_SORTED_ROWS_AT_ONCE)
             yield pa.Table.from_batches([], reader.schema)  # so that even an empty result has its columns
             yield from (pa.Table.from_batches([batch]) for batch in reader)
 

@@ -109,7 +109,7 @@ def _drop(events: pa.Table, marked: pa.ChunkedArray, reason: str, dropped: Dropp
 def _kept_rows(events: pa.Table, source: Source) -> pa.Table:
     count = len(events)
     microseconds = pc.floor_temporal(events["time"], unit="millisecond").cast(pa.int64())
-    days = events["day"].dictionary_encode().combine_chunks()
+    days = events["day"].combine_chunks().dictionary_encode()
     columns = {
         "source": pa.repeat(source.name, count),
         "event_day": days.dictionary.cast(pa.string()).take(days.indices).fill_null(""),

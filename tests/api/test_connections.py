@@ -62,10 +62,10 @@ def test_personal_lists_are_never_cached(api):
 
 def test_a_head_may_be_as_long_as_the_limit_and_no_longer(api):
     start = b"GET /healthz HTTP/1.1\r\nConnection: close\r\nX: "
-    with connected(api, start.ljust(protocol.MOST_HEAD_BYTES - 4, b"x") + b"\r\n\r\n") as client:
+    with connected(api, start.ljust(protocol.MAX_HEAD_BYTES - 4, b"x") + b"\r\n\r\n") as client:
         assert rest_of(client).startswith(b"HTTP/1.1 200")
     for endless in (start + b"x" * 200_000, start + b"x\r\nX: " * 40_000, b"GET /" + b"x" * 200_000):
-        with connected(api, endless[: protocol.MOST_HEAD_BYTES]) as client:
+        with connected(api, endless[: protocol.MAX_HEAD_BYTES]) as client:
             answer = rest_of(client)
         assert answer.startswith(b"HTTP/1.1 431") and answer.endswith(b"131,072 bytes.")
     assert api.post("/v1/recommend", content=b" " * 900_000 + b"{}").status_code == 200

@@ -12,8 +12,8 @@ import pytest
 import redis
 
 from covisit import config
-from covisit.api import live
-from covisit.api.storefront import Storefront
+from covisit.api import model_loader, store_reader
+from covisit.api.serving_model import ServingModel
 from covisit.stores import Release, open_store
 from covisit.stores.base import MODEL, PARTS
 from support.harness import until
@@ -125,7 +125,7 @@ def test_it_says_that_a_store_is_down_or_silent_and_recovers(settings, releases,
             server.start()
         assert settled(api, "old") == before
 
-        monkeypatch.setattr(live, "ANSWER_SECONDS", 0.3)
+        monkeypatch.setattr(store_reader, "TIMEOUT_SECONDS", 0.3)
         family = [leader := psutil.Process(server.process.pid), *leader.children()]
         try:
             for process in family:
@@ -234,7 +234,7 @@ def test_carts_are_answered_while_a_model_loads(settings, releases, monkeypatch)
     publish(settings, "old", *releases["old"])
     with in_thread(settings) as api:
         before, loaded = settled(api, "old"), threading.Event()
-        monkeypatch.setattr(live, "Storefront", lambda *given: loaded.wait(60) and Storefront(*given))
+        monkeypatch.setattr(model_loader, "ServingModel", lambda *given: loaded.wait(60) and ServingModel(*given))
         publish(settings, "new", *releases["new"])
         assert api.get(REQUESTS[0][1]).json()["release_id"] == "new"
         assert api.post("/v1/recommend", json=REQUESTS[3][2]).json() == before[3]

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from covisit.api import expiry
-from support.served import MERCHANDISED, fitted, framed, in_thread, listed, publish, shop
+from covisit.settings import Settings
+from support.served import MERCHANDISED, fitted, framed, in_thread, listed, publish, records_of, shop
 
 CATALOGUE = shop()[1].set_index("item_id")
 SHORT = {"top_n": 4, "lists": {"best_sellers": {"by": "aisle"}, "trending": {"by": "aisle", "min_users": 1}}}
@@ -21,6 +21,17 @@ KEYS = {
 REMADE = ["similar_items", "user_recommendations", "best_sellers"]
 LAST_SECOND = datetime(2124, 3, 31, 15, 59, 59, tzinfo=UTC)  # of the 31st in Shanghai
 MIDNIGHT = datetime(2124, 3, 31, 16, tzinfo=UTC)
+
+
+def set_clock(monkeypatch, moment):
+    """Fix the time from which `Settings.today` is worked out."""
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return moment.astimezone(tz)
+
+    monkeypatch.setattr(f"{Settings.__module__}.datetime", Clock)
 
 
 def stored(api, name, key=None, **query):
@@ -95,7 +106,7 @@ def test_pins_and_boosts_end_with_their_last_day_in_the_shops_zone(settings, mon
     common = SHORT | changes | {"timezone": "Asia/Shanghai"}
     before, after = fitted(**common, pin=ending + lasting, boost=boost), fitted(**common, pin=lasting)
     publish(settings, "one", before)
-    monkeypatch.setattr(expiry, "now", lambda: LAST_SECOND)
+    set_clock(monkeypatch, LAST_SECOND)
     with in_thread(settings) as api:
 
         def made(**body):
@@ -105,7 +116,7 @@ def test_pins_and_boosts_end_with_their_last_day_in_the_shops_zone(settings, mon
             assert stored(api, name) == built(before, name) and ids(stored(api, name))[:2] == ["i55", "i45"]
         assert made(items=["i1"]) == framed(before.recommend(["i1"]))
 
-        monkeypatch.setattr(expiry, "now", lambda: MIDNIGHT)
+        set_clock(monkeypatch, MIDNIGHT)
         assert made(items=["i1"]) == framed(after.recommend(["i1"]))
         assert made() == stored(api, "similar_items", "unknown") == built(after, "best_sellers", "all")
         for name in REMADE:
@@ -124,9 +135,11 @@ def test_pins_and_boosts_end_with_their_last_day_in_the_shops_zone(settings, mon
 
 def test_an_old_release_that_goes_live_again_does_not_bring_back_an_ended_pin(settings, monkeypatch):
     plain = fitted()
-    monkeypatch.setattr(expiry, "now", lambda: datetime(2124, 4, 2, tzinfo=UTC))
+    pinned = fitted(pin=[{"item": "i55", "until": "2124-03-31"}])
+    records = records_of(pinned)
+    set_clock(monkeypatch, datetime(2124, 4, 2, tzinfo=UTC))
     publish(settings, "new", plain)
     with in_thread(settings) as api:
-        publish(settings, "old", fitted(pin=[{"item": "i55", "until": "2124-03-31"}]))
+        publish(settings, "old", pinned, records)
         answer = api.get("/v1/lists/similar_items?key=i20")
         assert (answer.json()["release_id"], listed(answer)) == ("old", built(plain, "similar_items"))

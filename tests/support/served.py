@@ -20,7 +20,7 @@ import uvicorn
 import covisit
 from covisit.api import server
 from covisit.api.app import create_app
-from covisit.api.live import Live
+from covisit.api.watcher import ReleaseWatcher
 from covisit.memory import archive
 from covisit.memory.events import places
 from covisit.stores import Release, open_store, pieces
@@ -116,9 +116,9 @@ def client_of(address, **options):
 @contextmanager
 def in_thread(settings, token=None):
     """What `covisit api` runs, without the seconds that a process takes to start."""
-    live = Live(open_store(settings), settings)
-    live.start()
-    running = uvicorn.Server(server.configure(create_app(live, token), log_config=None))
+    watcher = ReleaseWatcher(open_store(settings), settings)
+    watcher.start()
+    running = uvicorn.Server(server.configure(create_app(watcher, token), log_config=None))
     with server.bind("127.0.0.1", 0, token) as listener:
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()
@@ -129,7 +129,7 @@ def in_thread(settings, token=None):
         finally:
             running.should_exit = True
             thread.join()
-            live.stop()
+            watcher.stop()
 
 
 @contextmanager

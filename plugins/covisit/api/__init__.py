@@ -1,4 +1,8 @@
-"""The HTTP API: stored lists and lists made now, from the serving store alone."""
+"""The HTTP API: stored lists and lists made now, from the serving store alone.
+
+A request goes from `server` through `middleware` to a route in `app`, which calls `answers`. Beside that, `watcher`
+follows the store from release to release, and `model_loader` loads each release's `serving_model`.
+"""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""The lists that the routes give."""
+"""The two kinds of answer: a stored list, and a list that is made for the request."""
 
 from functools import cache
 from typing import Any
@@ -9,9 +9,11 @@ from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
 from covisit.api import revision
-from covisit.api.live import Edition, Live
-from covisit.api.schema import MOST_ITEMS, Lookup, Wanted
-from covisit.api.storefront import Entries, Storefront
+from covisit.api.release_cache import ReleaseCache
+from covisit.api.schema import MAX_ITEMS, RecommendRequest, StoredListQuery
+from covisit.api.serving_model import Entries, ServingModel
+from covisit.api.store_reader import StoreReader
+from covisit.api.watcher import ReleaseWatcher
 from covisit.memory.recommender import Wish
 from covisit.settings.lists import define
 from covisit.stores.base import HISTORIES
@@ -23,90 +25,104 @@ from covisit_spark.settings.method import Method
 from covisit_spark.settings.reading import shown
 
 Answer = dict[str, Any]
-#: Of the item lists and charts that were read last. Each takes about 300 bytes.
-KEPT_ENTRIES = 200_000
 
 
-async def stored(live: Live, name: str, lookup: Lookup, edition: Edition) -> Answer:
-    shape = _shape(edition, name, 404)
-    key = ALL if lookup.key is None and shape == PER_GROUP else lookup.key
-    if key is None:
-        raise HTTPException(422, f"key: give the {shape.key} whose list it is, as in /v1/lists/{name}?key=ID.")
-    entries = await _entries(live, edition, name, key)
-    if entries is None and edition.model:
-        release_id, model = await live.model(edition, or_earlier=True)
-        return _best_sellers(release_id, model, name, Wish(lookup.n, model.allowed(lookup.exclude, {})))
+async def stored_list(watcher: ReleaseWatcher, name: str, query: StoredListQuery, release: ReleaseCache) -> Answer:
+    """Answer GET /v1/lists/NAME. A key that the release does not know gets the best sellers."""
+    _require_list(release, name, status=404)
+    key = _default_key(name) if query.key is None else query.key
+    entries = await _read_list(watcher.reader, release, name, key)
+    if entries is None and release.model:
+        release_id, model = await watcher.loader.wait_for_model(release, or_previous=True)
+        options = Wish(query.n, model.allowed(query.exclude, {}))
+        return _best_sellers(release_id, model, name, options)
     if entries is None:
-        entries = await _entries(live, edition, BEST_SELLERS, ALL) or []
-    if edition.model and revision.is_needed(live.last_model, name, key, entries, lookup.exclude):
-        entries = await _revised(live, edition, name, key, entries, lookup.exclude)
-    elif barred := set(lookup.exclude):
-        kept = (entry for entry in entries if entry["item_id"] not in barred)
-        entries = [entry | {"rank": rank} for rank, entry in enumerate(kept, 1)]
-    return {"items": entries[: lookup.n], "release_id": edition.release_id}
+        entries = await _read_list(watcher.reader, release, BEST_SELLERS, ALL) or []
+
+    if release.model and revision.is_needed(watcher.loader.last_model, name, key, entries, query.exclude):
+        entries = await _revise(watcher, release, name, key, entries, query.exclude)
+    elif query.exclude:
+        excluded = set(query.exclude)
+        entries = revision.renumbered(entry for entry in entries if entry["item_id"] not in excluded)
+    return {"items": entries[: query.n], "release_id": release.release_id}
 
 
-async def _revised(live: Live, edition: Edition, name: str, key: str, entries: Entries, exclude: list[str]) -> Entries:
-    _, model = await live.model(edition, or_earlier=False)
-    history = model.recommender.read([[]])
-    if shape_of(name) == PER_USER:
-        for record in (await live.read(edition, HISTORIES, [key])).values():
-            history = model.after(from_json(record), history)
-    return revision.revised(model, name, key, entries, exclude, history)
-
-
-async def made(live: Live, wanted: Wanted, edition: Edition) -> Answer:
-    name = wanted.name
-    if name is not None and _shape(edition, name, 422) != PER_ITEM:
-        lists = ", ".join(each for each in edition.held.lists if shape_of(each) == PER_ITEM)
-        raise HTTPException(422, f"list: {name} is not a list per item. Choose from {lists}, or use /v1/lists/{name}.")
-    release_id, model = await live.model(edition, or_earlier=wanted.user is None and name is None)
+async def recommend(watcher: ReleaseWatcher, request: RecommendRequest, release: ReleaseCache) -> Answer:
+    """Answer POST /v1/recommend. An empty history gets the best sellers."""
+    name = request.name
+    if name is not None:
+        _require_item_list(release, name)
+    # Stored histories and lists must be used with their own release's model.
+    needs_no_records = request.user is None and name is None
+    release_id, model = await watcher.loader.wait_for_model(release, or_previous=needs_no_records)
     try:
-        wish = Wish(wanted.n, model.allowed(wanted.exclude, wanted.where))
+        options = Wish(request.n, model.allowed(request.exclude, request.where))
     except CovisitError as error:
         raise HTTPException(422, str(error)) from None
-    records = {} if wanted.user is None else await live.read(edition, HISTORIES, [wanted.user])
+
+    records = {} if request.user is None else await watcher.reader.records(release, HISTORIES, [request.user])
     recommender = model.recommender
-    history = recommender.read([[vars(each) for each in wanted.items]])
+    history = recommender.read([[vars(event) for event in request.items]])
     for record in records.values():
-        history = model.after(from_json(record), history)
+        history = model.prepend_stored_history(from_json(record), history)
     if not len(history.items):
-        return _best_sellers(release_id, model, name or USER_RECOMMENDATIONS, wish)
+        return _best_sellers(release_id, model, name or USER_RECOMMENDATIONS, options)
+
     if name is None:
-        users = pa.array([wanted.user]) if records else None
-        method, rows = recommender.method, recommender.lists(history, wish, users=users)
+        users = pa.array([request.user]) if records else None
+        rows = recommender.lists(history, options, users=users)
+        method = recommender.method
     else:
-        held = recommender.ids.take(np.unique(history.items)[-MOST_ITEMS:]).to_pylist()
-        found = {item: from_json(text) for item, text in (await live.read(edition, name, held)).items()}
-        method, rows = model.methods[name], _summed(model, name, history, found, wish, bool(wanted.exclude))
+        cart = recommender.ids.take(np.unique(history.items)[-MAX_ITEMS:]).to_pylist()
+        texts = await watcher.reader.records(release, name, cart)
+        lists = {item: from_json(text) for item, text in texts.items()}
+        rows = _cart_list(model, name, history, lists, options, has_exclusions=bool(request.exclude))
+        method = model.methods[name]
     return {"items": model.entries(rows, method), "release_id": release_id}
 
 
-def _summed(model: Storefront, name: str, history: Rows, lists: dict[str, Entries], wish: Wish, excludes: bool) -> Rows:
-    """As in a stored list, fill takes the places that `exclude` or the end of a pin frees in a full list."""
-    rows, top_n = model.summed(name, history, lists, wish), model.methods[name].top_n
-    full = [item for item, entries in lists.items() if len(entries) >= top_n]
-    if any(excludes or model.expiry.affects(name, item) for item in full):
-        return model.filled(name, rows, model.distinct(history), wish._replace(length=min(wish.length or top_n, top_n)))
-    return rows
+@cache
+def shape_of(name: str) -> Shape:
+    """Whether a list is per item, per user or per group. Its name decides that, whatever its settings."""
+    built_in = {definition.name: definition for definition in definitions(Method())}
+    return (built_in.get(name) or define(name, {}, Method())).shape
 
 
-def _best_sellers(release_id: str, model: Storefront, name: str, wish: Wish) -> Answer:
-    return {"items": model.entries(model.best_sellers(name, wish)), "release_id": release_id}
+def _require_list(release: ReleaseCache, name: str, status: int) -> None:
+    names = release.held.lists
+    if name not in names:
+        raise HTTPException(status, f"There is no list {shown(name)}, only {', '.join(names)}.")
 
 
-async def _entries(live: Live, edition: Edition, name: str, key: str) -> Entries | None:
-    """None for a key that the release does not know. An item that it knows may have an empty list."""
-    if (entries := edition.lists.get((name, key))) is not None:
-        return entries
-    shape, attributes = shape_of(name), edition.attributes
-    record = (await live.read(edition, name, [key])).get(key)
+def _require_item_list(release: ReleaseCache, name: str) -> None:
+    _require_list(release, name, status=422)
+    if shape_of(name) != PER_ITEM:
+        names = ", ".join(other for other in release.held.lists if shape_of(other) == PER_ITEM)
+        raise HTTPException(422, f"list: {name} is not a list per item. Choose from {names}, or use /v1/lists/{name}.")
+
+
+def _default_key(name: str) -> str:
+    """Only a chart has one."""
+    shape = shape_of(name)
+    if shape != PER_GROUP:
+        raise HTTPException(422, f"key: give the {shape.key} whose list it is, as in /v1/lists/{name}?key=ID.")
+    return ALL
+
+
+async def _read_list(reader: StoreReader, release: ReleaseCache, name: str, key: str) -> Entries | None:
+    """A stored list with its items' attributes. None for a key that the release does not know."""
+    if (cached := release.lists.get((name, key))) is not None:
+        return cached
+    shape = shape_of(name)
+    record = (await reader.records(release, name, [key])).get(key)
     rows = from_json(record) if record else []
-    mentioned = [key] if shape == PER_ITEM and not rows else [row[shape.listed] for row in rows]
-    if missing := [item for item in mentioned if item not in attributes]:
-        attributes |= await live.attributes(edition, missing)
-    if not rows and not (key in attributes if shape == PER_ITEM else (shape, key) == (PER_GROUP, ALL)):
+    if not rows and not await _is_known_key(reader, release, shape, key):
         return None
+
+    attributes = release.attributes
+    items = [row[shape.listed] for row in rows]
+    if uncached := [item for item in items if item not in attributes]:
+        attributes |= await reader.attributes(release, uncached)
     entries = [
         {
             "item_id": item,
@@ -115,24 +131,46 @@ async def _entries(live: Live, edition: Edition, name: str, key: str) -> Entries
             "source": row.get("source", name),
             "attributes": attributes.get(item, {}),
         }
-        for item, row in zip(mentioned if rows else [], rows, strict=True)
+        for item, row in zip(items, rows, strict=True)
     ]
-    if shape != PER_USER:  # a user who is erased from the store is gone at once
-        if edition.entries > KEPT_ENTRIES:
-            edition.lists, edition.entries = {}, 0
-        edition.lists[name, key] = entries
-        edition.entries += len(entries) + 1
+    if shape != PER_USER:  # a user who is erased from the store must be gone at once
+        release.cache_list(name, key, entries)
     return entries
 
 
-def _shape(edition: Edition, name: str, status: int) -> Shape:
-    if name not in (lists := edition.held.lists):
-        raise HTTPException(status, f"There is no list {shown(name)}, only {', '.join(lists)}.")
-    return shape_of(name)
+async def _is_known_key(reader: StoreReader, release: ReleaseCache, shape: Shape, key: str) -> bool:
+    """Whether a key that has no entries is known all the same, so that its list is empty rather than missing."""
+    if shape != PER_ITEM:
+        return shape == PER_GROUP and key == ALL
+    if key not in release.attributes:
+        release.attributes.update(await reader.attributes(release, [key]))
+    return key in release.attributes
 
 
-@cache
-def shape_of(name: str) -> Shape:
-    """A list's name decides its shape, whatever its settings."""
-    first = {each.name: each for each in definitions(Method())}
-    return (first.get(name) or define(name, {}, Method())).shape
+async def _revise(
+    watcher: ReleaseWatcher, release: ReleaseCache, name: str, key: str, entries: Entries, exclude: list[str]
+) -> Entries:
+    _, model = await watcher.loader.wait_for_model(release, or_previous=False)
+    history = model.recommender.read([[]])
+    if shape_of(name) == PER_USER:
+        records = await watcher.reader.records(release, HISTORIES, [key])
+        for record in records.values():
+            history = model.prepend_stored_history(from_json(record), history)
+    return revision.revised(model, name, key, entries, exclude, history)
+
+
+def _cart_list(
+    model: ServingModel, name: str, history: Rows, lists: dict[str, Entries], options: Wish, has_exclusions: bool
+) -> Rows:
+    """As in a stored list, fill takes the places that `exclude` or the end of a pin frees in a full list."""
+    rows = model.sum_item_lists(name, history, lists, options)
+    top_n = model.methods[name].top_n
+    with_full_list = [item for item, entries in lists.items() if len(entries) >= top_n]
+    if not any(has_exclusions or model.expiry.affects(name, item) for item in with_full_list):
+        return rows
+    length = min(options.length or top_n, top_n)
+    return model.filled(name, rows, model.distinct_items(history), options._replace(length=length))
+
+
+def _best_sellers(release_id: str, model: ServingModel, name: str, options: Wish) -> Answer:
+    return {"items": model.entries(model.best_sellers(name, options)), "release_id": release_id}

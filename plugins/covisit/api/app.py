@@ -12,83 +12,73 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
-from covisit.api import answers
-from covisit.api.gate import HEALTH, Gate, Metrics
-from covisit.api.live import Live, Unavailable
-from covisit.api.protocol import TOO_LONG
-from covisit.api.schema import MOST_BYTES, Fault, Listing, LiveRelease, Lookup, Wanted, lookup_of, wanted_of
+from covisit.api import answers, openapi
+from covisit.api.auth import HEALTH_PATH, Auth
+from covisit.api.errors import Unavailable
+from covisit.api.metrics import Metrics
+from covisit.api.middleware import RequestMiddleware
+from covisit.api.openapi import ERRORS
+from covisit.api.schema import MAX_BODY_BYTES, Fault, Listing, LiveRelease, parse_body, parse_query
+from covisit.api.watcher import ReleaseWatcher
 from covisit.stores.base import MODEL
 from covisit_spark.settings.lists import PER_USER
 
-_FAULTS = {
-    400: "The request was cut short, or its address is over 65,535 bytes.",
-    401: "The token is missing or wrong.",
-    403: "The server has no token, and the Host header is not its own.",
-    404: "The live release has no such list.",
-    413: f"The body is over {MOST_BYTES:,} bytes.",
-    422: "The request is wrong, and `detail` says how.",
-    431: TOO_LONG,
-    503: "The store is down, empty or damaged, or its model cannot be loaded.",
-}
 #: No cache may keep a customer's list: it would outlive their erasure, and might be given to someone else.
-_PERSONAL = {"Cache-Control": "private, no-store"}
+_NO_CACHING = {"Cache-Control": "private, no-store"}
 
 
 class _Route(APIRoute):
-    """Calls its function with the request alone, since solving no dependencies takes as long as a stored list."""
+    """Calls its function with the bare request.
+
+    The routes parse requests themselves, for speed: FastAPI's handling of parameters would take longer than the rest
+    of a stored list's answer. So `openapi.py` has to describe what they take.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         return self.endpoint
 
 
-def create_app(live: Live, token: str | None = None, host: str = "localhost") -> FastAPI:
-    """Every route runs on the event loop: a list takes less time to make than a thread's turn may take to come."""
+def create_app(watcher: ReleaseWatcher, token: str | None = None, host: str = "localhost") -> FastAPI:
+    """The API over the watcher's store. `host` is the name that the server listens on.
+
+    Every route runs on the event loop, since making a list takes less time than waiting for a thread may.
+    """
     app = FastAPI(title="covisit", version=version("covisit"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    metrics = Metrics(live)
+    metrics = Metrics(watcher)
     app.router.route_class = _Route
-    app.add_middleware(Gate, token=token, host=host, metrics=metrics)
-    parameters = [{"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}] + [
-        {"name": name, "in": "query", "description": schema["description"], "schema": schema.get("anyOf", [schema])[0]}
-        for name, schema in Lookup.model_json_schema()["properties"].items()
-    ]
-    body = {"required": True, "content": {"application/json": {"schema": Wanted.model_json_schema()}}}
+    app.add_middleware(RequestMiddleware, auth=Auth(token, host), metrics=metrics)
+    described = partial(openapi.route_options, has_token=bool(token))
 
-    def described(model: Any, *faults: int, **extra: Any) -> dict[str, Any]:
-        statuses = (401 if token else 403, 431, *faults)
-        responses = {status: {"model": Fault, "description": _FAULTS[status]} for status in statuses}
-        for status in responses.keys() & {400, 431}:  # which are given before the request is read
-            responses[status]["content"] = {"text/plain": {}}
-        security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
-        return {"response_model": model, "responses": responses, "openapi_extra": extra | security}
-
-    @app.get("/v1/lists/{name}", **described(Listing, 400, 404, 422, 503, parameters=parameters))
+    @app.get("/v1/lists/{name}", **described(Listing, 400, 404, 422, 503, parameters=openapi.list_parameters()))
     async def stored_list(request: Request) -> Response:
         """The stored list of an item, a user or a group. An unknown key gets the best sellers."""
-        lookup = lookup_of(request.scope["query_string"])
+        query = parse_query(request.scope["query_string"])
         name = request.path_params["name"]
-        answer = await live.answer(partial(answers.stored, live, name, lookup))
-        return _json(answer, _PERSONAL if answers.shape_of(name) == PER_USER else None)
+        answer = await watcher.answer(partial(answers.stored_list, watcher, name, query))
+        return _json(answer, _NO_CACHING if answers.shape_of(name) == PER_USER else None)
 
-    @app.post("/v1/recommend", **described(Listing, 400, 413, 422, 503, requestBody=body))
+    @app.post("/v1/recommend", **described(Listing, 400, 413, 422, 503, requestBody=openapi.recommend_body()))
     async def recommend(request: Request) -> Response:
         """A list made now, for a user, a cart or a visit. An empty history gets the best sellers."""
-        return _json(await live.answer(partial(answers.made, live, wanted_of(await _body(request)))), _PERSONAL)
+        body = parse_body(await _read_body(request))
+        answer = await watcher.answer(partial(answers.recommend, watcher, body))
+        return _json(answer, _NO_CACHING)
 
     @app.get("/v1/release", **described(LiveRelease, 503))
     async def release(request: Request) -> Response:
         """What is live."""
-        edition = live.current()
-        held = edition.held
-        has_model = MODEL in held.kinds and not edition.model_fault
+        current = watcher.current()
+        held = current.held
+        has_model = MODEL in held.kinds and not current.model_error
         return _json(held.release._asdict() | {"lists": held.lists, "has_model": has_model})
 
-    @app.get(HEALTH, responses={503: {"model": Fault, "description": _FAULTS[503]}})
+    @app.get(HEALTH_PATH, responses={503: {"model": Fault, "description": ERRORS[503]}})
     async def health(request: Request) -> Response:
         """Whether the store answers with a whole release. It needs no token, and so names nothing."""
         try:
-            live.require_health()
+            watcher.require_health()
         except Unavailable:
-            raise Unavailable(f"{_FAULTS[503]} The server's log says which.") from None
+            raise Unavailable(f"{ERRORS[503]} The server's log says which.") from None
         return _json({"status": "ok"})
 
     @app.get("/metrics", response_class=PlainTextResponse, **described(None))
@@ -109,13 +99,13 @@ def _json(value: Any, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(value), headers=headers, media_type="application/json")
 
 
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > MOST_BYTES:
-                raise HTTPException(413, f"{_FAULTS[413]} Send fewer items.")
+            if len(body) > MAX_BODY_BYTES:
+                raise HTTPException(413, f"{ERRORS[413]} Send fewer items.")
     except ClientDisconnect:
-        raise HTTPException(400, _FAULTS[400]) from None
+        raise HTTPException(400, ERRORS[400]) from None
     return bytes(body)

@@ -1,35 +1,38 @@
 """Pins and boosts end by the clock, whether or not a new release comes."""
 
-from datetime import UTC, date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 from covisit.settings import Settings
 
-
-def now() -> datetime:
-    return datetime.now(UTC)
+#: A list's name and a key. None stands for all lists, or all keys.
+_Scope = tuple[str | None, str | None]
 
 
 class Expiry:
-    """Of the pins and boosts that a release was built with. Each lasts until its `until` ends, in the shop's zone."""
+    """When a release's pins and boosts end. Each lasts to the end of its `until` day, in the shop's time zone."""
 
-    def __init__(self, built: Settings) -> None:
-        self._zone = ZoneInfo(built.timezone)
-        self._pins = {(pin.list, pin.key, pin.item) for pin in built.pin}
-        #: The earliest `until`, by list and key. None stands for all lists, or all keys.
-        self._last_days: dict[tuple[str | None, str | None], date] = {}
-        scoped = [((pin.list, pin.key), pin.until) for pin in built.pin]
-        for scope, until in [*scoped, *(((boost.list, None), boost.until) for boost in built.boost)]:
-            if until:
-                self._last_days[scope] = min(until, self._last_days.get(scope, until))
-
-    def today(self) -> date:
-        return now().astimezone(self._zone).date()
+    def __init__(self, settings: Settings) -> None:
+        """`settings` are those that the release was built with."""
+        self._settings = settings
+        self._pins = {(pin.list, pin.key, pin.item) for pin in settings.pin}
+        self._earliest_until: dict[_Scope, date] = {}
+        for pin in settings.pin:
+            self._add((pin.list, pin.key), pin.until)
+        for boost in settings.boost:
+            self._add((boost.list, None), boost.until)
 
     def affects(self, name: str, key: str) -> bool:
         """Whether a pin or a boost of this stored list has ended."""
-        scopes = ((name, key), (name, None), (None, None))
-        return any(self._last_days[scope] < self.today() for scope in scopes if scope in self._last_days)
+        for scope in ((name, key), (name, None), (None, None)):
+            until = self._earliest_until.get(scope)
+            if until and until < self._settings.today:
+                return True
+        return False
 
     def was_pinned(self, name: str, key: str, item: str) -> bool:
+        """Whether the release was built with this item pinned in this list, even if the pin has since ended."""
         return (name, key, item) in self._pins or (name, None, item) in self._pins
+
+    def _add(self, scope: _Scope, until: date | None) -> None:
+        if until:
+            self._earliest_until[scope] = min(until, self._earliest_until.get(scope, until))

@@ -4,14 +4,17 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-#: Of the request line and the headers together.
-MOST_HEAD_BYTES = 128 << 10
-#: For a whole request to arrive, from its first byte.
+#: The limit for the request line and the headers together.
+MAX_HEAD_BYTES = 128 << 10
+#: The time for a whole request to arrive, from its first byte.
 REQUEST_SECONDS = 10.0
-TOO_LONG = f"The address and the headers are over {MOST_HEAD_BYTES:,} bytes."
+HEAD_TOO_LONG = f"The address and the headers are over {MAX_HEAD_BYTES:,} bytes."
 _REFUSAL = (
     "HTTP/1.1 431 Request Header Fields Too Large\r\n"
-    f"content-type: text/plain; charset=utf-8\r\ncontent-length: {len(TOO_LONG)}\r\nconnection: close\r\n\r\n{TOO_LONG}"
+    "content-type: text/plain; charset=utf-8\r\n"
+    f"content-length: {len(HEAD_TOO_LONG)}\r\n"
+    "connection: close\r\n"
+    f"\r\n{HEAD_TOO_LONG}"
 ).encode()
 
 
@@ -19,7 +22,7 @@ class LimitedProtocol(HttpToolsProtocol):
     """The `on_` methods are httptools' callbacks."""
 
     #: Bytes that the parser may be holding: those since the last head, piece of a body or request ended.
-    _held_bytes = 0
+    _buffered_bytes = 0
     _awaits_client = True
     _timeout: asyncio.TimerHandle | None = None
 
@@ -35,11 +38,12 @@ class LimitedProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         self._awaits_client = True
         while data and not self.transport.is_closing():
-            room = MOST_HEAD_BYTES - self._held_bytes
-            part, data = data[:room], data[room:]
-            self._held_bytes += len(part)
+            room = MAX_HEAD_BYTES - self._buffered_bytes
+            part = data[:room]
+            data = data[room:]
+            self._buffered_bytes += len(part)
             super().data_received(part)
-            if self._held_bytes == MOST_HEAD_BYTES and not self.transport.is_closing():
+            if self._buffered_bytes == MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.transport.write(_REFUSAL)
                 self.transport.close()
         if self._awaits_client:
@@ -50,15 +54,15 @@ class LimitedProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._held_bytes = 0
+        self._buffered_bytes = 0
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._held_bytes = 0
+        self._buffered_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._held_bytes = 0
+        self._buffered_bytes = 0
         self._cancel_timeout()
         # uvicorn times an idle connection from the end of an answer, but not if the answer came before the body did.
         self._awaits_client = self.cycle.response_complete

@@ -4,15 +4,16 @@ from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
 from covisit_spark.settings.reading import MAX_ID_BYTES, shown
 
-MOST_BYTES = 1 << 20
-#: Of `n`, of `items`, of `exclude` and of one column's values.
-MOST_ITEMS = 1000
-MOST_COLUMNS = 20
-_MOST_FAULTS = 5
+MAX_BODY_BYTES = 1 << 20
+#: The limit for `n`, and for the length of `items`, `exclude` and each list in `where`.
+MAX_ITEMS = 1000
+MAX_COLUMNS = 20
+_MAX_ERRORS_SHOWN = 5
 
 
 def _as_id(value: Any) -> Any:
@@ -24,7 +25,7 @@ def _as_event(value: Any) -> Any:
 
 
 def _as_values(given: Any) -> Any:
-    """As the catalogue's attributes are spelled."""
+    """One value or several as a list, with numbers and booleans spelled as in the catalogue's attributes."""
     values = given if isinstance(given, list) else [given]
     return [str(value).lower() if isinstance(value, int | float) else value for value in values]
 
@@ -35,36 +36,36 @@ Text = Annotated[str, Field(max_length=MAX_ID_BYTES)]
 Id = Annotated[Text, BeforeValidator(_as_id), WithJsonSchema(_ID)]
 Values = Annotated[
     list[Text],
-    Field(max_length=MOST_ITEMS),
+    Field(max_length=MAX_ITEMS),
     BeforeValidator(_as_values),
-    WithJsonSchema({"anyOf": [_VALUE, {"type": "array", "items": _VALUE, "maxItems": MOST_ITEMS}]}),
+    WithJsonSchema({"anyOf": [_VALUE, {"type": "array", "items": _VALUE, "maxItems": MAX_ITEMS}]}),
 ]
 
 
-class _Closed(BaseModel):
+class _NoExtraKeys(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Visited(_Closed):
+class Visited(_NoExtraKeys):
     item_id: Id
     event: Text | None = Field(None, description="The event's type, such as view or cart.")
 
 
-class Lookup(_Closed):
+class StoredListQuery(_NoExtraKeys):
     key: Text | None = Field(None, description="An item, a user or a chart's group. A chart's default is `all`.")
-    n: int | None = Field(None, ge=1, le=MOST_ITEMS, description="The most items; by default all that are stored.")
-    exclude: list[Text] = Field(default_factory=list, max_length=MOST_ITEMS, description="Items to leave out.")
+    n: int | None = Field(None, ge=1, le=MAX_ITEMS, description="The most items; by default all that are stored.")
+    exclude: list[Text] = Field(default_factory=list, max_length=MAX_ITEMS, description="Items to leave out.")
 
 
-class Wanted(_Closed):
+class RecommendRequest(_NoExtraKeys):
     user: Id | None = Field(None, description="A user, whose stored history comes before `items`.")
     items: list[
         Annotated[Visited, BeforeValidator(_as_event), WithJsonSchema({"anyOf": [_ID, Visited.model_json_schema()]})]
-    ] = Field(default_factory=list, max_length=MOST_ITEMS, description="A cart or a visit, oldest first.")
-    n: int | None = Field(None, ge=1, le=MOST_ITEMS, strict=True, description="The most items; by default `top_n`.")
-    exclude: list[Id] = Field(default_factory=list, max_length=MOST_ITEMS, description="Items to leave out.")
+    ] = Field(default_factory=list, max_length=MAX_ITEMS, description="A cart or a visit, oldest first.")
+    n: int | None = Field(None, ge=1, le=MAX_ITEMS, strict=True, description="The most items; by default `top_n`.")
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_ITEMS, description="Items to leave out.")
     where: dict[Text, Values] = Field(
-        default_factory=dict, max_length=MOST_COLUMNS, description="A value, or a list of values, by catalogue column."
+        default_factory=dict, max_length=MAX_COLUMNS, description="A value, or a list of values, by catalogue column."
     )
     name: Text | None = Field(None, alias="list", description="An item list to sum over, in place of the user model.")
 
@@ -94,8 +95,8 @@ class Fault(BaseModel):
     detail: str
 
 
-def lookup_of(query: bytes) -> Lookup:
-    """FastAPI's own reading of three parameters would take longer than the rest of the answer."""
+def parse_query(query: bytes) -> StoredListQuery:
+    """Read the query string of GET /v1/lists/NAME, or raise a 422 that says what is wrong."""
     values: dict[str, Any] = {}
     try:
         for name, value in parse_qsl(query.decode(), keep_blank_values=True, errors="strict"):
@@ -103,27 +104,33 @@ def lookup_of(query: bytes) -> Lookup:
                 values.setdefault(name, []).append(value)
             elif values.setdefault(name, value) != value:
                 raise HTTPException(422, f"{shown(name)} is given twice. Only exclude may be repeated.")
-        return Lookup.model_validate(values)
+        return StoredListQuery.model_validate(values)
     except UnicodeError:
         raise HTTPException(422, "The query is not UTF-8. Percent-encode ids as UTF-8.") from None
     except ValidationError as error:
-        raise _refusal(error, Lookup) from None
+        raise _refusal(error, StoredListQuery) from None
 
 
-def wanted_of(body: bytes) -> Wanted:
-    """The body is JSON whatever its Content-Type says, so that a bare `curl -d` works."""
+def parse_body(body: bytes) -> RecommendRequest:
+    """Read the body of POST /v1/recommend as JSON, whatever its Content-Type, so that a bare `curl -d` works."""
     try:
-        return Wanted.model_validate_json(body)
+        return RecommendRequest.model_validate_json(body)
     except ValidationError as error:
-        raise _refusal(error, Wanted) from None
+        raise _refusal(error, RecommendRequest) from None
 
 
 def _refusal(error: ValidationError, model: type[BaseModel]) -> HTTPException:
-    faults = []
-    for fault in error.errors(include_input=False)[:_MOST_FAULTS]:
-        where, what = ".".join(str(part)[:80] for part in fault["loc"]), fault["msg"]
-        if fault["type"] == "extra_forbidden":
-            fields = (Visited if len(fault["loc"]) > 1 else model).model_fields
-            what = f"There is no such key, only {', '.join(field.alias or name for name, field in fields.items())}"
-        faults.append(f"{where}: {what}." if where else f'{what}. Send JSON such as {{"items": ["A", "B"]}}.')
-    return HTTPException(422, " ".join(faults))
+    details = error.errors(include_input=False)[:_MAX_ERRORS_SHOWN]
+    return HTTPException(422, " ".join(_explain(detail, model) for detail in details))
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+    location = ".".join(str(part)[:80] for part in error["loc"])
+    problem = error["msg"]
+    if error["type"] == "extra_forbidden":
+        owner = Visited if len(error["loc"]) > 1 else model
+        keys = [field.alias or name for name, field in owner.model_fields.items()]
+        problem = f"There is no such key, only {', '.join(keys)}"
+    if location:
+        return f"{location}: {problem}."
+    return f'{problem}. Send JSON such as {{"items": ["A", "B"]}}.'

@@ -8,7 +8,7 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from covisit.api.gate import TOKEN
+from covisit.api.auth import TOKEN_VARIABLE
 from covisit.api.protocol import LimitedProtocol
 from covisit_spark.errors import CovisitError
 
@@ -17,15 +17,15 @@ _IDLE_SECONDS = 75
 
 
 def bind(host: str, port: int, token: str | None) -> socket.socket:
-    """The port is taken, but refuses connections until `serve`."""
+    """Take the port, which refuses connections until `serve`. Any address but loopback needs a token."""
     try:
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except (OSError, UnicodeError):
         raise CovisitError(f"--host {host!r} is not an address. Give one such as 127.0.0.1.") from None
     if not token and not ipaddress.ip_address(address[0]).is_loopback:
         raise CovisitError(
-            f"--host {host} lets other machines ask for any user's list, so it needs a token. Set {TOKEN} to a long "
-            "secret, which callers send as `Authorization: Bearer TOKEN`."
+            f"--host {host} lets other machines ask for any user's list, so it needs a token. Set {TOKEN_VARIABLE} to "
+            "a long secret, which callers send as `Authorization: Bearer TOKEN`."
         )
     listener = socket.socket(family, kind, protocol)
     try:
@@ -40,13 +40,13 @@ def bind(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Until it is stopped."""
+    """Answer requests until the process is stopped."""
     gc.freeze()  # or each full collection would stop the loop to walk every imported module
     uvicorn.Server(configure(app)).run([listener])
 
 
 def configure(app: ASGIApp, **options: Any) -> uvicorn.Config:
-    """There is no access log, since addresses hold users' ids."""
+    """Uvicorn's settings. There is no access log, since addresses hold users' ids."""
     return uvicorn.Config(
         app,
         http=LimitedProtocol,

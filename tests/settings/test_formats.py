@@ -17,7 +17,7 @@ def test_stored_settings_take_the_steps_after_their_version(monkeypatch):
     kept = config.stored(config.parse({"top_n": 7}))
     later = Format(today.steps | {today.version + 1: lambda values: values | {"top_n": values["top_n"] + 1}})
     with monkeypatch.context() as patch:
-        patch.setattr(config, "STORED", later)
+        patch.setattr(config.build_settings, "STORED", later)
         assert config.restore(kept).top_n == 8
         kept = config.stored(config.restore(kept))
         assert config.restore(kept).top_n == 8

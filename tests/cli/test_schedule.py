@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from covisit import CovisitError, config
-from covisit.cli import configs, services
+from covisit.cli import configs
 from covisit.dags.item_similarity import create_dags
-from covisit.embedded import processes, remembered
+from covisit.embedded import processes, remembered, scheduled_config
 
 DAILY = config.parse({"database": "covisit_daily", "schedule": "0 3 * * *"})
 TRIAL = config.parse({"database": "covisit_scratch", "scratch": True})
@@ -22,7 +22,8 @@ def home(tmp_path, monkeypatch):
 
 def up(given=None, name=None):
     """The config that Airflow would be given."""
-    services._served().write_text(str(path := services._choose_schedule(given, name)))
+    path = scheduled_config.choose(given, name)
+    scheduled_config.record(path, has_password=False)
     return path
 
 
@@ -57,7 +58,7 @@ def test_a_given_config_stays_scheduled(tmp_path):
 
 def test_the_first_release_forgot_the_schedule_and_its_home_gets_one_back():
     config.save(replace(DAILY, schedule=None), remembered.last_file())
-    services._served().write_text(str(remembered.last_file()))
+    scheduled_config.record(remembered.last_file(), has_password=False)
     assert dags(up()) == {"item_similarity": ("covisit_daily", True)}
     remembered.remember(TRIAL)
     assert remembered.databases() == ["covisit_daily", "covisit_scratch"]

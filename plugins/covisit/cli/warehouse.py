@@ -27,37 +27,39 @@ def warehouse(
     from covisit.embedded import keeper, processes
     from covisit.embedded import warehouse as embedded
 
-    if processes.find(embedded.NAME) or keeper.is_kept(embedded.NAME):
+    if keeper.is_running_or_restarting(embedded.NAME):
         raise CovisitError(f"A warehouse is already running in {home()}. Stop it with `covisit down`.")
-    ready, ports = folder("run") / "warehouse.ready", {"hive": hive_port, "spark": spark_port}
-    ready.unlink(missing_ok=True)
-    local = processes.LOOPBACK if host == "0.0.0.0" else host
-    if taken := [str(port) for port in ports.values() if processes.is_open(port, local)]:
+    ready_file = folder("run") / "warehouse.ready"
+    ready_file.unlink(missing_ok=True)
+    ports = {"hive": hive_port, "spark": spark_port}
+    own_address = processes.LOOPBACK if host == "0.0.0.0" else host
+    if taken := [str(port) for port in ports.values() if processes.is_open(port, own_address)]:
         raise CovisitError(f"Port {' and '.join(taken)} is in use. Choose others with --hive-port and --spark-port.")
     server = embedded.start(tethered=True, ports=ports, host=host)
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
     try:
         embedded.wait(server)
-        portal = _Portal(local, hive_port) if demo else None
+        logs = _DemoLogs(own_address, hive_port) if demo else None
         while server.is_alive():
-            if portal:
-                portal.catch_up()
-            if not ready.exists():
-                ready.touch()
+            if logs:
+                logs.catch_up()
+            if not ready_file.exists():
+                ready_file.touch()
                 progress.print(f"Ready on {host}, ports {hive_port} and {spark_port}. The log is {server.log}")
                 progress.print(f"The password of both is in {login.password_file()}")
             time.sleep(1)
         raise CovisitError(f"The warehouse has stopped. Its log is {server.log}")
     finally:
-        ready.unlink(missing_ok=True)
+        ready_file.unlink(missing_ok=True)
         server.stop(grace=5)
 
 
-class _Portal:
+class _DemoLogs:
     """The demo's logs, which must gain a day each midnight or the daily run would wait for one."""
 
     def __init__(self, host: str, port: int) -> None:
-        self.host, self.port = host, port
+        self.host = host
+        self.port = port
         self.settings = demo_logs.settings()
         self.last_day: date | None = None
 

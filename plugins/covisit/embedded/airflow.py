@@ -24,13 +24,13 @@ def environment(name: str, config: Path) -> dict[str, str]:
     """The variables of an Airflow in a folder of the home. They win over any that point at the user's own Airflow."""
     require_usable()
     state = folder(name)
-    in_url = str(state).replace("%", "%25").replace("?", "%3F")
+    escaped_state = str(state).replace("%", "%25").replace("?", "%3F")
     return {
         "COVISIT_CONFIG": str(config),
         "COVISIT_HOME": str(state.parent),
         "AIRFLOW_HOME": str(state),
         "AIRFLOW_CONFIG": str(state / "airflow.cfg"),
-        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{in_url}/airflow.db?timeout=60",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{escaped_state}/airflow.db?timeout=60",
         # Airflow cannot make these defaults from a home that holds a %.
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(state / "plugins"),
         "AIRFLOW__LOGGING__BASE_LOG_FOLDER": str(state / "logs"),
@@ -62,7 +62,7 @@ def prepare(config: Path, connections: dict[str, str], port: int) -> dict[str, s
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "false",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USER}:admin",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_passwords()),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(_passwords_file()),
         "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_urlsafe(64),
     }
     (folder("airflow/config") / "airflow_local_settings.py").write_text(_LOCAL_SETTINGS)
@@ -81,19 +81,25 @@ def start(env: dict[str, str]) -> None:
     def launch(name: str) -> Server:
         return processes.start(name, commands[name], env, {"ui": port}, tethered=False)
 
-    api, processor = launch("api-server"), launch("dag-processor")
-    api.wait_until(lambda: api.name in healthy(port))
-    (scheduler := launch("scheduler")).wait_until(lambda: scheduler.name in healthy(port))
-    processor.wait_until(lambda: processor.name in healthy(port))
-    for server in (api, processor, scheduler):
+    def wait_until_healthy(server: Server) -> None:
+        server.wait_until(lambda: server.name in healthy(port))
+
+    api_server = launch("api-server")
+    processor = launch("dag-processor")
+    wait_until_healthy(api_server)
+    scheduler = launch("scheduler")
+    wait_until_healthy(scheduler)
+    wait_until_healthy(processor)
+    for server in (api_server, processor, scheduler):
         keeper.keep(server, env, commands[server.name])
 
 
 def password() -> str:
-    return str(json.loads(_passwords().read_text())[USER])
+    """The password of the UI's one user."""
+    return str(json.loads(_passwords_file().read_text())[USER])
 
 
-def _passwords() -> Path:
+def _passwords_file() -> Path:
     file = folder("airflow") / "passwords.json"
     if not file.exists():
         file.touch(0o600)
@@ -102,7 +108,7 @@ def _passwords() -> Path:
 
 
 def healthy(port: int) -> set[str]:
-    """The services that the API server vouches for."""
+    """The names of the services that Airflow's API server reports as healthy."""
     parts = {"api-server": "metadatabase", "scheduler": "scheduler", "dag-processor": "dag_processor"}
-    found = ask(port, "/api/v2/monitor/health") or {}
-    return {name for name, part in parts.items() if found.get(part, {}).get("status") == "healthy"}
+    report = ask(port, "/api/v2/monitor/health") or {}
+    return {name for name, part in parts.items() if report.get(part, {}).get("status") == "healthy"}

@@ -1,4 +1,7 @@
-"""Forks of a command that run a DAG's independent tasks side by side. Airflow's task runner cannot share a process."""
+"""Running a DAG's independent tasks side by side, each in a worker that is forked from the command.
+
+They cannot be threads, since Airflow's task runner cannot share a process.
+"""
 
 import logging
 import multiprocessing
@@ -16,17 +19,19 @@ from typing import Any
 
 from covisit_spark.errors import CovisitError
 
-MOST = 4
+MAX_WORKERS = 4
 #: Runs one task, given the ids of the run and of the task. It raises CovisitError, or returns what can be pickled.
 Work = Callable[[str, str], Any]
 
 
 def count(cores: int) -> int:
-    """Only on Linux is it safe to fork a process that has loaded so many libraries."""
-    return min(cores, MOST) if sys.platform == "linux" else 1
+    """How many workers to use. Only on Linux is it safe to fork a process that has loaded so many libraries."""
+    return min(cores, MAX_WORKERS) if sys.platform == "linux" else 1
 
 
 class Lanes:
+    """Hands tasks to the workers, each of which is at the other end of a pipe."""
+
     def __init__(self, pipes: list[Connection]) -> None:
         self._pipes = pipes
 
@@ -37,44 +42,61 @@ class Lanes:
         on_start: Callable[[str], object],
         on_end: Callable[[str, Any], object],
     ) -> None:
-        """Of the tasks that can start, the first in `upstream` does. After a failure none starts, and the rest end."""
-        order = TopologicalSorter(upstream)
-        order.prepare()
-        ready, busy, failures = list[str](), dict[Connection, str](), list[CovisitError]()
-        while busy or (order.is_active() and not failures):
-            ready = sorted([*ready, *order.get_ready()], key=list(upstream).index, reverse=True)
-            for pipe in self._pipes:  # the first is preferred, since it has imported the most
-                if ready and not failures and pipe not in busy:
-                    on_start(busy.setdefault(pipe, ready.pop()))
-                    pipe.send((run_id, busy[pipe]))
-            for pipe in [pipe for pipe in wait(list(busy)) if isinstance(pipe, Connection)]:
-                answer = _receive(pipe, busy[pipe])
-                if isinstance(answer, logging.LogRecord):
-                    for handler in logging.getLogger(answer.name).handlers:
-                        handler.handle(answer)
-                elif isinstance(answer, CovisitError):
-                    failures.append(answer)
-                    del busy[pipe]
+        """Run each task once those that it has in `upstream` have ended. If several can start, they go in its order.
+
+        After a failure no task starts. Those that are running are waited for, and then the first error is raised.
+        """
+        graph = TopologicalSorter(upstream)
+        graph.prepare()
+        ready: list[str] = []
+        running: dict[Connection, str] = {}
+        failures: list[CovisitError] = []
+        while running or (graph.is_active() and not failures):
+            ready = sorted([*ready, *graph.get_ready()], key=list(upstream).index)
+            for pipe in self._pipes:  # the first worker is preferred, since it has imported the most
+                if ready and not failures and pipe not in running:
+                    running[pipe] = ready.pop(0)
+                    on_start(running[pipe])
+                    pipe.send((run_id, running[pipe]))
+            for pipe in _wait_for_messages(running):
+                message = _receive(pipe, running[pipe])
+                if isinstance(message, logging.LogRecord):
+                    _show_log_record(message)
+                    continue
+                task_id = running.pop(pipe)
+                if isinstance(message, CovisitError):
+                    failures.append(message)
                 else:
-                    order.done(busy[pipe])
-                    on_end(busy.pop(pipe), answer)
+                    graph.done(task_id)
+                    on_end(task_id, message)
         if failures:
             raise failures[0]
 
 
 @contextmanager
-def forked(lanes: int, work: Work) -> Iterator[Lanes]:
-    """Enter this before the process has used gRPC, which does not survive a fork."""
-    context, pipes = multiprocessing.get_context("fork"), []
+def forked(workers: int, work: Work) -> Iterator[Lanes]:
+    """Fork workers that call `work` for each task. Enter this before using gRPC, which does not survive a fork."""
+    context = multiprocessing.get_context("fork")
+    pipes = []
     with ExitStack() as stack:
-        for _ in range(lanes):
-            ours, theirs = context.Pipe()
-            (process := context.Process(target=_serve, args=(theirs, work))).start()
+        for _ in range(workers):
+            our_end, worker_end = context.Pipe()
+            process = context.Process(target=_run_worker, args=(worker_end, work))
+            process.start()
             stack.callback(process.join)
             stack.callback(process.kill)
-            theirs.close()
-            pipes.append(stack.enter_context(ours))
+            worker_end.close()
+            pipes.append(stack.enter_context(our_end))
         yield Lanes(pipes)
+
+
+def _wait_for_messages(pipes: Iterable[Connection]) -> list[Connection]:
+    return [pipe for pipe in wait(list(pipes)) if isinstance(pipe, Connection)]
+
+
+def _show_log_record(record: logging.LogRecord) -> None:
+    for handler in logging.getLogger(record.name).handlers:
+        handler.handle(record)
 
 
 def _receive(pipe: Connection, task_id: str) -> Any:
@@ -84,14 +106,14 @@ def _receive(pipe: Connection, task_id: str) -> Any:
         return CovisitError(f"The task {task_id} was killed, as happens when memory runs out. Free some and run again.")
 
 
-def _serve(pipe: Connection, work: Work) -> None:
+def _run_worker(pipe: Connection, work: Work) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command answers Ctrl-C
     threading.Thread(target=_end_with_the_command, daemon=True).start()
     _forward_logs(pipe)
     while True:
-        task = pipe.recv()
+        run_id, task_id = pipe.recv()
         try:
-            pipe.send(work(*task))
+            pipe.send(work(run_id, task_id))
         except CovisitError as error:
             pipe.send(error)
 
@@ -104,7 +126,7 @@ def _end_with_the_command() -> None:
 
 
 def _forward_logs(pipe: Connection) -> None:
-    """What the command shows on the terminal is left for it to show."""
+    """Send the log records that are meant for the terminal to the command, which shows them."""
 
     class Forward(QueueHandler):
         def enqueue(self, record: logging.LogRecord) -> None:
@@ -114,5 +136,6 @@ def _forward_logs(pipe: Connection) -> None:
     for name, logger in logging.root.manager.loggerDict.items():
         if name.startswith("covisit") and isinstance(logger, logging.Logger) and logger.handlers:
             forward = Forward(Queue())
-            forward.name, forward.level = name, min(handler.level for handler in logger.handlers)
+            forward.name = name
+            forward.level = min(handler.level for handler in logger.handlers)
             logger.handlers = [forward]

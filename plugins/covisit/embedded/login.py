@@ -22,7 +22,7 @@ def password_file() -> Path:
 
 
 def password() -> str:
-    """That of this home, which is made the first time that it is needed."""
+    """This home's password, which is made the first time that it is needed."""
     file = password_file()
     with locked("password", "another covisit command"):
         if not file.exists() or not file.stat().st_size:
@@ -30,10 +30,10 @@ def password() -> str:
             file.touch(0o600)
             file.chmod(0o600)
             file.write_text(secrets.token_hex(32))
-        found = file.read_text(errors="replace").strip()
-    if not re.fullmatch(r"[\w.~-]{16,256}", found, re.ASCII):
+        text = file.read_text(errors="replace").strip()
+    if not re.fullmatch(r"[\w.~-]{16,256}", text, re.ASCII):
         raise CovisitError(f"{file} must hold 16 to 256 letters and digits. Delete it to get a new password.")
-    return found
+    return text
 
 
 def compile_checks(names: list[str], java: str, class_path: str) -> Path:
@@ -47,8 +47,10 @@ def compile_checks(names: list[str], java: str, class_path: str) -> Path:
         draft.mkdir()
         compiler = [java, "-XX:TieredStopAtLevel=1", "-cp", class_path, _COMPILER]
         options = ["-classpath", class_path, "-d", "."]
-        done = subprocess.run([*compiler, *options, *sources], cwd=draft, capture_output=True, text=True)
-        if done.returncode:
-            raise CovisitError(f"The warehouse's password check does not compile: {done.stdout}{done.stderr}".strip())
+        result = subprocess.run([*compiler, *options, *sources], cwd=draft, capture_output=True, text=True)
+        if result.returncode:
+            raise CovisitError(
+                f"The warehouse's password check does not compile: {result.stdout}{result.stderr}".strip()
+            )
         draft.rename(classes)
     return classes

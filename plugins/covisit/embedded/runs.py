@@ -14,6 +14,7 @@ _LAST = """
     SELECT id, dag_id, run_id, state, MAX(start_date) FROM dag_run WHERE start_date IS NOT NULL GROUP BY dag_id"""
 _TASKS = "SELECT task_id, state FROM task_instance WHERE dag_id = ? AND run_id = ? ORDER BY task_id"
 _PLAN = "SELECT value FROM xcom WHERE dag_run_id = ? AND task_id = 'plan' AND key = 'return_value'"
+_BUSY_STATES = ("running", "up_for_retry", "up_for_reschedule")
 
 
 @dataclass(frozen=True)
@@ -27,31 +28,47 @@ class Run:
 
 
 def last_runs() -> list[Run]:
-    """That of each of the scheduler's DAGs, and the last command's, newest first."""
-    runs = []
-    for name in ("airflow", "airflow-run"):
-        if (file := home() / name / "airflow.db").exists():
-            with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=5)) as db:
-                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'xcom'").fetchone():
-                    runs += [_run(db, name == "airflow-run", *row) for row in db.execute(_LAST).fetchall()]
+    """The last run of each of the scheduler's DAGs, and the last that a command made, newest first."""
+    runs = _read_runs("airflow", by_command=False) + _read_runs("airflow-run", by_command=True)
     return sorted(runs, key=lambda run: run.started, reverse=True)
 
 
-def _run(db: sqlite3.Connection, by_command: bool, key: int, dag_id: str, run_id: str, state: str, start: str) -> Run:
-    tasks = db.execute(_TASKS, (dag_id, run_id)).fetchall()
-    failed = [task for task, found in tasks if found == "failed"]
-    busy = [task for task, found in tasks if found in ("running", "up_for_retry", "up_for_reschedule")]
+def _read_runs(airflow_folder: str, by_command: bool) -> list[Run]:
+    file = home() / airflow_folder / "airflow.db"
+    if not file.exists():
+        return []
+    runs = []
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=5)) as db:
+        has_tables = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'xcom'").fetchone()
+        if not has_tables:
+            return []
+        for row_id, dag_id, run_id, state, start in db.execute(_LAST).fetchall():
+            task_states = db.execute(_TASKS, (dag_id, run_id)).fetchall()
+            outcome = _describe_outcome(state, task_states, by_command)
+            started = datetime.fromisoformat(start).replace(tzinfo=UTC)
+            runs.append(Run(None if by_command else dag_id, started, _describe_work(db, row_id), outcome))
+    return runs
+
+
+def _describe_outcome(state: str, task_states: list[tuple[str, str]], by_command: bool) -> str:
+    """Such as "success" or "failed at publish"."""
+    failed = [task for task, task_state in task_states if task_state == "failed"]
+    busy = [task for task, task_state in task_states if task_state in _BUSY_STATES]
     if state == "running" and by_command and not _command_is_running():
         state = "failed" if failed else "stopped"  # a command leaves its run at the first failure
-    where = ", ".join(failed if state == "failed" else busy)
-    work = ""
-    for (plan,) in db.execute(_PLAN, (key,)):
-        while isinstance(plan, str):  # XCom may be JSON within JSON
-            plan = json.loads(plan)
-        day = f" of {plan['ds']}" if plan["mode"] in ("build", "refresh") else ""
-        work = f"{plan['mode']}{day} in {plan['settings'].get('database', 'covisit')}"
-    started = datetime.fromisoformat(start).replace(tzinfo=UTC)
-    return Run(None if by_command else dag_id, started, work, f"{state} at {where}" if where else state)
+    tasks = failed if state == "failed" else busy
+    return f"{state} at {', '.join(tasks)}" if tasks else state
+
+
+def _describe_work(db: sqlite3.Connection, row_id: int) -> str:
+    rows = db.execute(_PLAN, (row_id,)).fetchall()
+    if not rows:
+        return ""
+    (plan,) = rows[-1]
+    while isinstance(plan, str):  # XCom may be JSON within JSON
+        plan = json.loads(plan)
+    day = f" of {plan['ds']}" if plan["mode"] in ("build", "refresh") else ""
+    return f"{plan['mode']}{day} in {plan['settings'].get('database', 'covisit')}"
 
 
 def _command_is_running() -> bool:

@@ -48,23 +48,23 @@ def start(tethered: bool, ports: dict[str, int] | None = None, light: bool = Fal
 
 
 def wait(server: Server) -> None:
-    """Until the JVM itself listens. Another program that took one of its ports must not be sent the password."""
+    """Wait until the JVM itself listens. Another program that took one of its ports must not be sent the password."""
     server.wait_until(server.holds_its_ports)
 
 
 def lacks_password(server: Server) -> bool:
     """Whether it was started by a release whose warehouse let anyone in."""
-    words = server.command()
-    return _MAIN_CLASS in words and _ASK_PASSWORD not in words
+    arguments = server.command()
+    return _MAIN_CLASS in arguments and _ASK_PASSWORD not in arguments
 
 
 def connections(
     ports: dict[str, int], hive_id: str = "covisit_hive", spark_id: str = "covisit_spark"
 ) -> dict[str, str]:
     """The environment variables that give Airflow its two connections."""
-    both = {"host": LOOPBACK, "login": login.USER, "password": login.password()}
-    hive = {"conn_type": "hiveserver2", "port": ports["hive"], "extra": {"auth_mechanism": "CUSTOM"}, **both}
-    spark = {"conn_type": "spark_connect", "port": ports["spark"], **both}
+    common = {"host": LOOPBACK, "login": login.USER, "password": login.password()}
+    hive = {"conn_type": "hiveserver2", "port": ports["hive"], "extra": {"auth_mechanism": "CUSTOM"}, **common}
+    spark = {"conn_type": "spark_connect", "port": ports["spark"], **common}
     return {f"AIRFLOW_CONN_{hive_id.upper()}": json.dumps(hive), f"AIRFLOW_CONN_{spark_id.upper()}": json.dumps(spark)}
 
 
@@ -79,35 +79,80 @@ def beeline() -> Path:
 
 
 def environment() -> dict[str, str]:
+    """The JVM's environment variables."""
     # Another Spark or Hadoop on this machine must not lend its conf, and with it someone's real metastore.
-    ours = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
-    ours["LC_ALL"] = "C.UTF-8"  # Java spells file names in the locale's encoding
-    ours.setdefault("MALLOC_ARENA_MAX", "4")  # as Hadoop does, or each thread keeps what it has freed
-    ours[login.VARIABLE] = login.password()
-    return ours | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
+    env = {key: value for key, value in os.environ.items() if not re.match("(PY)?SPARK_|HADOOP_|HIVE_|YARN_", key)}
+    env["LC_ALL"] = "C.UTF-8"  # Java spells file names in the locale's encoding
+    env.setdefault("MALLOC_ARENA_MAX", "4")  # as Hadoop does, or each thread keeps what it has freed
+    env[login.VARIABLE] = login.password()
+    return env | {"SPARK_HOME": str(_spark_home()), "SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
 
 
 def cores() -> int:
-    return int(_variable("COVISIT_CORES", r"[1-9]\d{0,3}", "a number from 1 to 9999") or CORES)
+    """How many cores the warehouse may use."""
+    return int(_checked_variable("COVISIT_CORES", r"[1-9]\d{0,3}", "a number from 1 to 9999") or CORES)
 
 
 def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
+    """The JVM's command line. This also empties its scratch folder and compiles its password checks."""
     require_usable()
     _require_connect()
-    memory = _variable("COVISIT_MEMORY", r"[1-9]\d{0,12}[kmgt]?", "a size such as 4g or 1500m") or "2g"
+    memory = _checked_variable("COVISIT_MEMORY", r"[1-9]\d{0,12}[kmgt]?", "a size such as 4g or 1500m") or "2g"
     state = folder("warehouse")
     scratch = state / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)  # what a killed JVM left
     scratch.mkdir()
     program = java()
     is_spark_3 = metadata.version("pyspark").startswith("3.")
-    checks = login.compile_checks(["HivePassword", *["ConnectPassword"] * is_spark_3], program, class_path())
-    conf = {
+    check_classes = ["HivePassword", "ConnectPassword"] if is_spark_3 else ["HivePassword"]
+    checks = login.compile_checks(check_classes, program, class_path())
+    conf = _security_conf(is_spark_3) | _server_conf(host, ports, state, scratch) | _tuning_conf()
+    return [
+        program,
+        *_jvm_options(memory, light),
+        f"-Djava.io.tmpdir={scratch}",
+        f"-Dderby.system.home={state}",  # and not in the URL, where a ; would end it
+        f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
+        "-Dderby.language.statementCacheSize=2000",
+        f"-Dhive.server2.thrift.bind.host={host}",
+        f"-Dhive.server2.thrift.port={ports['hive']}",
+        _ASK_PASSWORD,
+        *(f"-D{key}={value}" for key, value in conf.items()),
+        *os.environ.get("COVISIT_JAVA_OPTIONS", "").split(),
+        *("-cp", f"{class_path()}{os.pathsep}{checks}", "org.apache.spark.deploy.SparkSubmit"),
+        *("--master", f"local[{cores()}]", "--class", _MAIN_CLASS, "spark-internal"),
+    ]
+
+
+def _jvm_options(memory: str, light: bool) -> list[str]:
+    return [
+        f"-Xmx{memory}",
+        "-XX:+UseParallelGC",
+        # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
+        *(["-XX:TieredStopAtLevel=1"] if light and cores() <= 4 else _HOT_CODE_ONLY),
+        "-XX:ReservedCodeCacheSize=256m",
+        "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
+        "-XX:+ExitOnOutOfMemoryError",
+        *module_options(),
+        "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each value
+    ]
+
+
+def _security_conf(is_spark_3: bool) -> dict[str, object]:
+    conf: dict[str, object] = {
         "hive.server2.custom.authentication.class": "HivePassword",
-        **({"spark.connect.grpc.interceptor.classes": "ConnectPassword"} if is_spark_3 else {}),
         # For the ports of the driver and the block manager. Spark makes up this secret, and keeps it in memory.
         "spark.authenticate": "true",
         "spark.hadoop.fs.permissions.umask-mode": "077",  # for tables that hive.location puts outside the home
+    }
+    if is_spark_3:  # Spark 4 checks Connect's password itself
+        conf["spark.connect.grpc.interceptor.classes"] = "ConnectPassword"
+    return conf
+
+
+def _server_conf(host: str, ports: dict[str, int], state: Path, scratch: Path) -> dict[str, object]:
+    """Where the servers listen and keep their files, and what keeps their sessions correct."""
+    return {
         "spark.covisit.home": home(),
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": host,
@@ -130,12 +175,18 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.sql.hive.filesourcePartitionFileCacheSize": 0,
         # Without this, a session's artifacts break the sessions after it.
         "spark.sql.artifact.isolation.enabled": "true",
+    }
+
+
+def _tuning_conf() -> dict[str, object]:
+    """What makes Spark fast and small on one machine."""
+    return {
         "spark.sql.shuffle.partitions": cores(),
         # Partitions small enough to group without spilling, which cost nothing while a task writes one file for all.
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": 256,
         "spark.sql.adaptive.advisoryPartitionSizeInBytes": "8m",
         "spark.shuffle.sort.bypassMergeThreshold": 32,
-        # Over TCP, a worker and the JVM can stall for good once both directions' buffers are full.
+        # Over TCP, a worker and the JVM can stall for good once common directions' buffers are full.
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.unix.domain.socket.dir": "/tmp",  # a socket's path must be short
         "spark.python.daemon.module": "covisit.embedded.daemon",
@@ -149,43 +200,20 @@ def command(host: str, ports: dict[str, int], light: bool = False) -> list[str]:
         "spark.hadoop.hive.stats.autogather": "false",
         "spark.driver.maxResultSize": 0,
     }
-    extra = os.environ.get("COVISIT_JAVA_OPTIONS", "").split()
-    return [
-        program,
-        f"-Xmx{memory}",
-        "-XX:+UseParallelGC",
-        # The optimising compiler takes a core for a minute, which light work on few cores never wins back.
-        *(["-XX:TieredStopAtLevel=1"] if light and cores() <= 4 else _HOT_CODE_ONLY),
-        "-XX:ReservedCodeCacheSize=256m",
-        "-XX:MetaspaceSize=384m",  # or loading Spark's classes sets off one full collection after another
-        "-XX:+ExitOnOutOfMemoryError",
-        *module_options(),
-        "-Darrow.enable_unsafe_memory_access=true",  # no bounds check on each value
-        f"-Djava.io.tmpdir={scratch}",
-        f"-Dderby.system.home={state}",  # and not in the URL, where a ; would end it
-        f"-Dderby.stream.error.file={folder('logs') / 'derby.log'}",
-        "-Dderby.language.statementCacheSize=2000",
-        f"-Dhive.server2.thrift.bind.host={host}",
-        f"-Dhive.server2.thrift.port={ports['hive']}",
-        _ASK_PASSWORD,
-        *(f"-D{key}={value}" for key, value in conf.items()),
-        *extra,
-        *("-cp", f"{class_path()}{os.pathsep}{checks}", "org.apache.spark.deploy.SparkSubmit"),
-        *("--master", f"local[{cores()}]", "--class", _MAIN_CLASS, "spark-internal"),
-    ]
 
 
 def _require_connect() -> None:
-    if not any((jars := _spark_home() / "jars").glob("spark-connect_*.jar")):
+    jars = _spark_home() / "jars"
+    if not any(jars.glob("spark-connect_*.jar")):
         version = metadata.version("pyspark")
         raise CovisitError(
             f"The embedded warehouse needs Spark Connect's server, which pyspark {version} lacks. Put "
-            f"org.apache.spark:spark-connect_2.12:{version} from Maven Central in {jars}, or set both "
+            f"org.apache.spark:spark-connect_2.12:{version} from Maven Central in {jars}, or set common "
             "connections to a cluster. See docs/deployment.md."
         )
 
 
-def _variable(name: str, pattern: str, wanted: str) -> str:
+def _checked_variable(name: str, pattern: str, wanted: str) -> str:
     value = os.environ.get(name, "").strip()
     if value and not re.fullmatch(pattern, value, re.IGNORECASE):
         raise CovisitError(f"{name} is {value!r}. Set it to {wanted}.")
@@ -205,7 +233,9 @@ def class_path() -> str:
 
 
 def java() -> str:
-    found = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
+    """The path of `java`, from JAVA_HOME or else the PATH. It must be 17 or later."""
+    java_home = os.environ.get("JAVA_HOME")
+    found = shutil.which("java", path=f"{java_home}/bin" if java_home else None)
     banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr if found else ""
     version = re.search(r'version "(\d+)', banner)
     if not found or not version:

@@ -20,13 +20,15 @@ log = logging.getLogger(__name__)
 
 
 def on_failure(notify: Notify, context: Context) -> None:
-    task, error = context["ti"], context.get("exception")
+    """Airflow's callback for a task that has failed."""
+    task = context["ti"]
+    error = context.get("exception")
     cause = hive.reason(error) if isinstance(error, BaseException) else error or "it was killed"
     send(notify, "failure", f"{task.dag_id}: {task.task_id} failed in run {task.run_id}: {cause}")
 
 
 def deadline(notify: Notify) -> DeadlineAlert | None:
-    """The scheduler keeps this clock, so it fires even when no task of the run ever starts."""
+    """The alert for a late run, if one is set. The scheduler keeps its clock, so it fires even if no task starts."""
     if notify.deadline_minutes is None:
         return None
     values = {"notify": vars(notify) | {"emails": list(notify.emails)}}
@@ -36,7 +38,7 @@ def deadline(notify: Notify) -> DeadlineAlert | None:
 
 
 def _executor_runs_callbacks() -> bool:
-    """One that does not, such as KubernetesExecutor, crashes the scheduler each time that it is handed one."""
+    """An executor that does not, such as KubernetesExecutor, crashes the scheduler each time that it is handed one."""
     from airflow.executors.executor_loader import ExecutorLoader
 
     try:
@@ -46,6 +48,7 @@ def _executor_runs_callbacks() -> bool:
 
 
 def on_deadline(notify: Mapping[str, Any], context: Mapping[str, Any]) -> None:
+    """Airflow's callback for a late run. `notify` has the fields of `Notify`, since Airflow stores it as JSON."""
     run = context["dag_run"]
     if run.get("run_type") == "backfill":
         return  # its runs are all created at once, and then wait their turn
@@ -54,27 +57,30 @@ def on_deadline(notify: Mapping[str, Any], context: Mapping[str, Any]) -> None:
 
 
 async def on_deadline_in_triggerer(notify: Mapping[str, Any], context: Mapping[str, Any]) -> None:
+    """As `on_deadline`, for an executor that runs no callbacks."""
     from asgiref.sync import sync_to_async
 
     await sync_to_async(on_deadline)(notify, context)
 
 
 def send(notify: Notify, kind: str, message: str) -> None:
+    """Log the message, and send it to the webhook and the addresses that are set."""
     log.error(message)
     try:
         if notify.webhook_conn_id:
-            _post(notify.webhook_conn_id, {"kind": kind, "text": message})
+            _post_to_webhook(notify.webhook_conn_id, {"kind": kind, "text": message})
     finally:  # one channel being down must not silence the other
         if notify.emails:
-            _mail(notify, f"covisit {kind}", message)
+            _send_email(notify, f"covisit {kind}", message)
 
 
-def _post(conn_id: str, body: dict[str, str]) -> None:
+def _post_to_webhook(conn_id: str, body: dict[str, str]) -> None:
     """The connection's password, if any, is the secret end of the path, as in Slack's."""
     from airflow.providers.http.hooks.http import HttpHook
 
     connection = copy(BaseHook.get_connection(conn_id))
-    connection.host, connection.port = _url(connection), None
+    connection.host = _webhook_url(connection)
+    connection.port = None
 
     class Hook(HttpHook):
         @classmethod
@@ -85,19 +91,22 @@ def _post(conn_id: str, body: dict[str, str]) -> None:
     Hook(http_conn_id=conn_id).run(secret and secret.strip("/"), json=body, extra_options={"timeout": 30})
 
 
-def _url(connection: Connection) -> str:
+def _webhook_url(connection: Connection) -> str:
     """HttpHook alone would send https://HOST in the clear, take a URI's path for its scheme, and put a port last."""
-    host, schema = connection.host or "", connection.schema or ""
+    host = connection.host or ""
+    schema = connection.schema or ""
     if schema in ("http", "https"):
-        scheme, path = schema, ""
+        scheme = schema
+        path = ""
     else:
-        scheme, path = "https" if connection.conn_type == "https" else "http", schema
+        scheme = "https" if connection.conn_type == "https" else "http"
+        path = schema
     url = urlsplit(host if "://" in host else f"{scheme}://{host}")
     port = f":{connection.port}" if connection.port and not url.port else ""
     return url._replace(netloc=url.netloc + port, path=url.path or path).geturl()
 
 
-def _mail(notify: Notify, subject: str, message: str) -> None:
+def _send_email(notify: Notify, subject: str, message: str) -> None:
     from airflow.configuration import conf
     from airflow.providers.smtp.hooks.smtp import SmtpHook
 

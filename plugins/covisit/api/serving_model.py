@@ -230,7 +230,7 @@ class ServingModel:
         measured = self.measured_sources(name)
         by_family = {family[numbers[item]]: entries for item, entries in lists.items()}
         lengths = np.zeros(len(numbers), np.int64)
-        neighbours = []
+        neighbours: list[tuple[int, int, float]] = []
         for number in sorted(by_family):
             first = len(neighbours)
             for entry in by_family[number]:

@@ -22,22 +22,27 @@ if TYPE_CHECKING:
     from covisit.accuracy.evaluate import Report
     from covisit.accuracy.inputs import Loaded
     from covisit.accuracy.trials import Trial
+    from covisit.accuracy.tune import Tuned
     from covisit.memory.metrics import Estimate
 
-MOST_MINUTES, MOST_SEED = 1_000_000, 2**64 - 1
+MAX_MINUTES = 1_000_000
+MAX_SEED = 2**64 - 1
 
 
-def _number(value: float) -> float:
+def _refuse_nan(value: float) -> float:
     if math.isnan(value):  # it would pass any range
         raise typer.BadParameter("nan is not a number.")
     return value
 
 
-Share = Annotated[float, typer.Option(min=0.01, max=0.9, callback=_number, help="The share of the events to hold out.")]
-Seed = Annotated[int, typer.Option(min=0, max=MOST_SEED, help="Seeds the random split and the samples.")]
-Minutes = Annotated[float, typer.Option(min=0, max=MOST_MINUTES, callback=_number, help="The most time to spend.")]
+Share = Annotated[
+    float, typer.Option(min=0.01, max=0.9, callback=_refuse_nan, help="The share of the events to hold out.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Seeds the random split and the samples.")]
+Minutes = Annotated[float, typer.Option(min=0, max=MAX_MINUTES, callback=_refuse_nan, help="The most time to spend.")]
 ListName = Annotated[str, typer.Option("--list", help="Which list, such as similar_items or bought_together.")]
-SHARE, LIST = 0.2, "user_recommendations"
+DEFAULT_SHARE = 0.2
+DEFAULT_LIST = "user_recommendations"
 
 
 @with_inputs
@@ -47,8 +52,8 @@ def evaluate(
     lists: Annotated[
         Path | None, typer.Option(help="Score this file of lists too, made from INPUT by anything. Needs --test.")
     ] = None,
-    list_name: ListName = LIST,
-    share: Share = SHARE,
+    list_name: ListName = DEFAULT_LIST,
+    share: Share = DEFAULT_SHARE,
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
@@ -65,19 +70,19 @@ def evaluate(
             "--lists needs --test: the lists have seen all of INPUT, so none of it can be held out. "
             "To choose one of covisit's own lists, use --list NAME."
         )
-    if test and share != SHARE:
+    if test and share != DEFAULT_SHARE:
         raise CovisitError("--share can have no effect with --test, which is all that is held out. Remove one.")
     definition = with_times(settings).definition(list_name)
-    grouping, location = grouping_of(definition), Location(path=str(lists), trim=settings.sources[0].trim)
+    grouping = grouping_of(definition)
+    location = Location(path=str(lists), trim=settings.sources[0].trim)
     given = read_given(location, PER_ITEM if grouping else PER_USER) if lists else None
-    events, tested, catalogue = _load(settings, share, source_of(test, settings) if test else None)
+    events, test_events, catalogue = _load(settings, share, source_of(test, settings) if test else None)
     with console.progress.status("Building and scoring the lists"):
-        if test and tested:
-            split = Split(events, tested, f"by the test file {test.name}")
+        if test and test_events:
+            split = Split(events, test_events, f"by the test file {test.name}")
         else:
-            split = hold_out(
-                events, share, seed, grouping, prediction=None if definition.recipe else settings.prediction
-            )
+            prediction = None if definition.recipe else settings.prediction
+            split = hold_out(events, share, seed, grouping, prediction=prediction)
         report = measure(split, catalogue, settings, definition, seed, given)
     if as_json:
         typer.echo(json.dumps(report.as_json(), indent=2))
@@ -90,8 +95,8 @@ def tune(
     settings: Settings,
     out: Annotated[Path, typer.Option(help="The YAML file to write, for `covisit run --config`.")],
     minutes: Minutes = 10,
-    list_name: ListName = LIST,
-    share: Share = SHARE,
+    list_name: ListName = DEFAULT_LIST,
+    share: Share = DEFAULT_SHARE,
     seed: Seed = 0,
     config_file: Config = None,
 ) -> None:
@@ -102,10 +107,11 @@ def tune(
     definition = with_times(settings).definition(list_name)
     if definition.recipe and definition.shape != PER_ITEM:
         raise CovisitError(f"{list_name} has no measure to tune. Compare its settings with `covisit evaluate --set`.")
-    read = (Path(at.path) for at in (*settings.sources, settings.catalogue) if at and at.path)
-    _check_out(out, [configs.config_path(config_file), *read])
+    locations = (*settings.sources, settings.catalogue)
+    inputs = [Path(location.path) for location in locations if location and location.path]
+    _require_writable_out(out, [configs.config_path(config_file), *inputs])
     deadline = monotonic() + 60 * minutes
-    events, _, items = _load(settings, share)
+    events, _, catalogue = _load(settings, share)
     columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console.progress, transient=True) as progress:
         task = progress.add_task("Trying the given settings")
@@ -114,22 +120,11 @@ def tune(
             figure = f"Recall@{definition.method.top_n} {best.scores.recall.mean():.4f}"
             progress.update(task, description=f"of at most {minutes:g} minutes. Best so far: {figure}")
             if trial is best:
-                progress.console.print(f"{figure}  {_describe(best)}")
+                progress.console.print(f"{figure}  {_describe_trial(best)}")
 
-        tuned = search(events, items, settings, definition, deadline - monotonic(), share, seed, show)
+        tuned = search(events, catalogue, settings, definition, deadline - monotonic(), share, seed, show)
     out.write_text(tuned.as_yaml(), encoding="utf-8")
-    typer.echo(
-        f"{'Converged' if tuned.converged else 'Out of time'} after {tuned.trials} trials on {tuned.users:,} users"
-        f"{' of a sample of the log' if tuned.sampled else ''}, split {tuned.split}.\n"
-        f"Recall@{tuned.top_n} went from {tuned.before[0]:.4f} to {tuned.after[0]:.4f}, "
-        f"NDCG from {tuned.before[1]:.4f} to {tuned.after[1]:.4f}, "
-        f"and MRR from {tuned.before[2]:.4f} to {tuned.after[2]:.4f}{', with no ranker' if tuned.training else ''}."
-    )
-    if tuned.confirmed is not None:
-        dropped = "A second split did not confirm the search's best, so untuned settings are written."
-        typer.echo("A second split confirmed the choice." if tuned.confirmed else dropped)
-    if tuned.training:
-        typer.echo(tuned.training.verdict)
+    _print_tuning_result(tuned)
     typer.echo(f"Wrote {out}. Use it with `covisit run INPUT --config {out}`, or copy its lines into your config.")
 
 
@@ -147,15 +142,15 @@ def _load(settings: Settings, share: float, test: Source | None = None) -> "Load
             return load(settings, share, test)
 
 
-def _check_out(out: Path, read: list[Path | None]) -> None:
-    """Before the search, so that its minutes are not lost."""
+def _require_writable_out(out: Path, inputs: list[Path | None]) -> None:
+    """It is checked before the search, so that the search's minutes are not lost."""
     if out.is_dir() or not out.parent.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
         raise CovisitError(f"Cannot write --out {out}. Give a file in a folder that exists and can be written.")
-    if any(out.resolve().is_relative_to(path.resolve()) for path in read if path):
+    if any(out.resolve().is_relative_to(path.resolve()) for path in inputs if path):
         raise CovisitError(f"--out {out} would overwrite, or join, what this command reads. Give another place.")
 
 
-def _describe(trial: "Trial") -> str:
+def _describe_trial(trial: "Trial") -> str:
     from covisit.accuracy.knobs import BALANCE
 
     shown = {key: value for key, value in trial.point.items() if key not in (BALANCE, "svd.mode", "blend.weight")}
@@ -164,20 +159,48 @@ def _describe(trial: "Trial") -> str:
     return " ".join(f"{key}={value}" for key, value in shown.items()) or "the given settings"
 
 
-def _print_report(report: "Report", given: str) -> None:
-    def cell(figure: "Estimate | None") -> str:
-        if figure is None:
-            return ""
-        return f"{figure.value:.4f}" + ("" if figure.low is None else f" ({figure.low:.4f} to {figure.high:.4f})")
-
-    columns, titles = report.columns, {"lists": given, "difference": "difference", "popular": "most popular"}
-    rows = [(name.replace("_", " "), *(cell(one.get(name)) for one in columns.values())) for name in columns["covisit"]]
-    header = ("", *(titles.get(who, who) for who in columns))
-    console.print_table(f"{report.list}: lists of {report.top_n}, split {report.split}", header, rows)
-    console.results.print(
-        f"Brackets hold 95% intervals over {report.users:,} users"
-        + f", with {report.cases:,} cases" * (report.cases != report.users)
-        + f". {report.skipped_users:,} more had held-out events, but no history or nothing to predict."
-        + f" The difference is covisit less {console.safe(given)}, case by case." * bool(given)
-        + (f"\n{report.ranker}" if report.ranker else "")
+def _print_tuning_result(tuned: "Tuned") -> None:
+    ending = "Converged" if tuned.converged else "Out of time"
+    sample = " of a sample of the log" if tuned.sampled else ""
+    ranker = ", with no ranker" if tuned.training else ""
+    typer.echo(
+        f"{ending} after {tuned.trials} trials on {tuned.users:,} users{sample}, split {tuned.split}.\n"
+        f"Recall@{tuned.top_n} went from {tuned.before[0]:.4f} to {tuned.after[0]:.4f}, "
+        f"NDCG from {tuned.before[1]:.4f} to {tuned.after[1]:.4f}, "
+        f"and MRR from {tuned.before[2]:.4f} to {tuned.after[2]:.4f}{ranker}."
     )
+    if tuned.confirmed:
+        typer.echo("A second split confirmed the choice.")
+    elif tuned.confirmed is not None:
+        typer.echo("A second split did not confirm the search's best, so untuned settings are written.")
+    if tuned.training:
+        typer.echo(tuned.training.verdict)
+
+
+def _print_report(report: "Report", given_name: str) -> None:
+    """`given_name` is that of the --lists file, or empty."""
+    titles = {"lists": given_name, "popular": "most popular"}
+    header = ["", *(titles.get(name, name) for name in report.columns)]
+    rows = []
+    for metric in report.columns["covisit"]:
+        cells = [_format_estimate(column.get(metric)) for column in report.columns.values()]
+        rows.append([metric.replace("_", " "), *cells])
+    console.print_table(f"{report.list}: lists of {report.top_n}, split {report.split}", header, rows)
+
+    footnote = f"Brackets hold 95% intervals over {report.users:,} users"
+    if report.cases != report.users:
+        footnote += f", with {report.cases:,} cases"
+    footnote += f". {report.skipped_users:,} more had held-out events, but no history or nothing to predict."
+    if given_name:
+        footnote += f" The difference is covisit less {console.safe(given_name)}, case by case."
+    if report.ranker:
+        footnote += f"\n{report.ranker}"
+    console.results.print(footnote)
+
+
+def _format_estimate(estimate: "Estimate | None") -> str:
+    if estimate is None:
+        return ""
+    if estimate.low is None:
+        return f"{estimate.value:.4f}"
+    return f"{estimate.value:.4f} ({estimate.low:.4f} to {estimate.high:.4f})"

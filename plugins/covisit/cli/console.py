@@ -17,7 +17,7 @@ from covisit.text import visible
 
 
 class _Console(Console):
-    """Shows every string as text, whoever prints it."""
+    """Prints every string literally: no markup in it is read, and no control character reaches the terminal."""
 
     last_printed = 0.0
 
@@ -35,11 +35,12 @@ class _Console(Console):
         super().print(*objects, **options)
 
 
-results, progress = _Console(1), _Console(2)
+results = _Console(1)
+progress = _Console(2)
 
 
 def safe(value: object, keep_lines: bool = False) -> str:
-    """Text whose control characters cannot act on a terminal."""
+    """The value as text, with its control characters made visible so that they cannot act on a terminal."""
     text = "" if value is None else str(value)
     return "\n".join(map(visible, text.split("\n") if keep_lines else [text]))
 
@@ -47,13 +48,16 @@ def safe(value: object, keep_lines: bool = False) -> str:
 @contextmanager
 def never_silent(seconds: float = 10) -> Iterator[None]:
     """Give a sign of life when nothing has been printed for this long, and less often as the work goes on."""
-    started, done = time.monotonic(), threading.Event()
+    started = time.monotonic()
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(seconds / 10):
             now = time.monotonic()
-            if now - max(started, _Console.last_printed) > max(seconds, (now - started) / 10):
-                progress.print(f"Still going, after {now - started:.0f} s")
+            elapsed = now - started
+            silence = now - max(started, _Console.last_printed)
+            if silence > max(seconds, elapsed / 10):
+                progress.print(f"Still going, after {elapsed:.0f} s")
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -63,16 +67,20 @@ def never_silent(seconds: float = 10) -> Iterator[None]:
 
 
 def show_waits() -> None:
+    """Tell the user whenever the command has to wait for something, such as a lock."""
     show_log(waits)
 
 
 def show_log(logger: logging.Logger) -> None:
+    """Print a logger's messages as progress, and send them nowhere else."""
+
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             progress.print(record.getMessage())
 
     logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [Handler()], False
+    logger.handlers = [Handler()]
+    logger.propagate = False
 
 
 def show_warnings(logger: str) -> None:

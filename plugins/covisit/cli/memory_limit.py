@@ -17,9 +17,9 @@ _MB = 10**6
 _M_ARENA_MAX = -8  # in glibc's malloc.h
 _PR_SET_PDEATHSIG = 1  # in Linux's prctl.h
 #: How libraries report a failed allocation without raising MemoryError.
-_SIGNS = ("Out of Memory", "bad_alloc", "Cannot allocate memory")
+_ERROR_TEXTS = ("Out of Memory", "bad_alloc", "Cannot allocate memory")
 #: These have other causes too, so they count only under a limit.
-_SIGNS_UNDER_A_LIMIT = (
+_ERROR_TEXTS_UNDER_A_LIMIT = (
     "can't start new thread",
     "failed to map segment",
     "cannot map zero-fill pages",
@@ -32,7 +32,7 @@ class Limit(NamedTuple):
     resource: int
     name: str
     #: The bytes that the libraries need to load, and to build the lists of a small log.
-    least: int
+    min_bytes: int
 
     @property
     def size(self) -> int | None:
@@ -49,7 +49,7 @@ _LIMITS = (
 )
 
 
-def _in_force() -> list[Limit]:
+def _active_limits() -> list[Limit]:
     return [limit for limit in _LIMITS if limit.size is not None]
 
 
@@ -58,7 +58,7 @@ def prepare() -> None:
 
     Call it before any of them is imported.
     """
-    if not _in_force():
+    if not _active_limits():
         return
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own allocator reserves 1 GB at once
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each thread retries for ever to get its buffer
@@ -76,37 +76,39 @@ def _continue_as_watched_child(libc: ctypes.CDLL) -> None:
         libc.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # so that stopping the command stops its work
         return
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child too
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    _, wait_status = os.waitpid(child, 0)
+    status = os.waitstatus_to_exitcode(wait_status)  # negative for a signal
     if -status in (signal.SIGABRT, signal.SIGSEGV):
         sys.exit(f"covisit: {_advice()}")
     sys.exit(status if status >= 0 else 128 - status)
 
 
 def require_enough() -> None:
-    for limit in _in_force():
-        if (limit.size or 0) < limit.least:
+    """Refuse to start under a limit that is too low for even a small log."""
+    for limit in _active_limits():
+        if (limit.size or 0) < limit.min_bytes:
             raise CovisitError(
                 f"Not enough memory: this process is limited to {limit}, and needs at least "
-                f"{limit.least // _MB:,} MB. Raise the limit."
+                f"{limit.min_bytes // _MB:,} MB. Raise the limit."
             )
 
 
 def shortage(error: BaseException) -> str | None:
     """What to tell the user, if the error or one behind it comes from a lack of memory."""
-    signs = (*_SIGNS, *_SIGNS_UNDER_A_LIMIT) if _in_force() else _SIGNS
+    texts = (*_ERROR_TEXTS, *_ERROR_TEXTS_UNDER_A_LIMIT) if _active_limits() else _ERROR_TEXTS
     cause: BaseException | None = error
-    while cause and not _is_shortage(cause, signs):
+    while cause and not _is_shortage(cause, texts):
         cause = cause.__cause__ or cause.__context__
     return _advice() if cause else None
 
 
 def _advice() -> str:
-    if limits := _in_force():
+    if limits := _active_limits():
         return f"Out of memory: this process is limited to {' and '.join(map(str, limits))}. Raise the limit."
     return "Out of memory. Free some, or lower window_days, neighbours or svd.rank."
 
 
-def _is_shortage(error: BaseException, signs: tuple[str, ...]) -> bool:
+def _is_shortage(error: BaseException, texts: tuple[str, ...]) -> bool:
     if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
         return True
-    return not isinstance(error, CovisitError) and any(sign in str(error) for sign in signs)
+    return not isinstance(error, CovisitError) and any(text in str(error) for text in texts)

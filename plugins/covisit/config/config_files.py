@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import yaml
 
 from covisit.config.validation import dump, parse
-from covisit.config.yaml_reader import parse_yaml, read_yaml_file
+from covisit.config.yaml_reader import parse_yaml, read
 from covisit.drafts import replacing
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
@@ -23,7 +23,7 @@ def load(file: Path | None = None, overrides: Iterable[str] = (), database: str 
 
     `database` is the default, for a file that names none.
     """
-    values = read_yaml_file(file) if file else {}
+    values = read(file) if file else {}
     if database:
         values.setdefault("database", database)
     settings = parse(values, _parse_overrides(overrides))

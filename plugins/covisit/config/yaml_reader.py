@@ -32,7 +32,7 @@ _TextLoader.yaml_implicit_resolvers = {
 }
 
 
-def read_yaml_file(file: Path) -> dict[str, Any]:
+def read(file: Path) -> dict[str, Any]:
     """A config file's values, not yet validated."""
     try:
         if file.stat().st_size > MOST_BYTES:

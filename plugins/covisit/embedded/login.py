@@ -49,8 +49,7 @@ def compile_checks(names: list[str], java: str, class_path: str) -> Path:
         options = ["-classpath", class_path, "-d", "."]
         result = subprocess.run([*compiler, *options, *sources], cwd=draft, capture_output=True, text=True)
         if result.returncode:
-            raise CovisitError(
-                f"The warehouse's password check does not compile: {result.stdout}{result.stderr}".strip()
-            )
+            output = result.stdout + result.stderr
+            raise CovisitError(f"The warehouse's password check does not compile: {output}".strip())
         draft.rename(classes)
     return classes

@@ -12,7 +12,8 @@ ANSWER_SECONDS = 30
 
 
 @contextmanager
-def defined(conn_id: str, example: str) -> Iterator[None]:
+def explain_if_undefined(conn_id: str, example: str) -> Iterator[None]:
+    """If the block finds no such connection, say how to define it. `example` is a URI for the message."""
     try:
         yield
     except AirflowNotFoundException:

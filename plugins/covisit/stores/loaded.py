@@ -11,15 +11,16 @@ from covisit.settings.home import folder, home
 
 
 def place_of(settings: Settings) -> str:
-    """The same text for all settings that name one store."""
+    """A text that identifies the store, and is the same for all settings that name it."""
     serving = settings.serving
     if serving.store == "sqlite":
         return os.path.realpath(serving.path or home() / "serving" / f"{settings.database}.sqlite")
-    return f"{serving.store} {serving.conn_id or f'covisit_{serving.store}'} {settings.database}"
+    conn_id = serving.conn_id or f"covisit_{serving.store}"
+    return f"{serving.store} {conn_id} {settings.database}"
 
 
 def note(settings: Settings) -> None:
-    """Call it before the load, which may be killed as soon as it has switched."""
+    """Note that the settings' store is loaded. Call it before the load, which may be killed just after its switch."""
     with replacing(_file(settings)) as draft:
         draft.write_text(json.dumps({"database": settings.database, "serving": vars(settings.serving)}))
 
@@ -30,8 +31,12 @@ def is_noted(settings: Settings) -> bool:
 
 def notes(database: str) -> dict[Path, Serving]:
     """The stores that this database was the last to be loaded into, by the file that notes each."""
-    noted = {file: json.loads(file.read_bytes()) for file in sorted(folder("stores").glob("*.json"))}
-    return {file: Serving(**values["serving"]) for file, values in noted.items() if values["database"] == database}
+    stores = {}
+    for file in sorted(folder("stores").glob("*.json")):
+        values = json.loads(file.read_bytes())
+        if values["database"] == database:
+            stores[file] = Serving(**values["serving"])
+    return stores
 
 
 def _file(settings: Settings) -> Path:

@@ -1,4 +1,8 @@
-"""The Redis store: one hash per kind, filled under another name and renamed by one script."""
+"""The Redis store: one hash per kind. A load fills a draft of each, and one script then renames them all.
+
+A load owns the drafts while the key `loader` holds its token. The newest load takes them over at once, so a killed one
+never has to be waited for, and one that is still alive can no longer write.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -14,19 +18,19 @@ from covisit_spark.settings.lists import Definition
 
 BATCH = 500  # records per call: Redis serves no reader while a script runs
 
-# A load owns the drafts while the key `loader` holds its token. The newest load takes them over at once, so a killed
-# one never has to be waited for, and one that is still alive can no longer write.
-# In each script KEYS begin with `loader` and `loading`, the set of the drafts' names, and ARGV[1] is the token.
-OWNED = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.error_reply('another load took over') end\n"
-CLEAR = """
+# In each script of a load, KEYS begin with `loader` and `loading`, the set of the drafts' names. ARGV[1] is the token.
+REQUIRE_OWNER = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return redis.error_reply('another load took over') end\n"
+CLEAR_DRAFTS = """
 for _, draft in ipairs(redis.call('SMEMBERS', KEYS[2])) do redis.call('UNLINK', draft) end
 redis.call('UNLINK', unpack(KEYS))
 """
-BEGIN = CLEAR + "redis.call('SET', KEYS[1], ARGV[1])"
-ADD = OWNED + "redis.call('SADD', KEYS[2], KEYS[3])\nreturn redis.call('HSET', KEYS[3], unpack(ARGV, 2))"
+# Further KEYS are deleted too.
+BEGIN = CLEAR_DRAFTS + "redis.call('SET', KEYS[1], ARGV[1])"
+# KEYS[3] is a draft, and further ARGV are its new keys and values in turn.
+ADD = REQUIRE_OWNER + "redis.call('SADD', KEYS[2], KEYS[3])\nreturn redis.call('HSET', KEYS[3], unpack(ARGV, 2))"
 # Further KEYS are `release`, then each kind's draft and live hash. Further ARGV are the drafts' sizes, then its fields.
 SWITCH = (
-    OWNED
+    REQUIRE_OWNER
     + """
 local kinds = (#KEYS - 3) / 2
 for n = 1, kinds do
@@ -53,6 +57,38 @@ return {redis.call('HGETALL', KEYS[1]), values, lost}
 """
 
 
+class _Load:
+    """Runs the scripts of one load, under its own token."""
+
+    def __init__(self, client: Any, prefix: str) -> None:
+        self._client = client
+        self._prefix = prefix
+        self._token = uuid4().hex
+
+    def begin(self, kinds: Iterable[str]) -> None:
+        """Take over from any other load, and delete its drafts: those in `loading`, and any others of these kinds."""
+        self._run(BEGIN, map(_draft_name, kinds))
+
+    def fill_draft(self, kind: str, pairs: Iterable[tuple[str, str]]) -> int:
+        """Returns how many records the draft has."""
+        return sum(self._run(ADD, [_draft_name(kind)], batch) for batch in _batches(pairs))
+
+    def switch(self, sizes: dict[str, int], fields: dict[str, Any]) -> None:
+        """Make the drafts live, if they still have these sizes, and write `release`. A size of 0 empties a kind."""
+        names = ["release"]
+        for kind in sizes:
+            names += [_draft_name(kind), kind]
+        self._run(SWITCH, names, chain(sizes.values(), *fields.items()))
+
+    def end(self) -> None:
+        with suppress(RedisError, RedisClusterException):  # else the next load clears the drafts
+            self._run(REQUIRE_OWNER + CLEAR_DRAFTS)
+
+    def _run(self, script: str, names: Iterable[str] = (), arguments: Iterable[object] = ()) -> Any:
+        keys = [self._prefix + name for name in ("loader", "loading", *names)]
+        return self._client.eval(script, len(keys), *keys, self._token, *arguments)
+
+
 class RedisStore(Store):
     cause_of_damage = "They were evicted or deleted: set maxmemory-policy to noeviction."
 
@@ -64,42 +100,28 @@ class RedisStore(Store):
 
     def discard_drafts(self) -> None:
         with self._connected() as client:
-            client.eval(CLEAR, 2, f"{self.prefix}loader", f"{self.prefix}loading")
+            client.eval(CLEAR_DRAFTS, 2, f"{self.prefix}loader", f"{self.prefix}loading")
 
     def _load(self, release: Release, records: Records, again: bool) -> None:
-        token, coming = uuid4().hex, self._coming(release, records)
+        coming = self._coming(release, records)
         self.release()  # refuses a newer format before anything is touched
         with self._connected() as client:
-
-            def run(script: str, names: Iterable[str] = (), arguments: Iterable[object] = ()) -> Any:
-                keys = [self.prefix + name for name in ("loader", "loading", *names)]
-                return client.eval(script, len(keys), *keys, token, *arguments)
-
-            # Format 1 kept no set of drafts.
-            run(BEGIN, [f"loading:{kind}" for kind in self.kinds])
+            load = _Load(client, self.prefix)
+            load.begin(self.kinds)
             try:
-                live = self._read("items", [])[0]
+                live = self.held()
                 if live is None or not live.covers(coming) or again:
-                    sizes = dict.fromkeys([*coming.kinds, *(live.kinds if live else ())], 0)
-                    for kind, pairs in records.items():
-                        sizes[kind] = sum(run(ADD, [f"loading:{kind}"], batch) for batch in _batches(pairs))
-                    hashes = [name for kind in sizes for name in (f"loading:{kind}", kind)]
-                    # An erasure loads a release from itself, which must not hide what it has lost.
-                    lost = live.damaged if live and live.release == release else ()
-                    filled = [kind for kind in coming.kinds if sizes[kind] or kind in lost]
-                    fields = coming.fields | {"filled": " ".join(filled)}
-                    run(SWITCH, ["release", *hashes], chain(sizes.values(), *fields.items()))
+                    _replace(load, live, coming, records)
             finally:
-                with suppress(RedisError, RedisClusterException):  # else the next load clears them
-                    run(OWNED + CLEAR)
+                load.end()
 
     def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         with self._connected() as client:
             flat, values, lost = client.eval(READ, 2, f"{self.prefix}release", self.prefix + kind, self.prefix, *keys)
         if not flat:
             return None, {}
-        held = self._held({name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)})
-        held = held._replace(damaged=tuple(name.decode() for name in lost))
+        fields = {name.decode(): value.decode() for name, value in zip(flat[::2], flat[1::2], strict=True)}
+        held = self._held(fields)._replace(damaged=tuple(name.decode() for name in lost))
         return held, {key: value.decode() for key, value in zip(keys, values, strict=True) if value}
 
     def _keys(self, kind: str) -> list[str]:
@@ -119,7 +141,23 @@ class RedisStore(Store):
             raise StoreUnavailable(f"{self.name} is unavailable: {error}") from error
 
 
+def _replace(load: _Load, live: Held | None, coming: Held, records: Records) -> None:
+    live_kinds = live.kinds if live else []
+    sizes = dict.fromkeys([*coming.kinds, *live_kinds], 0)
+    for kind, pairs in records.items():
+        sizes[kind] = load.fill_draft(kind, pairs)
+    # An erasure loads a release from itself, which must not hide what it has lost.
+    lost = live.damaged if live and live.release == coming.release else ()
+    filled = [kind for kind in coming.kinds if sizes[kind] or kind in lost]
+    load.switch(sizes, coming.fields | {"filled": " ".join(filled)})
+
+
+def _draft_name(kind: str) -> str:
+    return f"loading:{kind}"
+
+
 def _batches(pairs: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
+    """Keys and values in turn, as HSET takes them."""
     flat = chain.from_iterable(pairs)
     while batch := list(islice(flat, 2 * BATCH)):
         yield batch

@@ -13,7 +13,7 @@ from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode, RedisCluster
 from redis.retry import Retry
 
-from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, defined
+from covisit.stores.connection import ANSWER_SECONDS, CONNECT_SECONDS, explain_if_undefined
 from covisit_spark.errors import CovisitError
 
 DEFAULT_PORT = 6379
@@ -23,7 +23,7 @@ _FLAG = TypeAdapter(bool)
 
 def connect(conn_id: str) -> Any:
     """A `Redis`, or with the extra `cluster` a `RedisCluster`. It reads the extras that the provider does."""
-    with defined(conn_id, "redis://HOST:6379"):
+    with explain_if_undefined(conn_id, "redis://HOST:6379"):
         connection = RedisHook.get_connection(conn_id)
     extra = connection.extra_dejson
     has_password = str(connection.password).lower() not in ("none", "false", "")
@@ -36,27 +36,31 @@ def connect(conn_id: str) -> Any:
         "socket_timeout": ANSWER_SECONDS,
         "retry": Retry(NoBackoff(), 0),  # a script that timed out may have run, so it is never sent again
     }
-    if connection.conn_type == "rediss" or _flag(conn_id, extra, "ssl"):
-        options["ssl"] = True
-        options |= {name: extra[name] for name in _TLS_EXTRAS if extra.get(name)}
-        if "ssl_check_hostname" in extra:
-            options["ssl_check_hostname"] = _flag(conn_id, extra, "ssl_check_hostname")
-    database = _database(conn_id, connection.schema, extra.get("db"))
-    if not _flag(conn_id, extra, "cluster"):
+    if connection.conn_type == "rediss" or _extra_flag(conn_id, extra, "ssl"):
+        options |= _tls_options(conn_id, extra)
+    database = _database_number(conn_id, connection.schema, extra.get("db"))
+    if not _extra_flag(conn_id, extra, "cluster"):
         return Redis(db=database, **options)
     if database:
         raise CovisitError(f"The connection {conn_id} names database {database}, but a cluster has only 0. Remove it.")
     return RedisCluster(startup_nodes=_startup_nodes(conn_id, extra.get("startup_nodes")), **options)
 
 
-def _flag(conn_id: str, extra: dict[str, Any], name: str) -> bool:
+def _tls_options(conn_id: str, extra: dict[str, Any]) -> dict[str, Any]:
+    options = {name: extra[name] for name in _TLS_EXTRAS if extra.get(name)}
+    if "ssl_check_hostname" in extra:
+        options["ssl_check_hostname"] = _extra_flag(conn_id, extra, "ssl_check_hostname")
+    return options | {"ssl": True}
+
+
+def _extra_flag(conn_id: str, extra: dict[str, Any], name: str) -> bool:
     try:
         return _FLAG.validate_python(extra.get(name) or False)
     except ValidationError:
         raise CovisitError(f"The connection {conn_id} has {name}={extra[name]}. Give true or false.") from None
 
 
-def _database(conn_id: str, in_path: object, in_extra: object) -> int:
+def _database_number(conn_id: str, in_path: object, in_extra: object) -> int:
     named = {str(number) for number in (in_path, in_extra) if number not in (None, "")}
     if len(named) > 1 or not all(number.isdecimal() for number in named):
         raise CovisitError(f"The connection {conn_id} must name one database, by number: redis://HOST:6379/2")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 from covisit.settings.home import acquire
 from covisit.stores.base import Held, Records, Release, Store, StoreUnavailable
@@ -16,6 +17,13 @@ from covisit_spark.settings.lists import Definition
 APPLICATION_ID = int.from_bytes(b"covi")
 
 
+class _OpenFile(NamedTuple):
+    #: The file's inode, times and size, which change when another file takes its place.
+    identity: tuple[int, ...]
+    db: sqlite3.Connection
+    held: Held
+
+
 class SqliteStore(Store):
     is_local = True
     cause_of_damage = "The file is damaged: check its disk."
@@ -24,24 +32,25 @@ class SqliteStore(Store):
         super().__init__(f"The store {path}", lists)
         self.path = path.resolve()
         self._draft = self.path.with_name(f"{self.path.name}.loading")
-        self._turn = Lock()
-        self._open: tuple[tuple[int, ...], sqlite3.Connection, Held] | None = None
+        self._read_lock = Lock()
+        self._open: _OpenFile | None = None
 
     def discard_drafts(self) -> None:
         if self._draft.exists():
-            with self._locked():
+            with self._load_lock():
                 self._draft.unlink(missing_ok=True)
 
     def _load(self, release: Release, records: Records, again: bool) -> None:
         draft = self._draft
-        with self._locked():
-            draft.unlink(missing_ok=True)  # a killed load's
-            live, coming = self._read("items", [])[0], self._coming(release, records)
-            if live and live.covers(coming) and not again and _is_sound(self.path):
+        with self._load_lock():
+            draft.unlink(missing_ok=True)  # left by a killed load
+            live = self.held()
+            coming = self._coming(release, records)
+            if live and live.covers(coming) and not again and _is_undamaged(self.path):
                 return
             try:
                 with with_access_of(self.path, draft):
-                    _build(draft, coming, records)
+                    _write_database(draft, coming, records)
                 _sync(draft)
                 draft.replace(self.path)
                 _sync(self.path.parent)
@@ -51,28 +60,32 @@ class SqliteStore(Store):
                 draft.unlink(missing_ok=True)
 
     def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
-        with self._turn:
+        with self._read_lock:
             try:
-                self._follow()
+                self._open_current_file()
                 if self._open is None:
                     return None, {}
-                stamp, db, held = self._open
+                held = self._open.held
                 if not keys or kind not in held.kinds:
                     return held, {}
-                try:
-                    return held, _values(db, kind, keys)
-                except sqlite3.OperationalError:  # the disk's, which may pass
-                    raise
-                except sqlite3.DatabaseError:  # every read tells of it from now on, until the file changes
-                    held = held._replace(damaged=tuple(sorted({*held.damaged, kind})))
-                    self._open = stamp, db, held
-                    raise CovisitError(self.describe_damage(held)) from None
+                return held, self._read_or_mark_damaged(self._open, kind, keys)
             except sqlite3.DatabaseError as error:
                 self._close()
                 raise self._unreadable(error) from None
             finally:
                 if not self.stays_connected:
                     self._close()
+
+    def _read_or_mark_damaged(self, file: _OpenFile, kind: str, keys: Sequence[str]) -> dict[str, str]:
+        """Once a kind is found to be damaged, every read reports that, until the file changes."""
+        try:
+            return _select_values(file.db, kind, keys)
+        except sqlite3.OperationalError:  # a fault of the disk, which may pass
+            raise
+        except sqlite3.DatabaseError:
+            held = file.held._replace(damaged=tuple(sorted({*file.held.damaged, kind})))
+            self._open = file._replace(held=held)
+            raise CovisitError(self.describe_damage(held)) from None
 
     def _keys(self, kind: str) -> list[str]:
         with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db:
@@ -86,35 +99,38 @@ class SqliteStore(Store):
             f"{self.name} cannot be read: {error}. Check serving.path; if the file is damaged, delete it and run again."
         )
 
-    def _follow(self) -> None:
+    def _open_current_file(self) -> None:
         """Open the file that is at the path now. It is never written again, so it stays one release while open."""
         try:
-            found = os.stat(self.path)
+            stat = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return self._close()
-        stamp = found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size
-        if self._open and self._open[0] == stamp:
+        identity = (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
+        if self._open and self._open.identity == identity:
             return
         self._close()
-        if not found.st_size:
+        if not stat.st_size:
             return
-        with ExitStack() as stack:
+        with ExitStack() as on_failure:
             db = sqlite3.connect(f"{self.path.as_uri()}?immutable=1&mode=ro", uri=True, check_same_thread=False)
-            stack.callback(db.close)
-            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise CovisitError(f"{self.path} is not covisit's, and a load would replace it. Change serving.path.")
-            release = db.execute("SELECT * FROM release")
-            held = self._held(dict(sqlite3.Row(release, release.fetchone())))
-            damaged = tuple(kind for kind in held.kinds if not _has_its_end(db, kind))
-            self._open = stamp, db, held._replace(damaged=damaged)
-            stack.pop_all()
+            on_failure.callback(db.close)
+            self._open = _OpenFile(identity, db, self._read_release(db))
+            on_failure.pop_all()
+
+    def _read_release(self, db: sqlite3.Connection) -> Held:
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise CovisitError(f"{self.path} is not covisit's, and a load would replace it. Change serving.path.")
+        cursor = db.execute("SELECT * FROM release")
+        held = self._held(dict(sqlite3.Row(cursor, cursor.fetchone())))
+        damaged = tuple(kind for kind in held.kinds if not _can_read_last_record(db, kind))
+        return held._replace(damaged=damaged)
 
     def _close(self) -> None:
         if self._open:
-            self._open[1].close()
+            self._open.db.close()
         self._open = None
 
-    def _locked(self) -> AbstractContextManager[object]:
+    def _load_lock(self) -> AbstractContextManager[object]:
         """Loads take turns. The lock is beside the file, since several homes may share a path."""
         try:
             return acquire(Path(f"{self.path}.lock"), "another load of the store")
@@ -122,7 +138,7 @@ class SqliteStore(Store):
             raise StoreUnavailable(f"{self.name} could not be written: {error.strerror}. Check serving.path.") from None
 
 
-def _values(db: sqlite3.Connection, kind: str, keys: Sequence[str]) -> dict[str, str]:
+def _select_values(db: sqlite3.Connection, kind: str, keys: Sequence[str]) -> dict[str, str]:
     query = f"SELECT value FROM {kind}_json WHERE key = ?"
     found = {key: row[0] for key in keys if (row := db.execute(query, [key]).fetchone())}
     if any("\0" in value for value in found.values()):  # SQLite does not check a long value's last page
@@ -130,19 +146,19 @@ def _values(db: sqlite3.Connection, kind: str, keys: Sequence[str]) -> dict[str,
     return found
 
 
-def _has_its_end(db: sqlite3.Connection, kind: str) -> bool:
-    """Whether the last record can be read. That finds a file whose end is lost, without reading all of it."""
+def _can_read_last_record(db: sqlite3.Connection, kind: str) -> bool:
+    """This finds a file whose end is lost, without reading all of it."""
     try:
         last = db.execute(f"SELECT key FROM {kind}_json ORDER BY rowid DESC LIMIT 1").fetchone()
-        return last is None or bool(_values(db, kind, last))
+        return last is None or bool(_select_values(db, kind, last))
     except sqlite3.OperationalError:
         raise
     except sqlite3.DatabaseError:
         return False
 
 
-def _is_sound(file: Path) -> bool:
-    """This reads all of it."""
+def _is_undamaged(file: Path) -> bool:
+    """Check the whole file, which takes long."""
     with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as db:
         try:
             if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
@@ -154,7 +170,7 @@ def _is_sound(file: Path) -> bool:
             return False
 
 
-def _build(file: Path, held: Held, records: Records) -> None:
+def _write_database(file: Path, held: Held, records: Records) -> None:
     with closing(sqlite3.connect(file)) as db:
         # A draft that fails is deleted, so it needs no journal.
         db.executescript(

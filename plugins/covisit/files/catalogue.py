@@ -55,7 +55,7 @@ def read_catalogue(settings: Settings, frame: Part | None = None) -> pa.Table:
 
 
 def one_row_per_item(catalogue: pa.Table, timezone: str = "UTC") -> pa.Table:
-    """What `read_catalogue` gives, by id, with its attributes as text. catalogue.sql says which of an id's rows wins."""
+    """The catalogue by id, with its attributes as text. catalogue.sql says which of an id's rows wins."""
     attributes = _as_texts(catalogue, timezone)
     # The attributes go by their places meanwhile, since one may have any name.
     places = [str(place) for place in range(len(attributes))]

@@ -8,7 +8,7 @@ import pytest
 
 from covisit import fit
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.counting.count import FEW, count
+from covisit_spark.kernels.counting.count import MAX_16_BIT_ITEMS, count
 from covisit_spark.kernels.ranking import fill, search
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
@@ -61,7 +61,7 @@ def test_pruning_loses_nothing(measure, rules):
     assert kept < 0.6 * every
 
 
-@pytest.mark.parametrize("items", [13_000, FEW, FEW + 1])
+@pytest.mark.parametrize("items", [13_000, MAX_16_BIT_ITEMS, MAX_16_BIT_ITEMS + 1])
 def test_counts_match_a_self_join_in_a_wide_sparse_catalogue(items):
     events = synthetic(1, users=20_000, items=13_000, events=40_000)
     lonely = np.setdiff1d(np.arange(items), events["item"])

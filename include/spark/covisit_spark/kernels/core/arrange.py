@@ -7,28 +7,46 @@ from covisit_spark.kernels.core.rows import Rows
 
 
 def bucket(labels: Array, count: int) -> tuple[Array, Array]:
-    """The starts of `count` rows, and the cells of each label in their given order. A negative label is in none."""
+    """Group cells by their label, from 0 to `count` − 1. A cell with a negative label is left out.
+
+    Returns where each label's cells start, and the cells, which keep their order within a label.
+    """
     return _bucket(np.asarray(labels, np.int64), int(count))
 
 
 @helper
 def span_of(keys: Array, starts: Array, key: int) -> tuple[int, int]:
-    """The range that `starts` gives a key among ascending keys; empty if it is not one of them."""
-    low, high = 0, len(keys)
+    """Find `key` among the ascending `keys`, and return its range from `starts`. It is empty for a missing key."""
+    low = 0
+    high = len(keys)
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-    return starts[low], starts[low + (low < len(keys) and keys[low] == key)]
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    is_found = low < len(keys) and keys[low] == key
+    return starts[low], starts[low + 1 if is_found else low]
 
 
 def sort_within(rows: Rows, major: Array, minor: Array | None = None) -> tuple[Array, Array]:
-    """The cells in order of their keys within each row, and each cell's rank there, from 0. Equal keys share a rank."""
+    """Sort each row's cells by `major`, then by `minor`.
+
+    Returns the cells in that order, and each cell's rank in its row, from 0. Cells with equal keys share a rank.
+    """
     major = np.asarray(major, np.float64)
     return _sort_within(rows.starts, major, major if minor is None else np.asarray(minor, np.float64))
 
 
+def sorted_by(rows: Rows, keys: Array) -> Rows:
+    """The same rows, each in ascending order of its cells' `keys`. Cells with equal keys keep their order."""
+    order, _ = sort_within(rows, keys)
+    return rows.gather(rows.starts, order)
+
+
 @jit
 def _bucket(labels: Array, count: int) -> tuple[Array, Array]:
+    # A counting sort. ends[label + 1] is first where the label starts, and moves to its end as its cells are placed.
     ends = np.zeros(count + 2, np.int64)
     for label in labels:
         if label >= 0:
@@ -45,7 +63,8 @@ def _bucket(labels: Array, count: int) -> tuple[Array, Array]:
 
 @helper
 def _before(major: Array, minor: Array, one: int, other: int) -> bool:
-    i, j = np.uint64(one), np.uint64(other)
+    i = np.uint64(one)
+    j = np.uint64(other)
     return bool(major[i] < major[j] or (major[i] == major[j] and minor[i] < minor[j]))
 
 
@@ -55,20 +74,29 @@ def _merge(order: Array, spare: Array, low: int, middle: int, high: int, major: 
         return
     for place in range(low, middle):
         spare[place] = order[place]
-    left, right, place = low, middle, low
+    left = low
+    right = middle
+    place = low
     while left < middle:
         if right < high and _before(major, minor, order[right], spare[left]):
-            order[place], right = order[right], right + 1
+            order[place] = order[right]
+            right = right + 1
         else:
-            order[place], left = spare[left], left + 1
+            order[place] = spare[left]
+            left = left + 1
         place += 1
 
 
 @jit
 def _sort_within(starts: Array, major: Array, minor: Array) -> tuple[Array, Array]:
-    order, spare, ranks = np.arange(len(major)), np.empty(len(major), np.int64), np.zeros(len(major), np.int32)
+    """A stable, bottom-up merge sort of each row."""
+    order = np.arange(len(major))
+    spare = np.empty(len(major), np.int64)
+    ranks = np.zeros(len(major), np.int32)
     for row in range(len(starts) - 1):
-        first, stop, width = starts[row], starts[row + 1], 1
+        first = starts[row]
+        stop = starts[row + 1]
+        width = 1
         while first + width < stop:
             for low in range(first, stop - width, 2 * width):
                 _merge(order, spare, low, low + width, min(low + 2 * width, stop), major, minor)

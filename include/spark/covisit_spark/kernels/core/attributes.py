@@ -18,10 +18,12 @@ MOST_CHARACTERS = 1000  # that are read of each `text` column
 
 
 def names_in(table: pa.Table) -> list[str]:
+    """The names of the table's catalogue columns, without their prefix."""
     return [name.removeprefix(PREFIX) for name in table.column_names if name.startswith(PREFIX)]
 
 
 def attribute(table: pa.Table, name: str, setting: str) -> pa.Array:
+    """One catalogue column, as text. If it is missing, the error names the `setting` that asked for it."""
     names = names_in(table)
     # Hive lowers the case of column names, so a config cannot be held to it.
     matches = [name] if name in names else [other for other in names if other.lower() == name.lower()]
@@ -32,7 +34,7 @@ def attribute(table: pa.Table, name: str, setting: str) -> pa.Array:
 
 
 def codes_of(column: pa.Array) -> Array:
-    """Number the values in byte order."""
+    """Number the distinct values in byte order, and give each cell its value's number, or NULL for null."""
     encoded = column.dictionary_encode(null_encoding="encode")
     order = to_numpy(pc.sort_indices(encoded.dictionary), np.int64)
     codes = np.empty(len(order), np.int32)
@@ -43,12 +45,13 @@ def codes_of(column: pa.Array) -> Array:
 
 
 def matrix_of(table: pa.Table, names: Sequence[str], setting: str) -> Array:
+    """Items × the named columns, as their `codes_of`."""
     columns = [codes_of(attribute(table, name, setting)) for name in names]
     return np.stack(columns, axis=1) if columns else np.empty((table.num_rows, 0), np.int32)
 
 
 def numbers_of(table: pa.Table, name: str) -> Array:
-    """NaN for an empty cell, and for words without a digit, such as n/a or "on request"."""
+    """The band's column as floats. NaN for an empty cell, and for words without a digit, such as "on request"."""
     encoded = attribute(table, name, "band").dictionary_encode(null_encoding="encode")
     texts = [(text or "").strip() for text in encoded.dictionary.to_pylist()]
     fix = f"band: the column {name!r} must hold numbers or nothing"
@@ -63,6 +66,7 @@ def numbers_of(table: pa.Table, name: str) -> Array:
 
 
 def flags_of(column: pa.Array) -> Array:
+    """A column of booleans as an array, with False for null."""
     return to_numpy(column.fill_null(False), np.int8) > 0
 
 
@@ -71,9 +75,11 @@ def matching(table: pa.Table, where: Mapping[str, object]) -> Array:
     found = np.ones(table.num_rows, np.bool_)
     for name, value in where.items():
         if name == "item_id":
-            column, texts = table[name].combine_chunks(), [str(value)]
+            column = table[name].combine_chunks()
+            texts = [str(value)]
         else:
-            column, wanted = attribute(table, name, "boost"), spelled(value)
+            column = attribute(table, name, "boost")
+            wanted = spelled(value)
             close = pc.unique(column.filter(pc.starts_with(column, wanted, ignore_case=True)))
             texts = [text for text in close.to_pylist() if spelled(text) == wanted]
         found &= flags_of(pc.is_in(column, pa.array(texts, column.type)))
@@ -81,7 +87,7 @@ def matching(table: pa.Table, where: Mapping[str, object]) -> Array:
 
 
 def letters_of(table: pa.Table, names: Sequence[str]) -> tuple[Array, Array]:
-    """Each item's words in lower case, with a space on both sides of each: where its code points start, and those."""
+    """Each item's words in lower case, with a space on both sides of each. Returns starts, and the code points."""
     if not names:
         return np.zeros(1, np.int64), np.empty(0, np.uint32)
     columns = [pc.utf8_slice_codeunits(attribute(table, name, "text"), 0, MOST_CHARACTERS) for name in names]

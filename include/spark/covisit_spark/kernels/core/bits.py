@@ -30,6 +30,8 @@ def _above_64(typing: Any, array: Any, start: Any, floor: Any) -> Any:
 
 
 def _lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
@@ -37,6 +39,8 @@ def _lowest_bit(typing: Any, mask: Any) -> Any:
 
 
 def _bit_count(typing: Any, mask: Any) -> Any:
+    """How many bits are set."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 
@@ -48,7 +52,8 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cell = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-        address, word = builder.bitcast(cell, ir.IntType(8).as_pointer()), ir.IntType(32)
+        address = builder.bitcast(cell, ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data

@@ -1,4 +1,4 @@
-"""Variants of one product, and what the log says of each item by itself."""
+"""Families, which are the variants of one product, and each item's own users, age and idle days."""
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ SEEN = ("own_users", "age", "idle")
 
 
 def with_seen(table: pa.Table, seen: pa.Table | None) -> pa.Table:
-    """A table of items with those columns of `seen`, which are null for an item without events."""
+    """Add the SEEN columns of `seen` to a table of items. They are null for an item without events."""
     if seen is not None:
         rows = pc.index_in(table["item_id"], seen["item_id"].combine_chunks().cast(table["item_id"].type))
         for name in SEEN:
@@ -24,15 +24,17 @@ def with_seen(table: pa.Table, seen: pa.Table | None) -> pa.Table:
 
 
 def with_earlier(seen: pa.Table, earlier: pa.Table) -> pa.Table:
-    """`seen`, with the events before the window counted in `age` and `idle`. To count them twice changes nothing.
+    """Update `age` and `idle` in `seen` with the events before the window. Counting those twice changes nothing.
 
     `earlier` has `item_id`, `age` and `idle`, in any number of rows an item. Other columns are null in added rows.
     """
-    ids, known = earlier["item_id"].cast(seen["item_id"].type), seen["item_id"].combine_chunks()
+    ids = earlier["item_id"].cast(seen["item_id"].type)
+    known = seen["item_id"].combine_chunks()
     added = pc.unique(ids.filter(pc.invert(pc.is_in(ids, known))))
     seen = pa.concat_tables([seen, pa.table({"item_id": added})], promote_options="permissive")
     rows = to_numpy(pc.index_in(ids, seen["item_id"].combine_chunks()).combine_chunks(), np.int64)
-    age, idle = _column(seen, "age", np.nan).copy(), _column(seen, "idle", np.nan).copy()
+    age = _column(seen, "age", np.nan).copy()
+    idle = _column(seen, "idle", np.nan).copy()
     np.fmax.at(age, rows, _column(earlier, "age", np.nan))
     np.fmin.at(idle, rows, _column(earlier, "idle", np.nan))
     own_users = _column(seen, "own_users", 0).astype(np.int64)
@@ -45,7 +47,9 @@ def families_of(table: pa.Table, column: str) -> Array:
     """Each item's family, numbered. An item without a value is a family of its own."""
     values = attribute(table, column, "variant_of")
     codes = codes_of(values)
-    return np.where((codes == NULL) | flags_of(pc.equal(values, "")), len(codes) + np.arange(len(codes)), codes)
+    has_no_value = (codes == NULL) | flags_of(pc.equal(values, ""))
+    unused_codes = len(codes) + np.arange(len(codes))
+    return np.where(has_no_value, unused_codes, codes)
 
 
 def leaders(families: Array, order: Array) -> Array:
@@ -59,8 +63,10 @@ def heads_of(table: pa.Table, method: Method) -> Array:
     if not method.variant_of:
         return np.arange(table.num_rows, dtype=np.int32)
     by_id = to_numpy(pc.sort_indices(table["item_id"]), np.int64)
-    users, eligible = _column(table, "own_users", 0), flags_of(table["eligible"].combine_chunks())
-    return leaders(families_of(table, method.variant_of), by_id[np.lexsort((-users[by_id], ~eligible[by_id]))])
+    users = _column(table, "own_users", 0)
+    eligible = flags_of(table["eligible"].combine_chunks())
+    best_first = by_id[np.lexsort((-users[by_id], ~eligible[by_id]))]
+    return leaders(families_of(table, method.variant_of), best_first)
 
 
 def days_of(table: pa.Table, head: Array) -> tuple[Array, Array]:

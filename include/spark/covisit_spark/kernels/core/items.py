@@ -64,20 +64,22 @@ class Items(NamedTuple):
 
 
 def describe(table: pa.Table, method: Method) -> Items:
-    """Encode a table in item order: `item_id`, `users`, `eligible`, text named `attribute.<name>`, and maybe
-    `recent_users` and the columns of `with_seen`."""
+    """Make `Items` from a table that has a row per item, in the order of their numbers.
+
+    It needs `item_id`, `users`, `eligible` and the catalogue's text columns, named `attribute.<name>`. It may also have
+    `recent_users` and the columns of `with_seen`.
+    """
     size = table.num_rows
     group = _groups([codes_of(attribute(table, name, "same")) for name in method.same], size)
     eligible = to_numpy(table["eligible"].combine_chunks(), np.int8) > 0
     users = to_numpy(table["users"].combine_chunks(), np.int64)
-    recent = (
-        to_numpy(table["recent_users"].combine_chunks(), np.int64) if "recent_users" in table.schema.names else users
-    )
-    head, is_new = heads_of(table, method), np.zeros(size, np.bool_)
+
+    head = heads_of(table, method)
+    is_new = np.zeros(size, np.bool_)
     if method.max_idle_days or method.new_items.slots:
         age, idle = days_of(table, head)
         eligible &= ~(idle > (method.max_idle_days or np.inf))
-        is_new = ~(age > method.new_items.days)
+        is_new = ~(age > method.new_items.days)  # true for NaN, an item without events
     is_head = head == np.arange(size)
     letter_starts, letters = letters_of(table, method.text if method.needs_likeness else ())
     return Items(
@@ -89,7 +91,7 @@ def describe(table: pa.Table, method: Method) -> Items:
         band=numbers_of(table, method.band.column) if method.band else np.zeros(size),
         cap=matrix_of(table, [cap.column for cap in method.caps], "cap"),
         attributes=matrix_of(table, _compared(table, method), "attributes"),
-        trend=((recent + 1) / (users * (recent.sum() / max(users.sum(), 1)) + 1)) ** method.trend.power,
+        trend=_trend(table, users, method),
         head=head,
         spare=eligible & ~is_head,
         is_new=is_new,
@@ -102,7 +104,17 @@ def describe(table: pa.Table, method: Method) -> Items:
     )
 
 
+def _trend(table: pa.Table, users: Array, method: Method) -> Array:
+    """Each item's recent users, over those that its share of all users would give, to the trend's power."""
+    recent = users
+    if "recent_users" in table.schema.names:
+        recent = to_numpy(table["recent_users"].combine_chunks(), np.int64)
+    expected = users * (recent.sum() / max(users.sum(), 1))
+    return np.asarray(((recent + 1) / (expected + 1)) ** method.trend.power)
+
+
 def _compared(table: pa.Table, method: Method) -> Sequence[str]:
+    """The columns that attributes fill compares."""
     if "attributes" not in method.fill:
         return ()
     left_out = {"name", *(name.lower() for name in (*method.same, method.vectors, method.variant_of) if name)}
@@ -110,6 +122,7 @@ def _compared(table: pa.Table, method: Method) -> Sequence[str]:
 
 
 def _groups(columns: list[Array], size: int) -> Array:
+    """Number the combinations of values in these columns. An item with a NULL in any of them is in no group."""
     group = np.zeros(size, np.int64)
     known = np.ones(size, bool)
     for codes in columns:
@@ -119,6 +132,7 @@ def _groups(columns: list[Array], size: int) -> Array:
 
 
 def _boosts(table: pa.Table, method: Method, name: str) -> Array:
+    """The product of the factors of each item's boosts, in the list of this name."""
     factors = np.ones(table.num_rows)
     for boost in method.boosts(name):
         factors[matching(table, boost.where)] *= boost.factor

@@ -20,6 +20,7 @@ DTYPES: dict[str, type] = {
 
 
 def starts_of(lengths: Array) -> Array:
+    """Where rows of these lengths start, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
@@ -34,7 +35,7 @@ def _spans(firsts: Array, lengths: Array) -> Array:
 
 
 def to_numpy(array: pa.Array, dtype: type) -> Array:
-    """A numeric array without nulls. Arrow's own conversion would import pandas."""
+    """Convert a numeric Arrow array without nulls. Arrow's own conversion would import pandas."""
     array = array.cast(pa.from_numpy_dtype(dtype))
     if not len(array):
         return np.empty(0, dtype)
@@ -42,13 +43,16 @@ def to_numpy(array: pa.Array, dtype: type) -> Array:
 
 
 def to_arrow(numbers: Array) -> pa.Array:
-    """The way back, which Arrow would not take without pandas either."""
+    """Convert a numeric array to Arrow, also without importing pandas."""
     cells = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, cells])
 
 
 class Rows(NamedTuple):
-    """Row r is `column[starts[r]:starts[r + 1]]` of each column."""
+    """Rows of unequal length, stored one after another in flat columns, as in a CSR matrix.
+
+    Row r is `column[starts[r]:starts[r + 1]]` of each column. A cell is one position of the columns.
+    """
 
     starts: Array
     columns: dict[str, Array]
@@ -70,6 +74,17 @@ class Rows(NamedTuple):
         """Each cell's place in its row, from 1."""
         return np.arange(1, self.starts[-1] + 1, dtype=np.int32) - self.spread(self.starts[:-1].astype(np.int32))
 
+    @property
+    def row_numbers(self) -> Array:
+        """The number of each cell's row."""
+        return self.spread(np.arange(self.count))
+
+    def row_maximum(self, values: Array, at_least: float) -> Array:
+        """For each cell, the highest of `values` in its row. The cells run along the last axis of `values`."""
+        filled = self.without_empty()
+        highest: Array = np.maximum(np.maximum.reduceat(values, filled.starts[:-1], axis=-1), at_least)
+        return highest.repeat(filled.lengths, axis=-1)
+
     def spread(self, values: Array) -> Array:
         """One value per row, repeated for each of the row's cells."""
         return np.repeat(values, self.lengths)
@@ -81,13 +96,16 @@ class Rows(NamedTuple):
         return Rows(self.starts, self.columns | columns)
 
     def with_constants(self, **values: float) -> "Rows":
-        return self.with_columns(**{name: np.full(self.starts[-1], v, DTYPES[name]) for name, v in values.items()})
+        """Add columns that have the same value in every cell."""
+        columns = {name: np.full(self.starts[-1], value, DTYPES[name]) for name, value in values.items()}
+        return self.with_columns(**columns)
 
     def gather(self, starts: Array, positions: Array) -> "Rows":
         """New rows made of the cells at `positions`."""
         return Rows(starts, {name: column.take(positions) for name, column in self.columns.items()})
 
     def take(self, row_indices: Array) -> "Rows":
+        """A copy of these rows, in this order."""
         firsts = self.starts[:-1][row_indices]
         lengths = self.starts[1:][row_indices] - firsts
         return self.gather(starts_of(lengths), _spans(firsts, lengths))
@@ -98,8 +116,9 @@ class Rows(NamedTuple):
         return Rows(starts - starts[0], {name: cells[starts[0] : starts[-1]] for name, cells in self.columns.items()})
 
     def spans(self, count: int) -> list[tuple[int, int]]:
-        """So many runs of rows, for `slice`, which hold all the cells in equal shares."""
-        return list(pairwise(np.searchsorted(self.starts, np.linspace(0, self.starts[-1], count + 1)).tolist()))
+        """Split the rows into `count` runs with about equally many cells. Returns the arguments of `slice` for each."""
+        cell_bounds = np.linspace(0, self.starts[-1], count + 1)
+        return list(pairwise(np.searchsorted(self.starts, cell_bounds).tolist()))
 
     def head(self, k: int) -> "Rows":
         """The first k cells of each row."""
@@ -116,26 +135,30 @@ class Rows(NamedTuple):
         return Rows(self.starts[np.append(self.lengths > 0, True)], self.columns)
 
     def extend(self, other: "Rows", row_indices: Array | None = None) -> "Rows":
-        """Each row followed by its row of `other`, which may have rows for the distinct `row_indices` only."""
+        """Append each row of `other` to the same row here, or to the rows at the distinct `row_indices`."""
         if not other.starts[-1]:
             return self
         chosen = np.arange(self.count) if row_indices is None else row_indices
-        own = self.lengths
-        lengths = own.copy()
+        old_lengths = self.lengths
+        lengths = old_lengths.copy()
         lengths[chosen] += other.lengths
         starts = starts_of(lengths)
-        old, new = _spans(starts[:-1], own), _spans(starts[chosen] + own[chosen], other.lengths)
+        old_cells = _spans(starts[:-1], old_lengths)
+        new_cells = _spans(starts[chosen] + old_lengths[chosen], other.lengths)
         columns = {name: np.empty(starts[-1], column.dtype) for name, column in self.columns.items()}
         for name, column in columns.items():
-            column[old], column[new] = self.columns[name], other.columns[name]
+            column[old_cells] = self.columns[name]
+            column[new_cells] = other.columns[name]
         return Rows(starts, columns)
 
     @staticmethod
     def empty(count: int, *names: str) -> "Rows":
+        """`count` rows without cells, which have these columns."""
         return Rows(np.zeros(count + 1, np.int64), {name: np.empty(0, DTYPES[name]) for name in names})
 
     @staticmethod
     def concat(parts: Sequence["Rows"]) -> "Rows":
+        """The rows of all parts, one part after another."""
         if len(parts) == 1:
             return parts[0]
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}

@@ -12,6 +12,8 @@ from covisit_spark.settings.method import Method
 
 
 class Rules(NamedTuple):
+    """The columns of `Items` and the settings that decide what a list may hold, in the form that a kernel takes."""
+
     group: Array
     eligible: Array
     differ: Array
@@ -24,7 +26,7 @@ class Rules(NamedTuple):
 
 
 class Baskets(NamedTuple):
-    """Those whose lists are being made: users with their histories, or items, each alone in its basket."""
+    """The items that each list is made from: a user's history, or for an item's list that item alone."""
 
     starts: Array
     items: Array  # the heads of their families, which have the counts
@@ -33,28 +35,38 @@ class Baskets(NamedTuple):
     own: Array  # the variants themselves, which have the attributes
 
     def take(self, rows: Array) -> "Baskets":
-        some = Rows(self.starts, {"items": self.items, "weights": self.weights, "own": self.own}).take(rows)
-        return Baskets(some.starts, some.items, some.columns["weights"], self.group[rows], some.columns["own"])
+        taken = Rows(self.starts, {"items": self.items, "weights": self.weights, "own": self.own}).take(rows)
+        return Baskets(taken.starts, taken.items, taken.columns["weights"], self.group[rows], taken.columns["own"])
 
 
 def rules_of(items: Items, method: Method) -> Rules:
-    within = float(method.band.within) if method.band else -1.0
-    caps = Caps(items.cap, np.array([cap.at_most for cap in method.caps], np.int64))
-    columns = items.group, items.eligible, items.differ, items.band, caps, items.head, items.trend
-    return Rules(*columns, within, method.min_co_count)
+    """Gather the method's rules for these items."""
+    return Rules(
+        group=items.group,
+        eligible=items.eligible,
+        differ=items.differ,
+        band=items.band,
+        caps=Caps(items.cap, np.array([cap.at_most for cap in method.caps], np.int64)),
+        head=items.head,
+        trend=items.trend,
+        within=float(method.band.within) if method.band else -1.0,
+        min_co_count=method.min_co_count,
+    )
 
 
 def baskets_of(histories: Rows, items: Items, method: Method) -> Baskets:
+    """Make a basket of each history. `histories` has distinct `items`, and may have `weights`."""
     weights = histories.columns["weights"] if "weights" in histories.columns else np.ones(len(histories.items))
     heads = items.head[histories.items] if method.variant_of else histories.items
     if method.variant_of and (heads != histories.items).any():
         # A family counts once, by its heaviest variant.
-        rows = histories.spread(np.arange(histories.count))
+        rows = histories.row_numbers
         order = np.lexsort((-weights, heads, rows))
         is_repeat = (np.diff(heads[order], prepend=NULL) == 0) & (np.diff(rows[order], prepend=NULL) == 0)
         kept = order[~is_repeat]
         histories = histories.gather(np.searchsorted(rows[kept], np.arange(histories.count + 1)), kept)
-        heads, weights = heads[kept], weights[kept]
+        heads = heads[kept]
+        weights = weights[kept]
     group = np.zeros(histories.count, np.int32)
     if method.same:
         group = _main_groups(histories.starts, histories.items, items.group)
@@ -83,7 +95,7 @@ def may_follow(rules: Rules, a: int, b: int) -> bool:
 
 
 @helper
-def suits(rules: Rules, baskets: Baskets, row: int, b: int) -> bool:
+def suits_basket(rules: Rules, baskets: Baskets, row: int, b: int) -> bool:
     """Whether b passes `differ` and `band` for some item of the basket."""
     if rules.within < 0 and not rules.differ.shape[1]:
         return True
@@ -97,16 +109,18 @@ def suits(rules: Rules, baskets: Baskets, row: int, b: int) -> bool:
 def _main_groups(starts: Array, items: Array, group: Array) -> Array:
     """The group that holds most of each history; the smaller on a tie."""
     main = np.empty(len(starts) - 1, np.int32)
-    tally = np.zeros(len(group), np.int32)
+    group_sizes = np.zeros(len(group), np.int32)
     for row in range(len(main)):
-        best, most = NULL, 0
+        best = NULL
+        best_size = 0
         for a in items[starts[row] : starts[row + 1]]:
-            own = group[a]
-            if own != NULL:
-                tally[own] += 1
-                if tally[own] > most or (tally[own] == most and own < best):
-                    best, most = own, tally[own]
+            item_group = group[a]
+            if item_group != NULL:
+                group_sizes[item_group] += 1
+                if group_sizes[item_group] > best_size or (group_sizes[item_group] == best_size and item_group < best):
+                    best = item_group
+                    best_size = group_sizes[item_group]
         for a in items[starts[row] : starts[row + 1]]:
-            tally[group[a]] = 0
+            group_sizes[group[a]] = 0
         main[row] = best
     return main

@@ -9,28 +9,30 @@ from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array, helper, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Rules, rules_of
-from covisit_spark.kernels.counting.groups import FIRST_FROM, plays
-from covisit_spark.kernels.counting.harvest import LINE, Tally, aligned, harvest, new_pairs, new_pruner, new_tally
+from covisit_spark.kernels.counting.groups import FIRST_FROM, has_role
+from covisit_spark.kernels.counting.prune import LINE, CountRow, aligned, new_count_row, new_pairs, new_pruner, prune
 from covisit_spark.settings.method import Method
 
-FEW = 1 << 16  # items whose numbers fit 16 bits
-AHEAD = 4  # users whose histories are on their way from memory
+MAX_16_BIT_ITEMS = 1 << 16  # items whose numbers fit 16 bits
+PREFETCH_DISTANCE = 4  # users whose histories are on their way from memory
 
 
 class Graph(NamedTuple):
-    """The pairs, from both sides."""
+    """Which user has which item, from both sides."""
 
+    # Each user's items.
     starts: Array
     items: Array
+    # Each item's users.
     user_starts: Array
     users: Array
     weights: Array  # what each user adds to the walk; empty for other measures
 
 
 class Counter:
-    """Counts for any items whose users' whole histories are all given. Threads may share one.
+    """Counts the pairs of items. It needs the whole history of every user of those items. Threads may share one.
 
-    With `owned` it counts for those items alone, and its memory grows with their pairs and not with all that are given.
+    With `owned` it counts for those items alone. Its memory then grows with their pairs only.
     """
 
     def __init__(self, histories: Rows, items: Items, method: Method, owned: Array | None = None) -> None:
@@ -40,7 +42,10 @@ class Counter:
         self._method = method
         order, weights, histories = self._arranged(histories)
         is_owned = np.zeros(len(items.users), np.bool_)
-        is_owned[slice(None) if owned is None else owned] = True
+        if owned is None:
+            is_owned[:] = True
+        else:
+            is_owned[owned] = True
         roles = histories.columns.get("roles", np.empty(0, np.int8))
         user_starts, users = _transpose(histories.starts, histories.items, roles, order, is_owned)
         self._graph = Graph(histories.starts, histories.items, user_starts, users, weights)
@@ -50,8 +55,9 @@ class Counter:
         wanted = np.asarray(wanted, np.int32)
         parts: list[Rows] = []
         while len(wanted) or not parts:
-            parts.append(self._some(wanted))
-            wanted = wanted[parts[-1].count :]
+            batch = self._count_batch(wanted)
+            parts.append(batch)
+            wanted = wanted[batch.count :]
         return Rows.concat(parts)
 
     def holders(self, wanted: Array) -> Rows:
@@ -60,71 +66,82 @@ class Counter:
 
     def _arranged(self, histories: Rows) -> tuple[Array, Array, Rows]:
         """The order in which histories are added, their weights, and the form that the kernel takes."""
-        order, weights = np.arange(histories.count), np.empty(0)
+        order = np.arange(histories.count)
+        weights = np.empty(0)
         if "walk" in self._method.evidence:
             # Users of one length weigh the same, so in this order the sum does not depend on the order of the rows.
-            order, weights = np.argsort(histories.lengths), damped(histories.lengths, self._method)
+            order = np.argsort(histories.lengths)
+            weights = walk_weights(histories.lengths, self._method)
         return order, weights, compact(histories.select("items"), self._active)
 
-    def _some(self, wanted: Array) -> Rows:
+    def _count_batch(self, wanted: Array) -> Rows:
+        """Count for as many of the wanted items as fit the buffer, from the first on."""
         starts, items, co, walk = _count(self._graph, wanted, self._rules, self._active, self._kept)
-        return Rows(starts, {"items": items, "co": co} | ({"walk": walk} if "walk" in self._method.evidence else {}))
+        pairs = Rows(starts, {"items": items, "co": co})
+        return pairs.with_columns(walk=walk) if "walk" in self._method.evidence else pairs
 
 
-def damped(lengths: Array, method: Method) -> Array:
+def walk_weights(lengths: Array, method: Method) -> Array:
     """What each user adds to the walk."""
     return np.asarray(np.maximum(lengths, 1.0) ** -method.walk.damping)
 
 
 def compact(histories: Rows, active: int) -> Rows:
     """Item numbers in 16 bits where they fit, since counting mostly waits for histories to come from memory."""
-    return histories.with_columns(items=histories.items.astype(np.uint16 if active <= FEW else np.int32, copy=False))
+    return histories.with_columns(
+        items=histories.items.astype(np.uint16 if active <= MAX_16_BIT_ITEMS else np.int32, copy=False)
+    )
 
 
 def count(histories: Rows, wanted: Array, items: Items, method: Method) -> Rows:
+    """Count the pairs of the wanted items once, as `Counter.count` does."""
     return Counter(histories, items, method).count(wanted)
 
 
 @jit
 def _transpose(starts: Array, items: Array, roles: Array, order: Array, is_owned: Array) -> tuple[Array, Array]:
-    ends = np.zeros(len(is_owned) + 2, np.int64)
+    """From each user's items to each owned item's users, who come in the given `order`. Returns starts and users."""
+    ends = np.zeros(len(is_owned) + 2, np.int64)  # a counting sort, as in `arrange._bucket`
     for cell, b in enumerate(items):
-        ends[b + 2] += is_owned[b] and plays(roles, cell, FIRST_FROM)
+        ends[b + 2] += is_owned[b] and has_role(roles, cell, FIRST_FROM)
     for b in range(len(is_owned)):
         ends[b + 2] += ends[b + 1]
     users = np.empty(ends[-1], np.int32)
     for u in order:
         for cell in range(starts[u], starts[u + 1]):
             b = items[np.uint64(cell)]
-            if is_owned[b] and plays(roles, cell, FIRST_FROM):
+            if is_owned[b] and has_role(roles, cell, FIRST_FROM):
                 users[ends[b + 1]] = u
                 ends[b + 1] += 1
     return ends[:-1], users
 
 
 @helper
-def _add_users(graph: Graph, a: int, tally: Tally) -> None:
-    co, walk, _, touched = tally
-    work, last = 0, graph.user_starts[a + 1] - 1
+def _add_users(graph: Graph, a: int, counts: CountRow) -> None:
+    """Add the history of each of a's users to the row of counts."""
+    co, sums, _, touched = counts
+    added = 0
+    last = graph.user_starts[a + 1] - 1
     for place in range(graph.user_starts[a], last + 1):
-        prefetch(graph.starts, graph.users[np.uint64(min(place + 2 * AHEAD, last))])
-        coming = np.uint32(graph.users[np.uint64(min(place + AHEAD, last))])
+        prefetch(graph.starts, graph.users[np.uint64(min(place + 2 * PREFETCH_DISTANCE, last))])
+        coming = np.uint32(graph.users[np.uint64(min(place + PREFETCH_DISTANCE, last))])
         prefetch_run(graph.items, graph.starts[coming], graph.starts[coming + 1])
-        u = np.uint32(graph.users[np.uint64(place)])
-        history = graph.items[graph.starts[u] : graph.starts[u + 1]]
-        work += len(history)
-        if work < len(touched):
+
+        user = np.uint32(graph.users[np.uint64(place)])
+        history = graph.items[graph.starts[user] : graph.starts[user + 1]]
+        added += len(history)
+        if added < len(touched):  # beyond that, it is cheaper to flag every line at the end
             for i in range(len(history)):
                 touched[np.uint32(history[i]) // np.uint32(LINE)] = 1
-        if len(walk):
-            weight = graph.weights[u]
+        if len(sums):
+            weight = graph.weights[user]
             for i in range(len(history)):
                 co[np.uint32(history[i])] += 1
-                walk[np.uint32(history[i])] += weight
+                sums[np.uint32(history[i])] += weight
         else:
             for i in range(len(history)):
                 co[np.uint32(history[i])] += 1
-    if work >= len(touched):
+    if added >= len(touched):
         for line in range(len(touched)):
             touched[line] = 1
 
@@ -132,22 +149,23 @@ def _add_users(graph: Graph, a: int, tally: Tally) -> None:
 @jit
 def _count(graph: Graph, wanted: Array, rules: Rules, active: int, kept: int) -> tuple[Array, Array, Array, Array]:
     """Count for as many of `wanted` as fit the buffer. With `kept` 0, every pair stays."""
-    walks = len(graph.weights) > 0
-    wide, pruner, out = new_tally(active, walks), new_pruner(kept, rules), new_pairs(len(wanted), active, walks)
+    has_sums = len(graph.weights) > 0
+    wide = new_count_row(active, has_sums)
+    pruner = new_pruner(kept, rules)
+    out = new_pairs(len(wanted), active, has_sums)
     # Most items have so few users that each count fits a byte, and then the row takes a quarter of the cache.
-    narrow = Tally(
-        aligned(np.zeros(len(wide.co) + 64, np.uint8), len(wide.co)), wide.walk, wide.walk_keys, wide.touched
-    )
+    co_bytes = aligned(np.zeros(len(wide.co) + 64, np.uint8), len(wide.co))
+    narrow = CountRow(co_bytes, wide.sums, wide.sum_bits, wide.touched)
     starts = np.zeros(len(wanted) + 1, np.int64)
     row = end = 0
     while row < len(wanted) and end + active <= len(out.items):
         a = wanted[row]
         if graph.user_starts[a + 1] - graph.user_starts[a] < 256:
             _add_users(graph, a, narrow)
-            end = harvest(narrow, a, rules, kept, pruner, out, end)
+            end = prune(narrow, a, rules, kept, pruner, out, end)
         else:
             _add_users(graph, a, wide)
-            end = harvest(wide, a, rules, kept, pruner, out, end)
+            end = prune(wide, a, rules, kept, pruner, out, end)
         row += 1
         starts[row] = end
-    return starts[: row + 1], out.items[:end], out.co[:end], out.walk[: end * walks]
+    return starts[: row + 1], out.items[:end], out.co[:end], out.sums[:end]

@@ -44,6 +44,7 @@ class Log(NamedTuple):
         return Log(self.events.take(rows), self.user_ids.take(rows), self.keys[rows], self.types)
 
     def has_type(self, events: Rows, types: Sequence[str]) -> Array:
+        """Whether each of these events is of one of these types. With no types, all are."""
         return of_types(events, types, self.types)
 
 
@@ -55,59 +56,82 @@ def of_types(events: Rows, wanted: Sequence[str], types: Sequence[str]) -> Array
 
 
 def pack(table: pa.Table, types: Sequence[str], gap_minutes: float, max_items: int | None) -> Log:
-    """Pack events that hold whole customers, without returns and bots.
+    """Turn a table of events into a `Log`, without returns and bots. The table must hold whole customers.
 
     The columns are `user`, `item` (a number) and any of `event`, `session`, `order`, `time`, `position` and
     `quantity`. Only the event types in `types` are told apart.
     """
-    (users, user_ids), (sessions, session_ids), (orders, order_ids) = (
-        _coded(table, name) for name in ("user", "session", "order")
-    )
-    ids = user_ids, session_ids, order_ids
-    hashes, kinds = [fingerprints(some) for some in ids], np.repeat(np.arange(3, dtype=np.int8), list(map(len, ids)))
+    users, user_ids = _coded(table, "user")
+    sessions, session_ids = _coded(table, "session")
+    orders, order_ids = _coded(table, "order")
     items = to_numpy(table["item"].combine_chunks(), np.int32)
+
+    # Every user, session and order may be a customer. Those that keep an event are.
+    kinds = np.repeat(np.arange(3, dtype=np.int8), [len(user_ids), len(session_ids), len(order_ids)])
     rows = _by_customer(users, sessions, orders, len(user_ids), len(session_ids), len(kinds))
     if "quantity" in table.column_names:
-        customers, cells = rows.spread(np.arange(rows.count)), rows.columns["cells"]
-        rows = rows.where(unreturned(customers, items[cells], _numbers(table, "quantity", np.nan)[cells]))
+        cells = rows.columns["cells"]
+        quantities = _numbers(table, "quantity", np.nan)[cells]
+        rows = rows.where(unreturned(rows.row_numbers, items[cells], quantities))
     rows = _without_bots(rows, items, max_items)
-    customers, rows = np.flatnonzero(rows.lengths), rows.without_empty()
+    customers = np.flatnonzero(rows.lengths)
+    rows = rows.without_empty()
 
+    # Put each customer's events in order.
     cells = rows.columns["cells"]
     times = _numbers(table, "time", _NONE)[cells]
     order, moments = sort_within(rows, times, _numbers(table, "position", _NONE)[cells])
-    cells, times, kind = cells[order], times[order], rows.spread(kinds[customers])
+    cells = cells[order]
+    times = times[order]
 
-    def keys(codes: Array, hashed: Array, stranger: int) -> Array:
-        """A float holds 52 bits of a hash, which is plenty to tell one customer's sessions or orders apart."""
-        return np.where(kind == stranger, _NONE, np.append(hashed >> 10, _NONE)[codes[cells]])
+    # A guest's session has no orders, and a guest's order no sessions: the event is in another row for that.
+    kind = rows.spread(kinds[customers])
+    session_hashes = fingerprints(session_ids)
+    order_hashes = fingerprints(order_ids)
+    session_keys = np.where(kind == _GUEST_ORDER, _NONE, _float_keys(session_hashes, sessions[cells]))
+    session_keys = _with_visits(session_keys, times, kind == _USER, gap_minutes * 60_000)
+    order_keys = np.where(kind == _GUEST_SESSION, _NONE, _float_keys(order_hashes, orders[cells]))
 
-    visits = _with_visits(keys(sessions, hashes[1], _GUEST_ORDER), times, kind == _USER, gap_minutes * 60_000)
-    events, names = _coded(table, "event")
-    known = to_numpy(pc.index_in(names, pa.array(types, names.type)).fill_null(NULL), np.int16)
     columns = {
         "items": items[cells],
-        "event": np.append(known, np.int16(NULL))[events[cells]],
-        "session": _numbered(rows, visits),
-        "order": _numbered(rows, keys(orders, hashes[2], _GUEST_SESSION)),
+        "event": _event_types(table, types, cells),
+        "session": _numbered(rows, session_keys),
+        "order": _numbered(rows, order_keys),
         "moment": moments[order],
         "time": np.where(times == _NONE, np.nan, times),
     }
-    owners = user_ids.take(pa.array(customers, mask=kinds[customers] != _USER))
-    return Log(Rows(rows.starts, columns), owners, (np.concatenate(hashes) + kinds)[customers], tuple(types))
+    customer_ids = user_ids.take(pa.array(customers, mask=kinds[customers] != _USER))
+    customer_keys = np.concatenate([fingerprints(user_ids), session_hashes, order_hashes]) + kinds
+    return Log(Rows(rows.starts, columns), customer_ids, customer_keys[customers], tuple(types))
+
+
+def _float_keys(hashes: Array, codes: Array) -> Array:
+    """The hash of each code, or _NONE for NULL. A float holds 52 of its bits, which is plenty within one customer."""
+    return np.asarray(np.append(hashes >> 10, _NONE)[codes])
+
+
+def _event_types(table: pa.Table, types: Sequence[str], cells: Array) -> Array:
+    """For these rows of the table, the index of the event's type in `types`, or NULL."""
+    codes, names = _coded(table, "event")
+    indices = to_numpy(pc.index_in(names, pa.array(types, names.type)).fill_null(NULL), np.int16)
+    return np.asarray(np.append(indices, np.int16(NULL))[codes[cells]])
 
 
 def unreturned(customers: Array, items: Array, quantities: Array) -> Array:
-    """Which events make a pair. One whose quantity is NaN always does."""
-    doubtful = np.flatnonzero(np.isin(customers, customers[quantities <= 0]) & ~np.isnan(quantities))
-    _, pairs = np.unique(customers[doubtful].astype(np.int64) << 32 | items[doubtful], return_inverse=True)
-    sums = np.bincount(pairs, np.rint(quantities[doubtful] * PARTS))
+    """Which events count, given that some items were returned. An event whose quantity is NaN always counts.
+
+    Any other counts if its quantity is positive, and so is the sum for its customer and item.
+    """
+    checked = np.flatnonzero(np.isin(customers, customers[quantities <= 0]) & ~np.isnan(quantities))
+    _, pairs = np.unique(customers[checked].astype(np.int64) << 32 | items[checked], return_inverse=True)
+    sums = np.bincount(pairs, np.rint(quantities[checked] * PARTS))
     keep = np.ones(len(customers), np.bool_)
-    keep[doubtful] = (quantities[doubtful] > 0) & (sums[pairs] > 0)
+    keep[checked] = (quantities[checked] > 0) & (sums[pairs] > 0)
     return keep
 
 
 def _coded(table: pa.Table, name: str) -> tuple[Array, pa.Array]:
+    """A column as codes, with NULL for null, and the values that they stand for."""
     if name not in table.column_names:
         return np.full(table.num_rows, NULL, np.int32), pa.array([], pa.string())
     coded = table[name].dictionary_encode().combine_chunks()
@@ -124,19 +148,22 @@ def _by_customer(users: Array, sessions: Array, orders: Array, n_users: int, n_s
     """The `cells` of the table for each user, then session, then order. An order can span sessions, so a guest's event
     that has both is in two rows."""
     guests = np.flatnonzero(users == NULL)
-    visits, baskets = guests[sessions[guests] != NULL], guests[orders[guests] != NULL]
+    guest_sessions = guests[sessions[guests] != NULL]
+    guest_orders = guests[orders[guests] != NULL]
     starts, places = bucket(
-        np.concatenate([users, n_users + sessions[visits], n_users + n_sessions + orders[baskets]]), count
+        np.concatenate([users, n_users + sessions[guest_sessions], n_users + n_sessions + orders[guest_orders]]), count
     )
-    cells = np.concatenate([np.arange(len(users)), visits, baskets])[places] if len(guests) else places
+    cells = np.concatenate([np.arange(len(users)), guest_sessions, guest_orders])[places] if len(guests) else places
     return Rows(starts, {"cells": cells})
 
 
 def _without_bots(rows: Rows, items: Array, limit: int | None) -> Rows:
+    """Empty the rows that have more than `limit` distinct items."""
     long = np.flatnonzero(rows.lengths > (limit or len(items)))
     if not len(long):
         return rows
-    suspects, is_human = rows.take(long), np.ones(rows.count, np.bool_)
+    suspects = rows.take(long)
+    is_human = np.ones(rows.count, np.bool_)
     _, ranks = sort_within(suspects, items[suspects.columns["cells"]])
     is_human[long] = np.maximum.reduceat(ranks, suspects.starts[:-1]) < limit
     return rows.where(rows.spread(is_human))
@@ -144,11 +171,12 @@ def _without_bots(rows: Rows, items: Array, limit: int | None) -> Rows:
 
 def _with_visits(sessions: Array, times: Array, is_user: Array, gap: float) -> Array:
     """Give users' events that have a time and no session the keys of visits, which lie above those of sessions."""
-    loose = np.flatnonzero(is_user & (sessions == _NONE) & (times != _NONE))
+    without_session = np.flatnonzero(is_user & (sessions == _NONE) & (times != _NONE))
     # Keys are compared only within a user, so a visit need not end where its user does.
-    sessions[loose] = 2.0**52 + np.cumsum(np.diff(times[loose], prepend=_NONE) > gap)
+    sessions[without_session] = 2.0**52 + np.cumsum(np.diff(times[without_session], prepend=_NONE) > gap)
     return sessions
 
 
 def _numbered(rows: Rows, keys: Array) -> Array:
+    """Number the distinct keys of each row from 0. _NONE becomes NULL."""
     return np.where(keys == _NONE, np.int32(NULL), sort_within(rows, keys)[1])

@@ -21,6 +21,7 @@ class Evidence(NamedTuple):
 
 
 def jaccard(pair: Evidence, method: Method) -> Array:
+    """The users who have both items, as a share of those who have either."""
     return np.asarray(pair.co / (pair.a + pair.b - pair.co))
 
 
@@ -30,24 +31,30 @@ def probabilistic(pair: Evidence, method: Method) -> Array:
 
 
 def excess(pair: Evidence, method: Method) -> Array:
+    """How far co exceeds what chance would give, in units of its shrunk standard deviation."""
     return np.asarray((pair.co - pair.expected) / np.sqrt(pair.expected + method.shrink))
 
 
 def cosine(pair: Evidence, method: Method) -> Array:
+    """co over the geometric mean of L(a) and L(b). `asymmetry` is the weight of L(b) in that mean."""
     return np.asarray(pair.co / (pair.a ** (1 - method.asymmetry) * pair.b**method.asymmetry))
 
 
 def conditional(pair: Evidence, method: Method) -> Array:
+    """The share of a's users who also have b."""
     return np.asarray(pair.co / pair.a)
 
 
 def lift(pair: Evidence, method: Method) -> Array:
+    """How many times as common b is among a's users as among all users."""
     return np.asarray(pair.co * pair.users / (pair.a * pair.b))
 
 
 def llr(pair: Evidence, method: Method) -> Array:
     """The log-likelihood ratio, 2·Σ k·ln(k·U / (row·column)), negative where b is rarer with a than without."""
-    co, a, b = pair.co, pair.a, pair.b
+    co = pair.co
+    a = pair.a
+    b = pair.b
     users = np.maximum(pair.users, a + b - co)  # a group that holds both but does not count is in two cells
     surplus = co * users - a * b  # k·U − row·column is this, or minus this, in all four cells
 

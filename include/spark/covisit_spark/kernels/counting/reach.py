@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from covisit_spark.kernels.core.jit import Array, allocator, helper
-from covisit_spark.kernels.counting.groups import FIRST_TO, FROM, TO, Groups, plays
+from covisit_spark.kernels.counting.groups import FIRST_TO, FROM, TO, Groups, has_role
 from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.options import MOST
 
-FAR = 1 << 40  # the place of an event that has not happened
+NEVER = 1 << 40  # the place of an event that has not happened
 
 
-class Sequences(NamedTuple):
+class GroupArrays(NamedTuple):
     """Groups as a kernel takes them, with the rule for a pair of events. A column that they lack is empty."""
 
     starts: Array
@@ -27,17 +27,29 @@ class Sequences(NamedTuple):
 
 
 class Found(NamedTuple):
+    """The items that one group counts for the item in hand, and their weights."""
+
     items: Array
     weights: Array
-    nearest: Array  # per item; 0 between calls
+    nearest: Array  # per item: its least distance from the item in hand; 0 between calls
 
 
-def sequences_of(groups: Groups, grouping: Grouping) -> Sequences:
-    cells, keys, sizes = groups
-    roles, places = cells.columns.get("roles", np.empty(0, np.int8)), cells.columns.get("places", np.empty(0, np.int32))
-    decays = grouping.decay ** np.maximum(np.arange(-1.0, places.max(initial=0) + 1), 0)
-    rule = grouping.direction == "forward", grouping.reach or MOST, decays
-    return Sequences(cells.starts, cells.items, roles, places, keys, np.asarray(sizes, np.int32), *rule)
+def group_arrays(groups: Groups, grouping: Grouping) -> GroupArrays:
+    """Put the groups and their rule into the form that a kernel takes."""
+    cells = groups.cells
+    places = cells.columns.get("places", np.empty(0, np.int32))
+    distances = np.arange(places.max(initial=0) + 2.0)
+    return GroupArrays(
+        starts=cells.starts,
+        items=cells.items,
+        roles=cells.columns.get("roles", np.empty(0, np.int8)),
+        places=places,
+        keys=groups.keys,
+        sizes=np.asarray(groups.sizes, np.int32),
+        forward=grouping.direction == "forward",
+        reach=grouping.reach or MOST,
+        decays=grouping.decay ** np.maximum(distances - 1, 0),
+    )
 
 
 @allocator
@@ -47,7 +59,9 @@ def new_found(active: int) -> Found:
 
 @helper
 def _note(found: Found, count: int, b: int, distance: int) -> int:
-    known, distance = found.nearest[b], max(distance, 1)
+    """Add b to the found items, or lower its distance if it is there already. Returns the new count."""
+    known = found.nearest[b]
+    distance = max(distance, 1)
     if not known:
         found.items[count] = b
     found.nearest[b] = min(known, distance) if known else distance
@@ -55,17 +69,23 @@ def _note(found: Found, count: int, b: int, distance: int) -> int:
 
 
 @helper
-def find(groups: Sequences, group: int, a: int, found: Found) -> int:
+def find_counted(groups: GroupArrays, group: int, a: int, found: Found) -> int:
     """Write the items that the group counts for a, each once, and their weights. Returns how many there are."""
-    first, stop, count = groups.starts[group], groups.starts[group + 1], 0
-    items, roles, places = groups.items, groups.roles, groups.places
+    first = groups.starts[group]
+    stop = groups.starts[group + 1]
+    count = 0
+    items = groups.items
+    roles = groups.roles
+    places = groups.places
     if not len(places):
         for cell in range(first, stop):
-            if plays(roles, cell, FIRST_TO):
+            if has_role(roles, cell, FIRST_TO):
                 found.items[np.uint64(count)] = items[np.uint64(cell)]
                 count += 1
         return count
-    latest = earlier = -FAR  # the places of a's last event, and of its last before this place
+
+    # The events that follow one of a.
+    latest = earlier = -NEVER  # the places of a's last event, and of its last before this place
     for cell in range(first, stop):
         if latest < places[cell]:
             earlier = latest
@@ -74,13 +94,17 @@ def find(groups: Sequences, group: int, a: int, found: Found) -> int:
             latest = places[cell]
         elif roles[cell] & TO and distance <= groups.reach:
             count = _note(found, count, items[cell], distance)
-    coming = FAR
-    for cell in range(first - 1 if groups.forward else stop - 1, first - 1, -1):
-        if items[cell] == a and roles[cell] & FROM:
-            coming = places[cell]
-        elif roles[cell] & TO and coming - places[cell] <= groups.reach:
-            count = _note(found, count, items[cell], coming - places[cell])
+
+    # The events that come before one of a.
+    if not groups.forward:
+        coming = NEVER
+        for cell in range(stop - 1, first - 1, -1):
+            if items[cell] == a and roles[cell] & FROM:
+                coming = places[cell]
+            elif roles[cell] & TO and coming - places[cell] <= groups.reach:
+                count = _note(found, count, items[cell], coming - places[cell])
     for place in range(count):
         b = found.items[place]
-        found.weights[place], found.nearest[b] = groups.decays[found.nearest[b]], 0
+        found.weights[place] = groups.decays[found.nearest[b]]
+        found.nearest[b] = 0
     return count

@@ -13,8 +13,15 @@ WALK_BASE = (1023 - 36) << 6
 
 
 class Threshold(NamedTuple):
+    """A histogram of the counts so far. Each count is filed at a level: a higher count never has a lower level."""
+
     counts: Array  # how many were admitted at each level
-    state: Array  # the level to exceed, how many exceed it, and the highest level
+    state: Array  # three cells, which are named below
+
+
+_FLOOR = 0  # the level to exceed
+_ABOVE_FLOOR = 1  # how many counts exceed it
+_HIGHEST = 2  # the highest level so far
 
 
 @allocator
@@ -23,29 +30,33 @@ def new_threshold() -> Threshold:
 
 
 @helper
-def lower(threshold: Threshold) -> None:
-    for level in range(np.uint64(threshold.state[2] + 1)):
+def reset_threshold(threshold: Threshold) -> None:
+    state = threshold.state
+    for level in range(np.uint64(state[_HIGHEST] + 1)):
         threshold.counts[level] = 0
-    threshold.state[0] = threshold.state[1] = threshold.state[2] = 0
+    state[_FLOOR] = state[_ABOVE_FLOOR] = state[_HIGHEST] = 0
 
 
 @helper
 def admit(threshold: Threshold, level: int, k: int) -> int:
-    """Note a level. Returns the new threshold: k of those noted are at least at that level, or it is 0."""
+    """Note a level. Returns the new floor: k of the levels so far reach it, or it is 0."""
+    state = threshold.state
     level = min(level, LEVELS - 1)
-    floor = threshold.state[0]
+    floor = state[_FLOOR]
     if level > floor:
         threshold.counts[np.uint64(level)] += 1
-        over = threshold.state[1] + 1
-        while over >= k:
+        above_floor = state[_ABOVE_FLOOR] + 1
+        while above_floor >= k:
             floor += 1
-            over -= threshold.counts[np.uint64(floor)]
-        threshold.state[0], threshold.state[1], threshold.state[2] = floor, over, max(threshold.state[2], level)
+            above_floor -= threshold.counts[np.uint64(floor)]
+        state[_FLOOR] = floor
+        state[_ABOVE_FLOOR] = above_floor
+        state[_HIGHEST] = max(state[_HIGHEST], level)
     return int(floor)
 
 
 @helper
 def admit_walk(threshold: Threshold, bits: int, k: int) -> int:
-    """The same for the bits of a positive float."""
+    """`admit` for a positive float, given as its bits. Returns the bits of the new floor."""
     floor = admit(threshold, (bits >> WALK_SHIFT) - WALK_BASE, k)
     return (floor + WALK_BASE) << WALK_SHIFT if floor else 0

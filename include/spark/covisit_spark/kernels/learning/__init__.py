@@ -1,1 +1,4 @@
-"""The ranker: candidates for a history, the signals of each, and the trees that order them."""
+"""The ranker. It chooses candidates for a history, describes each by features, and orders them with trees.
+
+Start at `ranker.ranked_lists`, which does all three.
+"""

@@ -1,158 +1,275 @@
-"""The items worth ranking for each history: those that the fixed mix puts first, with the votes that each got."""
+"""The items worth ranking for each history: those that the fixed mix puts first, with the votes that each got.
+
+An item gets votes through the links of the history's items, through two further hops along links, from the plain
+recommender, for being in the history, and for being popular. Each kind of vote has a column of its own.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from covisit_spark.kernels.core.items import NULL
-from covisit_spark.kernels.core.jit import Array, helper, jit
-from covisit_spark.kernels.core.rules import Baskets, Rules, suits
+from covisit_spark.kernels.core.jit import Array, allocator, helper, jit
+from covisit_spark.kernels.core.rules import Baskets, Rules, suits_basket
 from covisit_spark.kernels.core.sort import LEAF, sort_best
 from covisit_spark.kernels.core.top import key_of, tie_of
+from covisit_spark.kernels.learning.counts import LINKS_PER_ITEM
 from covisit_spark.kernels.ranking.writer import Lists
 
-HOPS = 2  # after the first
-SPREAD = 40  # the best items of one hop, from which the next sets out
-POPULAR = 50
+FURTHER_HOPS = 2
+HOP_WIDTH = 40  # the next hop sets out from this many of the best items of the last
+POPULAR_CANDIDATES = 50
 #: The columns of votes that follow those of the links.
-EXTRA = ("second hop", "third hop", "neighbours", "own", "popular")
-_PLAIN, _OWN, _POPULAR = range(HOPS, HOPS + 3)
+OTHER_VOTES = ("second hop", "third hop", "neighbours", "own", "popular")
+_NEIGHBOURS = OTHER_VOTES.index("neighbours")
+_OWN = OTHER_VOTES.index("own")
+_POPULAR = OTHER_VOTES.index("popular")
 
 
-class Voters(NamedTuple):
-    """One cell for each item of each basket."""
+class Links(NamedTuple):
+    """`Counts.links` as a kernel takes them. Item a's links of one kind are in row a × kinds + kind."""
 
-    #: Cells × ways to weigh a history. The first is the one that hops and reasons go by.
-    weights: Array
-    own: Array  # its vote for itself, or 0 if it counts as seen
-
-
-class Ballot(NamedTuple):
-    """The items that one history has reached, each in a slot of its own."""
-
-    slots: Array  # per item: 1 + its slot
+    starts: Array
     items: Array
+    strengths: Array
+    kinds: int
+
+
+class Sources(NamedTuple):
+    """Where candidates come from, besides the history itself."""
+
+    links: Links
+    recommended: Lists  # per history: its list from the plain recommender
+    recommended_scores: Array
+    popular: Lists  # per group: its most popular items
+    popularity: Array  # per item
+
+
+class HistoryVotes(NamedTuple):
+    """The weights that each item of each history votes with."""
+
+    #: History items × weightings. Hops and reasons go by the first weighting.
+    weights: Array
+    own: Array  # its vote for itself, or 0 if it may not be recommended again
+
+
+class CandidateScores(NamedTuple):
+    """The items that one history has reached so far, each in a slot of its own."""
+
+    slots: Array  # per item: 1 + its slot, or 0 if it has none
+    items: Array  # per slot
     votes: Array  # slots × columns
-    because: Array
-    strongest: Array  # the vote of `because`
-    size: Array  # one cell
+    because: Array  # per slot: the history item that gave the strongest vote
+    strongest: Array  # per slot: that vote
+    mixed: Array  # per slot: its score in the fixed mix
+    size: Array  # one cell: how many slots are in use
 
 
-@helper
-def _slot(ballot: Ballot, b: int) -> int:
-    known = ballot.slots[np.uint64(b)]
-    if known:
-        return known - 1  # type: ignore[no-any-return]
-    slot = ballot.size[0]
-    ballot.slots[b], ballot.items[slot], ballot.because[slot], ballot.strongest[slot] = slot + 1, b, NULL, 0
-    for column in range(ballot.votes.shape[1]):
-        ballot.votes[np.uint64(slot), column] = 0
-    ballot.size[0] += 1
-    return slot  # type: ignore[no-any-return]
+class SortBuffers(NamedTuple):
+    """The arrays that `sort_best` works in."""
+
+    keys: Array
+    best: Array
+    stack: Array
 
 
-@helper
-def _vote(ballot: Ballot, a: int, weights: Array, links: Lists, strengths: Array, kinds: int) -> None:
-    for kind in range(kinds):
-        for pair in range(np.uint64(links.starts[a * kinds + kind]), np.uint64(links.starts[a * kinds + kind + 1])):
-            slot, strength = np.uint64(_slot(ballot, links.items[pair])), strengths[pair]
-            for way in range(len(weights)):
-                ballot.votes[slot, np.uint64(kind * len(weights) + way)] += weights[way] * strength
-            if weights[0] * strength > ballot.strongest[slot] or ballot.because[slot] == NULL:
-                ballot.because[slot], ballot.strongest[slot] = a, weights[0] * strength
-
-
-@helper
-def _hop(ballot: Ballot, keys: Array, source: int, column: int, links: Lists, strengths: Array, kinds: int) -> None:
-    """An item that only a hop reaches takes the reason of the first, and so best, that leads to it."""
-    for key in keys:
-        a = tie_of(key)
-        origin = ballot.slots[a] - 1
-        weight = ballot.votes[origin, source]
-        for pair in range(np.uint64(links.starts[a * kinds]), np.uint64(links.starts[a * kinds + 1])):
-            slot = np.uint64(_slot(ballot, links.items[pair]))
-            ballot.votes[slot, np.uint64(column)] += weight * strengths[pair]
-            if ballot.because[slot] == NULL:
-                ballot.because[slot] = ballot.because[origin]
+def most_reached(history_length: int, kinds: int, count: int) -> int:
+    """The most items that a history of this length can reach, when `count` come from the plain recommender."""
+    first_hop = history_length * kinds * LINKS_PER_ITEM
+    further_hops = FURTHER_HOPS * HOP_WIDTH * LINKS_PER_ITEM
+    return history_length + first_hop + further_hops + count + POPULAR_CANDIDATES
 
 
 @jit
 def choose(
-    baskets: Baskets,
-    voters: Voters,
-    links: Lists,
-    strengths: Array,
-    kinds: int,
-    plain: Lists,
-    plain_scores: Array,
-    popular: Lists,
-    popularity: Array,
-    rules: Rules,
-    mix: Array,
-    count: int,
-    room: int,
+    baskets: Baskets, history: HistoryVotes, sources: Sources, rules: Rules, mix: Array, count: int, capacity: int
 ) -> tuple[Array, Array, Array, Array]:
-    """Starts, items and because; then columns × candidates of votes, with the mix last.
+    """Choose up to `count` candidates for each basket, best first.
 
-    `popular` has a row per group. `mix` weighs each column's votes, as shares of the history's highest.
-    No history reaches more than `room` items.
+    `mix` has the weight of each column of votes, and `capacity` comes from `most_reached`. Returns the rows' starts,
+    the items, their reasons, and their votes (columns × candidates), with the fixed mix as one more column.
     """
-    rows, width, first = len(baskets.group), len(mix), kinds * voters.weights.shape[1]
-    slots, reached, causes = np.zeros(len(popularity), np.int32), np.empty(room, np.int32), np.empty(room, np.int32)
-    votes = np.empty((room, width), np.float32)
-    ballot = Ballot(slots, reached, votes, causes, np.empty(room, np.float32), np.zeros(1, np.int64))
-    keys, best, stack = np.empty(room + LEAF, np.int64), np.empty(room, np.int64), np.empty(room + 1, np.int64)
-    scales, totals = np.empty(width, np.float32), np.empty(room, np.float32)
-    starts, items, because = (
-        np.zeros(rows + 1, np.int64),
-        np.empty(rows * count, np.int32),
-        np.empty(rows * count, np.int32),
+    row_count = len(baskets.group)
+    width = len(mix)
+    link_columns = width - len(OTHER_VOTES)
+    scores = _new_scores(len(sources.popularity), capacity, width)
+    buffers = SortBuffers(
+        np.empty(capacity + LEAF, np.int64), np.empty(capacity, np.int64), np.empty(capacity + 1, np.int64)
     )
-    columns = np.empty((width + 1, rows * count), np.float32)
-    for row, group in enumerate(baskets.group):
-        held = baskets.starts[row + 1] - baskets.starts[row]
-        for cell in range(baskets.starts[row], baskets.starts[row + 1]):  # the history takes the first slots
-            votes[_slot(ballot, baskets.items[cell]), first + _OWN] = voters.own[cell]
-        for cell in range(baskets.starts[row], baskets.starts[row + 1]):
-            if baskets.items[cell] * kinds < len(links.starts) - 1:
-                _vote(ballot, baskets.items[cell], voters.weights[cell], links, strengths, kinds)
-        for hop in range(HOPS):
-            source, size = (first + hop - 1 if hop else 0), 0
-            for slot in range(held, ballot.size[0]):
-                keys[size] = key_of(votes[slot, source], reached[slot])
-                size += votes[slot, source] > 0
-            sort_best(keys, size, SPREAD, best, stack)
-            _hop(ballot, best[: min(size, SPREAD)], source, first + hop, links, strengths, kinds)
-        for cell in range(plain.starts[row], plain.starts[row + 1]):
-            votes[_slot(ballot, plain.items[cell]), first + _PLAIN] = plain_scores[cell]
-        if group != NULL:
-            for b in popular.items[popular.starts[group] : popular.starts[group + 1]]:
-                _slot(ballot, b)
+    scales = np.empty(width, np.float32)
 
-        scales[:], size = 0, 0
-        for slot in range(ballot.size[0]):
-            b = reached[slot]
-            is_open = votes[slot, first + _OWN] > 0 if slot < held else suits(rules, baskets, row, b)
-            if is_open and rules.eligible[b] and rules.group[b] != NULL:
-                keys[size], size, votes[slot, first + _POPULAR] = slot, size + 1, popularity[b]
-                for column in range(width):
-                    scales[column] = max(scales[column], votes[np.uint64(slot), column])
-        for column in range(width):
-            scales[column] = mix[column] / scales[column] if scales[column] > 1e-30 else 0
-        for place in range(size):
-            slot, total = keys[place], np.float32(0)
-            for column in range(width):
-                total += scales[column] * votes[np.uint64(slot), column]
-            keys[place], totals[slot] = key_of(np.float64(total), reached[slot]), total
-        sort_best(keys, size, count, best, stack)
-        starts[row + 1] = starts[row] + min(size, count)
+    starts = np.zeros(row_count + 1, np.int64)
+    items = np.empty(row_count * count, np.int32)
+    because = np.empty(row_count * count, np.int32)
+    votes = np.empty((width + 1, row_count * count), np.float32)
+    for row in range(row_count):
+        history_length = baskets.starts[row + 1] - baskets.starts[row]
+        _add_history(scores, baskets, row, history, sources.links, link_columns)
+        _add_further_hops(scores, history_length, sources.links, link_columns, buffers)
+        _add_recommended_and_popular(scores, sources, row, baskets.group[row], link_columns)
+
+        allowed = _list_allowed_slots(scores, baskets, row, rules, sources.popularity, link_columns, buffers.keys)
+        _mix_votes(scores, buffers.keys, allowed, mix, scales)
+        sort_best(buffers.keys, allowed, count, buffers.best, buffers.stack)
+
+        starts[row + 1] = starts[row] + min(allowed, count)
         for cell in range(starts[row], starts[row + 1]):
-            b = tie_of(best[cell - starts[row]])
-            slot = slots[b] - 1
-            items[cell], because[cell], columns[width, cell] = b, b if slot < held else causes[slot], totals[slot]
+            b = tie_of(buffers.best[cell - starts[row]])
+            slot = scores.slots[b] - 1
+            items[cell] = b
+            because[cell] = b if slot < history_length else scores.because[slot]
             for column in range(width):
-                columns[column, cell] = votes[slot, column]
-        for b in reached[: ballot.size[0]]:
-            slots[b] = 0
-        ballot.size[0] = 0
-    return starts, items, because, columns
+                votes[column, cell] = scores.votes[slot, column]
+            votes[width, cell] = scores.mixed[slot]
+        _clear(scores)
+    return starts, items, because, votes
+
+
+@allocator
+def _new_scores(item_count: int, capacity: int, width: int) -> CandidateScores:
+    return CandidateScores(
+        slots=np.zeros(item_count, np.int32),
+        items=np.empty(capacity, np.int32),
+        votes=np.empty((capacity, width), np.float32),
+        because=np.empty(capacity, np.int32),
+        strongest=np.empty(capacity, np.float32),
+        mixed=np.empty(capacity, np.float32),
+        size=np.zeros(1, np.int64),
+    )
+
+
+@helper
+def _clear(scores: CandidateScores) -> None:
+    for b in scores.items[: scores.size[0]]:
+        scores.slots[b] = 0
+    scores.size[0] = 0
+
+
+@helper
+def _slot_of(scores: CandidateScores, b: int) -> int:
+    """Item b's slot. An item that has none gets the next, with no votes."""
+    known = scores.slots[np.uint64(b)]
+    if known:
+        return known - 1  # type: ignore[no-any-return]
+    slot = scores.size[0]
+    scores.slots[b] = slot + 1
+    scores.items[slot] = b
+    scores.because[slot] = NULL
+    scores.strongest[slot] = 0
+    for column in range(scores.votes.shape[1]):
+        scores.votes[np.uint64(slot), column] = 0
+    scores.size[0] += 1
+    return slot  # type: ignore[no-any-return]
+
+
+@helper
+def _add_history(
+    scores: CandidateScores, baskets: Baskets, row: int, history: HistoryVotes, links: Links, link_columns: int
+) -> None:
+    """Give the history's own items the first slots, and then let each vote for the items that it links to."""
+    for cell in range(baskets.starts[row], baskets.starts[row + 1]):
+        scores.votes[_slot_of(scores, baskets.items[cell]), link_columns + _OWN] = history.own[cell]
+    for cell in range(baskets.starts[row], baskets.starts[row + 1]):
+        has_links = baskets.items[cell] * links.kinds < len(links.starts) - 1
+        if has_links:
+            _add_links(scores, baskets.items[cell], history.weights[cell], links)
+
+
+@helper
+def _add_links(scores: CandidateScores, a: int, weights: Array, links: Links) -> None:
+    """Add history item a's votes, in a column for each kind of link and each of its `weights`."""
+    for kind in range(links.kinds):
+        link_row = a * links.kinds + kind
+        for link in range(np.uint64(links.starts[link_row]), np.uint64(links.starts[link_row + 1])):
+            slot = np.uint64(_slot_of(scores, links.items[link]))
+            strength = links.strengths[link]
+            for weighting in range(len(weights)):
+                scores.votes[slot, np.uint64(kind * len(weights) + weighting)] += weights[weighting] * strength
+            main_vote = weights[0] * strength
+            if main_vote > scores.strongest[slot] or scores.because[slot] == NULL:
+                scores.because[slot] = a
+                scores.strongest[slot] = main_vote
+
+
+@helper
+def _add_further_hops(
+    scores: CandidateScores, history_length: int, links: Links, link_columns: int, buffers: SortBuffers
+) -> None:
+    """Let the best items of each hop, other than the history's own, pass their votes on."""
+    from_column = 0
+    for to_column in range(link_columns, link_columns + FURTHER_HOPS):
+        voted = 0
+        for slot in range(history_length, scores.size[0]):
+            vote = scores.votes[slot, from_column]
+            buffers.keys[voted] = key_of(vote, scores.items[slot])
+            voted += vote > 0  # otherwise the next key overwrites this one
+        sort_best(buffers.keys, voted, HOP_WIDTH, buffers.best, buffers.stack)
+        for key in buffers.best[: min(voted, HOP_WIDTH)]:
+            _pass_vote_on(scores, tie_of(key), from_column, to_column, links)
+        from_column = to_column
+
+
+@helper
+def _pass_vote_on(scores: CandidateScores, a: int, from_column: int, to_column: int, links: Links) -> None:
+    """Follow a's first kind of link. An item that has no reason yet takes that of a."""
+    origin = scores.slots[a] - 1
+    vote = scores.votes[origin, from_column]
+    link_row = a * links.kinds
+    for link in range(np.uint64(links.starts[link_row]), np.uint64(links.starts[link_row + 1])):
+        slot = np.uint64(_slot_of(scores, links.items[link]))
+        scores.votes[slot, np.uint64(to_column)] += vote * links.strengths[link]
+        if scores.because[slot] == NULL:
+            scores.because[slot] = scores.because[origin]
+
+
+@helper
+def _add_recommended_and_popular(
+    scores: CandidateScores, sources: Sources, row: int, group: int, link_columns: int
+) -> None:
+    recommended = sources.recommended
+    for cell in range(recommended.starts[row], recommended.starts[row + 1]):
+        slot = _slot_of(scores, recommended.items[cell])
+        scores.votes[slot, link_columns + _NEIGHBOURS] = sources.recommended_scores[cell]
+    if group != NULL:
+        popular = sources.popular
+        for b in popular.items[popular.starts[group] : popular.starts[group + 1]]:
+            _slot_of(scores, b)
+
+
+@helper
+def _list_allowed_slots(
+    scores: CandidateScores, baskets: Baskets, row: int, rules: Rules, popularity: Array, link_columns: int, out: Array
+) -> int:
+    """Write the slots that the rules allow to `out`, and give each its vote for popularity. Returns how many."""
+    history_length = baskets.starts[row + 1] - baskets.starts[row]
+    allowed = 0
+    for slot in range(scores.size[0]):
+        b = scores.items[slot]
+        is_repeat = slot < history_length
+        is_wanted = scores.votes[slot, link_columns + _OWN] > 0 if is_repeat else suits_basket(rules, baskets, row, b)
+        if is_wanted and rules.eligible[b] and rules.group[b] != NULL:
+            scores.votes[slot, link_columns + _POPULAR] = popularity[b]
+            out[allowed] = slot
+            allowed += 1
+    return allowed
+
+
+@helper
+def _mix_votes(scores: CandidateScores, slots: Array, count: int, mix: Array, scales: Array) -> None:
+    """Score slots[:count] by the fixed mix, and overwrite each with its sort key. `scales` is scratch space."""
+    width = len(mix)
+    for column in range(width):
+        scales[column] = 0
+    for slot in slots[:count]:
+        for column in range(width):
+            scales[column] = max(scales[column], scores.votes[np.uint64(slot), column])
+    for column in range(width):
+        highest = scales[column]
+        scales[column] = mix[column] / highest if highest > 1e-30 else 0
+    for place in range(count):
+        slot = slots[place]
+        total = np.float32(0)
+        for column in range(width):
+            total += scales[column] * scores.votes[np.uint64(slot), column]
+        scores.mixed[slot] = total
+        slots[place] = key_of(np.float64(total), scores.items[slot])

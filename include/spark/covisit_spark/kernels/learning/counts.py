@@ -1,4 +1,4 @@
-"""What the signals are made from: for each item, its links to other items, and tallies of its own."""
+"""What the features are made from: for each item, its links to other items, and counts of its own."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.grouped import counter_of
-from covisit_spark.kernels.counting.groups import Groups, as_groups, marked
+from covisit_spark.kernels.counting.groups import as_groups, marked
 from covisit_spark.kernels.counting.log import DAY_MILLISECONDS, of_types
 from covisit_spark.kernels.learning.trails import held_by
 from covisit_spark.kernels.ranking.rank import rank
@@ -17,13 +17,16 @@ from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import Method, Walk
 from covisit_spark.settings.prediction import Prediction
 
-KEPT = 100  # linked items of each kind
+LINKS_PER_ITEM = 100  # linked items of each kind
 HALF_LIVES = (0.25, 2, 14)  # days
-_ONE = 1 << 24  # aged events are summed as whole numbers, so that their order does not matter
+_FIXED_POINT_ONE = 1 << 24  # aged events are summed as whole numbers, so that their order does not matter
 
 
 class Link(NamedTuple):
-    """One more item list by the walk, over whole customers. Its powers add up to 1, so a log's size cancels out."""
+    """One kind of link: an item list by the walk measure, over whole customers.
+
+    The walk's powers add up to 1, so that the size of the log cancels out.
+    """
 
     grouping: Grouping
     walk: Walk
@@ -31,8 +34,9 @@ class Link(NamedTuple):
 
 
 def links_of(prediction: Prediction) -> dict[str, Link]:
-    """The first is the one that further hops follow."""
-    target, links = prediction.target, {}
+    """The kinds of link that this prediction uses, by name. Further hops follow the first."""
+    target = prediction.target
+    links = {}
     if prediction.is_ordered and prediction.predict == "next_item":
         near = Grouping(to=target, reach=10, decay=0.7)
         links["near"] = Link(near, Walk(0.3, 0.8, 0.2))
@@ -47,78 +51,107 @@ def links_of(prediction: Prediction) -> dict[str, Link]:
 
 
 class Counts(NamedTuple):
+    """All that the ranker knows of a log."""
+
     #: `items` and `strength`. With n kinds of link, item a's are in rows a·n to a·n + n − 1.
     links: Rows
     #: A whole number per item with events, by name.
     tallies: dict[str, Array]
-    #: What a trail's `event` is a place in, the commonest first.
+    #: The event types, the commonest first. A sequence's `event` is an index into them.
     types: tuple[str, ...]
 
 
 class Linker:
-    """Counts one kind of link for any items whose customers' trails are all given. Threads may share one."""
+    """Counts one kind of link. It needs the sequences of all customers of the wanted items. Threads may share one."""
 
     def __init__(
         self,
         link: Link,
-        trails: Rows,
+        sequences: Rows,
         keys: Array,
         types: tuple[str, ...],
         items: Items,
         method: Method,
         owned: Array | None = None,
     ) -> None:
-        rules = {"same": method.same, "differ": method.differ, "band": method.band, "min_co_count": method.min_co_count}
-        self._method, self._items = Method("walk", walk=link.walk, neighbours=KEPT, **rules), items  # type: ignore[arg-type]
-        if link.backward:
-            ends = trails.spread(trails.starts[:-1] + trails.starts[1:] - 1)
-            trails = trails.gather(trails.starts, ends - np.arange(len(ends)))
-        cells, sizes = marked(
-            trails, *(of_types(trails, side, types) for side in (link.grouping.from_, link.grouping.to))
+        self._items = items
+        self._method = Method(
+            "walk",
+            walk=link.walk,
+            neighbours=LINKS_PER_ITEM,
+            same=method.same,
+            differ=method.differ,
+            band=method.band,
+            min_co_count=method.min_co_count,
         )
-        groups: Groups = as_groups(cells, sizes, keys, link.grouping, None)
+        if link.backward:
+            sequences = _reversed(sequences)
+        is_from = of_types(sequences, link.grouping.from_, types)
+        is_to = of_types(sequences, link.grouping.to, types)
+        cells, sizes = marked(sequences, is_from, is_to)
+        groups = as_groups(cells, sizes, keys, link.grouping, None)
         self._counter = counter_of(groups, items, self._method, link.grouping, owned)
 
     def rows(self, wanted: Array) -> Rows:
+        """A row for each wanted item: the linked `items` and their `strength`, strongest first."""
         best = rank(wanted, self._counter.count(wanted), self._items, self._method, 0)
         return best.select("items").with_columns(strength=best.columns["score"].astype(np.float32))
 
 
+def _reversed(sequences: Rows) -> Rows:
+    first_plus_last = sequences.spread(sequences.starts[:-1] + sequences.starts[1:] - 1)
+    return sequences.gather(sequences.starts, first_plus_last - np.arange(len(first_plus_last)))
+
+
 def interleaved(kinds: list[Rows]) -> Rows:
-    """The rows of each kind of link, item by item."""
-    return Rows.concat(kinds).take(np.arange(len(kinds) * kinds[0].count).reshape(len(kinds), -1).T.ravel())
+    """Merge the rows of each kind of link into the layout of `Counts.links`, where an item's kinds are adjacent."""
+    row_numbers = np.arange(len(kinds) * kinds[0].count).reshape(len(kinds), -1)
+    return Rows.concat(kinds).take(row_numbers.T.ravel())
 
 
 def latest_time(events: Rows) -> float:
+    """The time of the latest event, or −∞ if none has a time."""
     return float(np.fmax.reduce(events.columns["time"], initial=-np.inf))
 
 
-def tallies_of(trails: Rows, types: tuple[str, ...], prediction: Prediction, size: int, now: float) -> dict[str, Array]:
-    """Those of parts of a log add up. `now` is the whole log's latest time."""
-    held, is_target = held_by(trails), of_types(trails, prediction.target, types)
+def tallies_of(
+    sequences: Rows, types: tuple[str, ...], prediction: Prediction, size: int, now: float
+) -> dict[str, Array]:
+    """Count each of `size` items' customers, steps and events, by name. The counts of parts of a log add up.
 
-    def by_item(values: Array, items: Array = held.rows.items) -> Array:
+    `now` is the latest time of the whole log.
+    """
+    distinct = held_by(sequences)
+    is_target = of_types(sequences, prediction.target, types)
+
+    def by_item(values: Array, items: Array = distinct.rows.items) -> Array:
         tally = np.zeros(size, np.int64)
         np.add.at(tally, items, values.astype(np.int64))
         return tally
 
-    visits = np.unique(held.cells.astype(np.int64) << 32 | held.ages)  # an item in a step, however often
-    cells, ages = visits >> 32, visits & 0xFFFFFFFF
+    visits = np.unique(distinct.cells.astype(np.int64) << 32 | distinct.steps_ago)  # an item in a step, however often
+    cells = visits >> 32
+    steps_ago = visits & 0xFFFFFFFF
     tallies = {
-        "customers": by_item(np.ones(len(held.rows.items))),
-        "steps": by_item(np.ones(len(cells)), held.rows.items[cells]),
-        "open steps": by_item(ages > 0, held.rows.items[cells]),  # which another follows
-        "stays": by_item(np.diff(visits) == 1, held.rows.items[cells[1:]]),
-        "chances": by_item(held.most(held.ages)),  # steps after the customer first met it
+        "customers": by_item(np.ones(len(distinct.rows.items))),
+        "steps": by_item(np.ones(len(cells)), distinct.rows.items[cells]),
+        "open steps": by_item(steps_ago > 0, distinct.rows.items[cells]),  # steps that another step follows
+        "stays": by_item(np.diff(visits) == 1, distinct.rows.items[cells[1:]]),  # in two steps running
+        "chances": by_item(distinct.most(distinct.steps_ago)),  # steps after the customer first met it
     }
-    for name in types if len(types) > 1 else ():
-        tallies[f"customers by {name}"] = by_item(held.total(of_types(trails, (name,), types)) > 0)
+    if len(types) > 1:
+        for name in types:
+            has_type = of_types(sequences, (name,), types)
+            tallies[f"customers by {name}"] = by_item(distinct.total(has_type) > 0)
     if prediction.target:
-        tallies["converts"] = by_item(held.total(is_target) > 0)
+        tallies["converts"] = by_item(distinct.total(is_target) > 0)
     if prediction.predict == "next_basket":
         for fade in (0.2, 0.7):
-            tallies[f"events faded by {fade}"] = by_item(_ONE * fade**held.ages * is_target, trails.items)
-    for days in HALF_LIVES if prediction.is_timed else ():
-        worth = np.nan_to_num(_ONE * 0.5 ** ((now - trails.columns["time"]) / (days * DAY_MILLISECONDS)))
-        tallies[f"events of {days:g} days"] = by_item(worth * is_target, trails.items)
+            weights = _FIXED_POINT_ONE * fade**distinct.steps_ago
+            tallies[f"events faded by {fade}"] = by_item(weights * is_target, sequences.items)
+    if prediction.is_timed:
+        for days in HALF_LIVES:
+            half_lives = (now - sequences.columns["time"]) / (days * DAY_MILLISECONDS)
+            weights = np.nan_to_num(_FIXED_POINT_ONE * 0.5**half_lives)
+            tallies[f"events of {days:g} days"] = by_item(weights * is_target, sequences.items)
     return tallies

@@ -1,4 +1,7 @@
-"""Splitting trails into what is counted and what the ranker must predict from those counts."""
+"""Splitting event sequences into what is counted and what the ranker must predict from those counts.
+
+A case is one thing to predict: a customer's history up to some step, and the items that came next, its answers.
+"""
 
 from typing import NamedTuple
 
@@ -10,81 +13,129 @@ from covisit_spark.kernels.counting.log import of_types
 from covisit_spark.kernels.learning.trails import held_by, last_steps
 from covisit_spark.settings.prediction import Prediction
 
-SHARE = 0.1  # of the events, in one fold
-PER_CUSTOMER = 20  # the most cases
+HELD_OUT_SHARE = 0.1  # of the events, in one fold
+MAX_CASES_PER_CUSTOMER = 20
+NEW_VISITOR_SHARE = 0.75  # of the customers who are held out at random, those of whom nothing is counted
 
 
 class Fold(NamedTuple):
+    """One split of the events into those that are counted, and the cases to predict."""
+
     #: Per event: whether it is counted. No answer is.
     counted: Array
-    #: Per case: its row of the trails, the first step that its history lacks, and the distinct `items` to predict.
+    #: Per case: its row of the sequences.
     customers: Array
+    #: Per case: the first step that its history lacks.
     cuts: Array
+    #: Per case: the distinct `items` to predict.
     answers: Rows
     #: Per event: whether a history may hold it.
     known: Array
 
-    def histories(self, trails: Rows, cases: Array) -> Rows:
-        whole = trails.with_columns(known=self.known).take(self.customers[cases])
-        return whole.where(whole.columns.pop("known") & (whole.columns["moment"] < whole.spread(self.cuts[cases])))
+    def histories(self, sequences: Rows, cases: Array) -> Rows:
+        """A row for each of these cases, with the events that the ranker may see."""
+        events = sequences.with_columns(known=self.known).take(self.customers[cases])
+        is_known = events.columns.pop("known")
+        is_before_cut = events.columns["moment"] < events.spread(self.cuts[cases])
+        return events.where(is_known & is_before_cut)
 
 
-def hold_out(trails: Rows, types: tuple[str, ...], prediction: Prediction, number: int) -> Fold:
-    """With times, fold 0 holds out the latest events, and each further one those before. Without, each draws anew."""
-    rng, steps = np.random.default_rng([0, number]), trails.columns["moment"]
-    is_target, owners = of_types(trails, prediction.target, types), trails.spread(np.arange(trails.count))
-    times, end = trails.columns["time"], last_steps(trails) + 1
+def hold_out(sequences: Rows, types: tuple[str, ...], prediction: Prediction, number: int) -> Fold:
+    """Make the fold with this `number`.
 
-    def first_step(chosen: Array) -> Array:
-        firsts = end.copy()
-        np.minimum.at(firsts, owners[chosen], steps[chosen])
-        return np.asarray(firsts)
+    With times, fold 0 holds out the latest events, and each further fold those before. Without times, folds take
+    baskets from the end, or draw at random.
+    """
+    rng = np.random.default_rng([0, number])
+    is_target = of_types(sequences, prediction.target, types)
+    ends = last_steps(sequences) + 1
 
-    if len(distinct := np.unique(moments := times[~np.isnan(times)])) > 1:
-        shares = np.quantile(moments, [1 - SHARE * (number + 1), 1 - SHARE * number], method="lower")
-        since, until = np.minimum(shares, [distinct[-2], distinct[-1] if number == 0 else distinct[-2]])
-        cuts, end = first_step(times > since), first_step(times > until)
-    elif prediction.predict == "new_items" and not end.max(initial=0) > 1:
-        return _some_items(trails, is_target, rng)
+    # Each customer's steps before its cut are counted. Those from its cut to its end are predicted.
+    if period := _held_out_period(sequences.columns["time"], number):
+        since, until = period
+        cuts = _first_steps_after(sequences, since)
+        ends = _first_steps_after(sequences, until)
+    elif prediction.predict == "new_items" and ends.max(initial=0) <= 1:
+        return _hold_out_random_items(sequences, is_target, rng)
     elif prediction.predict == "next_basket":
-        cuts, end = np.maximum(end - number - 1, 1), np.maximum(end - number, 1)
+        cuts = np.maximum(ends - number - 1, 1)
+        ends = np.maximum(ends - number, 1)
     else:
-        cuts = _last_steps(trails, prediction, rng)
+        cuts = _random_cuts(sequences, prediction, rng)
 
-    counted, known = steps < trails.spread(cuts), steps < trails.spread(end)
-    asked = ~counted & known & is_target
+    steps = sequences.columns["moment"]
+    counted = steps < sequences.spread(cuts)
+    known = steps < sequences.spread(ends)
+    is_answer = ~counted & known & is_target
     if prediction.predict == "new_items":
-        held = held_by(trails)
-        asked &= held.total(counted & is_target).take(held.cells) == 0
-        steps = trails.spread(cuts)  # a customer gives one case
-    fold = cases_of(trails, asked & (steps > 0), steps)
-    _, firsts, inverse = np.unique(fold[0], return_index=True, return_inverse=True)
-    kept = np.flatnonzero(np.arange(len(inverse)) - firsts[inverse] < PER_CUSTOMER)
-    return Fold(counted, fold[0][kept], fold[1][kept], fold[2].take(kept), known)
+        distinct = held_by(sequences)
+        is_answer &= distinct.total(counted & is_target).take(distinct.cells) == 0
+        steps = sequences.spread(cuts)  # a customer gives one case
+    customers, case_cuts, answers = cases_of(sequences, is_answer & (steps > 0), steps)
+    kept = _first_cases(customers)
+    return Fold(counted, customers[kept], case_cuts[kept], answers.take(kept), known)
 
 
-def _some_items(trails: Rows, is_target: Array, rng: np.random.Generator) -> Fold:
+def _held_out_period(times: Array, number: int) -> tuple[float, float] | None:
+    """The fold predicts the events after the first time, up to the second. None if the log has too few times."""
+    times = times[~np.isnan(times)]
+    distinct = np.unique(times)
+    if len(distinct) <= 1:
+        return None
+    shares = [1 - HELD_OUT_SHARE * (number + 1), 1 - HELD_OUT_SHARE * number]
+    since, until = np.quantile(times, shares, method="lower")
+    # The last time always goes to fold 0, however many events have it.
+    return min(since, distinct[-2]), min(until, distinct[-1] if number == 0 else distinct[-2])
+
+
+def _first_steps_after(sequences: Rows, time: float) -> Array:
+    """Each sequence's first step with an event after this time, or its number of steps if it has none."""
+    is_later = sequences.columns["time"] > time
+    firsts = last_steps(sequences) + 1
+    np.minimum.at(firsts, sequences.row_numbers[is_later], sequences.columns["moment"][is_later])
+    return np.asarray(firsts)
+
+
+def _first_cases(customers: Array) -> Array:
+    """The cases that are within their customer's limit. `customers` is ascending."""
+    _, firsts, inverse = np.unique(customers, return_index=True, return_inverse=True)
+    earlier_cases = np.arange(len(customers)) - firsts[inverse]
+    return np.flatnonzero(earlier_cases < MAX_CASES_PER_CUSTOMER)
+
+
+def _hold_out_random_items(sequences: Rows, is_target: Array, rng: np.random.Generator) -> Fold:
     """Where events have no order, any item may be the next. Its events of other types stay, as earlier ones would."""
-    held = held_by(trails)
-    asked = is_target & (rng.random(len(held.rows.items)) < SHARE).take(held.cells)
-    asked &= trails.spread(np.bincount(trails.spread(np.arange(trails.count)), ~asked, trails.count) > 0)
-    return Fold(~asked, *cases_of(trails, asked, np.ones(len(asked), np.int32)), ~asked)
+    distinct = held_by(sequences)
+    is_drawn = rng.random(len(distinct.rows.items)) < HELD_OUT_SHARE
+    is_answer = is_target & is_drawn.take(distinct.cells)
+    has_history = np.bincount(sequences.row_numbers, ~is_answer, sequences.count) > 0
+    is_answer &= sequences.spread(has_history)
+    customers, cuts, answers = cases_of(sequences, is_answer, np.ones(len(is_answer), np.int32))
+    return Fold(~is_answer, customers, cuts, answers, known=~is_answer)
 
 
-def _last_steps(trails: Rows, prediction: Prediction, rng: np.random.Generator) -> Array:
-    """Where each customer's counted steps end."""
-    end, steps = last_steps(trails) + 1, trails.columns["moment"]
+def _random_cuts(sequences: Rows, prediction: Prediction, rng: np.random.Generator) -> Array:
+    """Draw the step at which each customer's counted events end."""
+    ends = last_steps(sequences) + 1
     if prediction.predict == "new_items":
-        return np.asarray(np.maximum(end - rng.binomial(end, SHARE), 1))
-    # New visitors, and some who return.
-    cuts = np.where(rng.random(trails.count) < 0.75, 0, rng.integers(np.maximum(end, 1)))
-    later = np.count_nonzero(steps >= trails.spread(cuts))
-    return np.where(rng.random(trails.count) * later < SHARE * len(steps), cuts, end)
+        return np.asarray(np.maximum(ends - rng.binomial(ends, HELD_OUT_SHARE), 1))
+    is_new_visitor = rng.random(sequences.count) < NEW_VISITOR_SHARE
+    cuts = np.where(is_new_visitor, 0, rng.integers(np.maximum(ends, 1)))
+    # Cut only as many customers as it takes to hold out the right share of the events.
+    steps = sequences.columns["moment"]
+    events_after_cuts = np.count_nonzero(steps >= sequences.spread(cuts))
+    is_cut = rng.random(sequences.count) * events_after_cuts < HELD_OUT_SHARE * len(steps)
+    return np.where(is_cut, cuts, ends)
 
 
-def cases_of(trails: Rows, asked: Array, steps: Array) -> tuple[Array, Array, Rows]:
-    """One for each customer and step that has an event to predict."""
-    keys, cases = np.unique((trails.spread(np.arange(trails.count) << 32) | steps)[asked], return_inverse=True)
-    answers = np.unique(cases.astype(np.int64) << 32 | trails.items[asked])
-    starts = starts_of(np.bincount(answers >> 32, minlength=len(keys)))
-    return keys >> 32, keys & 0xFFFFFFFF, Rows(starts, {"items": (answers & 0xFFFFFFFF).astype(np.int32)})
+def cases_of(sequences: Rows, is_answer: Array, steps: Array) -> tuple[Array, Array, Rows]:
+    """Make a case for each customer and step that has an answer. Returns their customers, cuts and answers.
+
+    `is_answer` and `steps` have a value per event.
+    """
+    event_keys = sequences.row_numbers << 32 | steps
+    case_keys, cases = np.unique(event_keys[is_answer], return_inverse=True)
+    answer_keys = np.unique(cases.astype(np.int64) << 32 | sequences.items[is_answer])
+    starts = starts_of(np.bincount(answer_keys >> 32, minlength=len(case_keys)))
+    answers = Rows(starts, {"items": (answer_keys & 0xFFFFFFFF).astype(np.int32)})
+    return case_keys >> 32, case_keys & 0xFFFFFFFF, answers

@@ -1,7 +1,8 @@
-"""Trails: histories as the ranker reads them, event by event.
+"""Event sequences: histories as the ranker reads them, event by event.
 
-A trail is a row of `items`, `event`, `time` and `moment`, which numbers its steps from 0. A step is a basket when the
-next basket is predicted, and otherwise the events of one time and position. Within a step, events go by item and type.
+A sequence is a row of `items`, `event`, `time` and `moment`, which numbers its steps from 0. A step is a basket when
+the next basket is predicted, and otherwise the events of one time and position. Within a step, events are in order of
+item and type.
 """
 
 from typing import NamedTuple
@@ -15,56 +16,66 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.settings.prediction import Prediction
 
 
-class Held(NamedTuple):
-    """The distinct items of some trails."""
+class DistinctItems(NamedTuple):
+    """The distinct items of some event sequences, and which of them each event has."""
 
-    #: `items`, ascending in each row.
+    #: A row per sequence: its `items`, ascending.
     rows: Rows
-    #: Per event: its cell in `rows`, and how many steps follow its own.
+    #: Per event: its item's cell in `rows`.
     cells: Array
-    ages: Array
+    #: Per event: how many steps follow its own.
+    steps_ago: Array
 
-    def total(self, weights: Array | None = None) -> Array:
-        return np.bincount(self.cells, weights, len(self.rows.items))
+    def total(self, values: Array | None = None) -> Array:
+        """Per distinct item, the sum of its events' `values`. Without values, the number of its events."""
+        return np.bincount(self.cells, values, len(self.rows.items))
 
     def most(self, values: Array) -> Array:
-        most = np.full(len(self.rows.items), -np.inf)
-        np.maximum.at(most, self.cells, values.astype(np.float64))
-        return most
+        """Per distinct item, the highest of its events' `values`."""
+        highest = np.full(len(self.rows.items), -np.inf)
+        np.maximum.at(highest, self.cells, values.astype(np.float64))
+        return highest
 
 
 def trails_of(events: Rows, prediction: Prediction, size: int) -> Rows:
-    """From rows of the packed log. Only items numbered from 0 to `size` stay."""
+    """Turn rows of the packed log into event sequences. Only the items numbered from 0 to `size` − 1 stay."""
     events = events.where((events.items >= 0) & (events.items < size))
-    moments, baskets = events.columns["moment"], None
     if prediction.predict == "next_basket":
-        baskets = events.columns["order"]
-        moments = np.where(baskets == NULL, _ends(events, "session"), _ends(events, "order"))
-    _, steps = sort_within(events, moments, baskets)
+        orders = events.columns["order"]
+        basket_ends = np.where(orders == NULL, _last_moments(events, "session"), _last_moments(events, "order"))
+        _, steps = sort_within(events, basket_ends, orders)
+    else:
+        _, steps = sort_within(events, events.columns["moment"])
     return in_order(events.select("items", "event", "time").with_columns(moment=steps))
 
 
-def in_order(trails: Rows) -> Rows:
-    order, _ = sort_within(trails, trails.columns["moment"], trails.items * 2.0**16 + trails.columns["event"])
-    return trails.gather(trails.starts, order)
+def in_order(sequences: Rows) -> Rows:
+    """Sort each sequence by step, then by item, then by event type."""
+    item_and_type = sequences.items * 2.0**16 + sequences.columns["event"]
+    order, _ = sort_within(sequences, sequences.columns["moment"], item_and_type)
+    return sequences.gather(sequences.starts, order)
 
 
-def _ends(events: Rows, within: str) -> Array:
+def _last_moments(events: Rows, within: str) -> Array:
     """The last moment of each event's session or order, or its own without one."""
-    labels, moments = events.columns[within], events.columns["moment"]
+    labels = events.columns[within]
+    moments = events.columns["moment"]
     groups = events.spread(events.starts[:-1]) + labels  # a customer has no more groups than events
     ends = np.zeros(max(len(labels), groups.max(initial=0) + 1), np.int32)
     np.maximum.at(ends, groups[labels != NULL], moments[labels != NULL])
     return np.where(labels == NULL, moments, ends[groups])
 
 
-def last_steps(trails: Rows) -> Array:
-    """Each trail's last step, or −1 if it is empty."""
-    return np.where(trails.lengths > 0, np.append(trails.columns["moment"], 0)[trails.starts[1:] - 1], -1)
+def last_steps(sequences: Rows) -> Array:
+    """The number of each sequence's last step, or −1 if it is empty."""
+    steps = np.append(sequences.columns["moment"], 0)  # so that an empty sequence has a cell to read
+    return np.where(sequences.lengths > 0, steps[sequences.starts[1:] - 1], -1)
 
 
-def held_by(trails: Rows) -> Held:
-    keys, cells = np.unique(trails.spread(np.arange(trails.count) << 32) | trails.items, return_inverse=True)
-    starts = np.searchsorted(keys, np.arange(trails.count + 1) << 32)
-    ages = trails.spread(last_steps(trails)) - trails.columns["moment"]
-    return Held(Rows(starts, {"items": (keys & 0xFFFFFFFF).astype(np.int32)}), cells, ages)
+def held_by(sequences: Rows) -> DistinctItems:
+    """Find the distinct items of each sequence."""
+    keys, cells = np.unique(sequences.row_numbers << 32 | sequences.items, return_inverse=True)
+    starts = np.searchsorted(keys, np.arange(sequences.count + 1) << 32)
+    items = (keys & 0xFFFFFFFF).astype(np.int32)
+    steps_ago = sequences.spread(last_steps(sequences)) - sequences.columns["moment"]
+    return DistinctItems(Rows(starts, {"items": items}), cells, steps_ago)

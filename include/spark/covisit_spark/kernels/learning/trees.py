@@ -17,15 +17,27 @@ from covisit_spark.kernels.core.jit import Array, jit
 LEAVES = 32
 BLOCK = 256
 #: A node's `decision_type`: one bit for the side that missing values take, and two for what counts as missing.
-DEFAULT_LEFT, MISSING_BITS = 0b0010, 0b1100
-NOTHING_IS_MISSING, ZERO_IS_MISSING = 0b0000, 0b0100  # otherwise NaN is
+DEFAULT_LEFT = 0b0010
+MISSING_BITS = 0b1100
+NOTHING_IS_MISSING = 0b0000
+ZERO_IS_MISSING = 0b0100  # with any other value, NaN is missing
 ZERO = np.float32(1e-35)  # to LightGBM, so is anything up to this size
-Node = tuple[int, float, int, int]  # its signal, threshold, decision type and mask
+
+
+class Split(NamedTuple):
+    """One node of a tree that is not a leaf."""
+
+    feature: int
+    threshold: float
+    decision_type: int
+    mask: int  # a bit for each leaf that remains when a candidate goes right
 
 
 class Nodes(NamedTuple):
-    starts: Array  # each tree's
-    signals: Array
+    """The splits of all trees, as arrays."""
+
+    starts: Array  # where each tree's splits begin
+    features: Array
     thresholds: Array  # 32 bits, rounded down
     masks: Array
     missing_goes_right: Array  # NaN, and 0 too where it is missing
@@ -34,30 +46,48 @@ class Nodes(NamedTuple):
 
 
 @cache
-def feature_name(signal: str) -> str:
-    """LightGBM takes no spaces or punctuation, and an event type may hold any."""
-    return "".join(c if c.isascii() and c.isalnum() else "_" if c == " " else f"%{ord(c):x}." for c in signal)
+def feature_name(name: str) -> str:
+    """The name as LightGBM stores it. LightGBM takes no spaces or punctuation, and an event type may hold any."""
+    return "".join(map(_escaped, name))
+
+
+def _escaped(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    return "_" if character == " " else f"%{ord(character):x}."
+
+
+def _fields(section: str) -> dict[str, str]:
+    """The `name=value` lines of the model's header, or of one tree."""
+    fields = {}
+    for line in section.splitlines():
+        name, _, value = line.partition("=")
+        fields[name] = value
+    return fields
 
 
 class Trees:
+    """A trained model, read from LightGBM's text."""
+
     def __init__(self, text: str) -> None:
-        header, *trees = (
-            dict(line.partition("=")[::2] for line in part.splitlines())
-            for part in text.partition("\nend of trees")[0].split("\nTree=")
-        )
-        self.text, self._names = text, header["feature_names"].split()
-        nodes, starts, values = list[Node](), [0], np.zeros((len(trees), LEAVES))
+        model, _, _ = text.partition("\nend of trees")
+        header, *trees = map(_fields, model.split("\nTree="))
+        self.text = text
+        self._names = header["feature_names"].split()
+        nodes: list[Split] = []
+        starts = [0]
+        values = np.zeros((len(trees), LEAVES))
         for tree, leaves in zip(trees, values, strict=True):
-            _walk(
-                {name: cells.split() for name, cells in tree.items()}, 0 if tree["left_child"] else -1, 0, nodes, leaves
-            )
+            columns = {name: cells.split() for name, cells in tree.items()}
+            root = 0 if tree["left_child"] else -1  # a tree may be a single leaf
+            _read_subtree(columns, root, 0, nodes, leaves)
             starts.append(len(nodes))
-        signals, thresholds, decisions, masks = np.array(nodes, np.float64).reshape(-1, 4).T
+        features, thresholds, decisions, masks = np.array(nodes, np.float64).reshape(-1, 4).T
         missing = decisions.astype(np.int64) & MISSING_BITS
         default_right = decisions.astype(np.int64) & DEFAULT_LEFT == 0
         self._nodes = Nodes(
             starts=np.array(starts),
-            signals=signals.astype(np.int64),
+            features=features.astype(np.int64),
             thresholds=_rounded_down(thresholds),
             masks=masks.astype(np.uint32),
             # Where nothing is missing, LightGBM reads NaN as 0.
@@ -66,8 +96,9 @@ class Trees:
             values=values,
         )
 
-    def scores(self, signals: Mapping[str, Array]) -> Array:
-        columns = {feature_name(name): column for name, column in signals.items()}
+    def scores(self, features: Mapping[str, Array]) -> Array:
+        """The log-odds of each candidate, from its features by name."""
+        columns = {feature_name(name): column for name, column in features.items()}
         if missing := [name for name in self._names if name not in columns]:
             raise CovisitError(f"The ranker needs the signal {missing[0]}, which these counts lack. Build again.")
         return _scores(np.array([columns[name] for name in self._names]), self._nodes)
@@ -79,40 +110,54 @@ def _rounded_down(exact: Array) -> Array:
     return np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
 
 
-def _walk(tree: dict[str, list[str]], node: int, first: int, nodes: list[Node], leaves: Array) -> int:
-    """Number the leaves under a node from `first`, and return where they end. Leaf n is the node −1 − n."""
+def _read_subtree(tree: dict[str, list[str]], node: int, first: int, splits: list[Split], leaves: Array) -> int:
+    """Add a node's splits to `splits`, and write its leaves' values from leaves[first]. Returns where they end.
+
+    LightGBM writes leaf n as the node −1 − n.
+    """
     if node < 0:
-        leaves[first] = float(tree["leaf_value"][~node])
+        leaves[first] = float(tree["leaf_value"][-1 - node])
         return first + 1
-    middle = _walk(tree, int(tree["left_child"][node]), first, nodes, leaves)
-    signal, decision = int(tree["split_feature"][node]), int(tree["decision_type"][node])
-    nodes.append((signal, float(tree["threshold"][node]), decision, 2**LEAVES - 1 - 2**middle + 2**first))
-    return _walk(tree, int(tree["right_child"][node]), middle, nodes, leaves)
+    middle = _read_subtree(tree, int(tree["left_child"][node]), first, splits, leaves)
+    left_leaves = 2**middle - 2**first
+    split = Split(
+        feature=int(tree["split_feature"][node]),
+        threshold=float(tree["threshold"][node]),
+        decision_type=int(tree["decision_type"][node]),
+        mask=2**LEAVES - 1 - left_leaves,
+    )
+    splits.append(split)
+    return _read_subtree(tree, int(tree["right_child"][node]), middle, splits, leaves)
 
 
 @jit
-def _scores(signals: Array, nodes: Nodes) -> Array:
-    scores, alive, every = np.zeros(signals.shape[1]), np.empty(BLOCK, np.uint32), np.uint32(2**LEAVES - 1)
+def _scores(features: Array, nodes: Nodes) -> Array:
+    scores = np.zeros(features.shape[1])
+    leaves_left = np.empty(BLOCK, np.uint32)
+    all_leaves = np.uint32(2**LEAVES - 1)
     for first in range(0, len(scores), BLOCK):
         sums = scores[first : first + BLOCK]
         for tree, values in enumerate(nodes.values):
             for i in range(BLOCK):
-                alive[i] = every
+                leaves_left[i] = all_leaves
             for node in range(nodes.starts[tree], nodes.starts[tree + 1]):
-                signal, threshold, mask = np.uint64(nodes.signals[node]), nodes.thresholds[node], nodes.masks[node]
-                start, count = np.uint64(first), np.uint64(len(sums))
+                feature = np.uint64(nodes.features[node])
+                threshold = nodes.thresholds[node]
+                mask = nodes.masks[node]
+                start = np.uint64(first)
+                count = np.uint64(len(sums))
                 # A loop for each case, so that the usual two stay one comparison. Every comparison with NaN is false.
                 if nodes.zero_is_missing[node]:
                     for i in range(count):
-                        value = signals[signal, start + i]
+                        value = features[feature, start + i]
                         goes_right = value > threshold if abs(value) > ZERO else nodes.missing_goes_right[node]
-                        alive[i] &= mask if goes_right else every
+                        leaves_left[i] &= mask if goes_right else all_leaves
                 elif nodes.missing_goes_right[node]:
                     for i in range(count):
-                        alive[i] &= every if signals[signal, start + i] <= threshold else mask
+                        leaves_left[i] &= all_leaves if features[feature, start + i] <= threshold else mask
                 else:
                     for i in range(count):
-                        alive[i] &= mask if signals[signal, start + i] > threshold else every
+                        leaves_left[i] &= mask if features[feature, start + i] > threshold else all_leaves
             for i in range(len(sums)):
-                sums[i] += values[np.uint64(lowest_bit(np.int64(alive[i])))]  # type: ignore[arg-type]
+                sums[i] += values[np.uint64(lowest_bit(np.int64(leaves_left[i])))]  # type: ignore[arg-type]
     return scores

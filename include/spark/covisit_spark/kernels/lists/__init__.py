@@ -1,1 +1,1 @@
-"""The further lists, each from its recipe."""
+"""The lists that are defined under `lists`: item lists, charts and buy again."""

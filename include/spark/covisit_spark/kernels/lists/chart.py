@@ -19,7 +19,7 @@ from covisit_spark.settings.method import Method
 
 
 def chart_scores(users: Sequence[Array], method: Method, chart: Chart) -> Array:
-    """`users` has a count per item for each of the chart's periods."""
+    """Score each item by its users, or for a trending chart by their rise. `users` has an array for each period."""
     scores = users[0].astype(np.float64)
     return (scores - users[1]) / np.maximum(users[1] + method.shrink, 1) if isinstance(chart, Rise) else scores
 
@@ -48,5 +48,6 @@ def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart:
 
 
 def sellers(users: Array, chart: Chart, places: Array) -> Array:
-    """The chart's score of the items at these places of the roster; 0 for −1, and for too few users."""
-    return np.asarray(np.append(np.where(users >= chart.min_users, users, 0), 0)[places])
+    """The chart's score of the items at these places of the item table. It is 0 for −1, and for too few users."""
+    scores = np.where(users >= chart.min_users, users, 0)
+    return np.asarray(np.append(scores, 0)[places])

@@ -9,32 +9,37 @@ from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets
 from covisit_spark.kernels.core.top import VACANT, key_of
-from covisit_spark.kernels.ranking.votes import look_ahead
+from covisit_spark.kernels.ranking.votes import prefetch_neighbours
 from covisit_spark.kernels.ranking.writer import Lists, lists_of
 from covisit_spark.kernels.vectors.fill_index import FillIndex
-from covisit_spark.kernels.vectors.projection import Scaling, dot, piece_of
+from covisit_spark.kernels.vectors.projection import Scaling, component_of, dot
 
 
-class Credit(NamedTuple):
+class Reasons(NamedTuple):
     """One cell per listed item."""
 
-    because: Array
+    because: Array  # the history item that added most
     shared: Array  # whether it is a neighbour of that item by shared users
     reached: Array  # whether it is a neighbour of any item of the history
 
 
-def credit(
+def find_reasons(
     baskets: Baskets, lists: Rows, neighbours: Rows | None, index: FillIndex, scaling: Scaling | None, items: Items
-) -> Credit:
-    """An item's contribution is its stored neighbour's score plus its term of the projection, where each is given."""
+) -> Reasons:
+    """Find the basket item that adds most to the score of each listed item.
+
+    It adds the pair's score among `neighbours`, plus its term of the projection by `scaling`. Either may be None.
+    """
     stored = neighbours or Rows.empty(0, "items", "co", "score")
-    co, scores = stored.columns["co"], stored.columns["score"]
-    scaling = scaling or Scaling(*[np.empty(0)] * 4)
-    return Credit(*_credit(baskets, lists_of(lists), lists_of(stored), co, scores, index, scaling, items.trend))
+    co = stored.columns["co"]
+    scores = stored.columns["score"]
+    nothing = np.empty(0)
+    scaling = scaling or Scaling(gains=nothing, origin=nothing, target=nothing, max_scores=nothing)
+    return Reasons(*_find_reasons(baskets, lists_of(lists), lists_of(stored), co, scores, index, scaling, items.trend))
 
 
 @jit
-def _credit(
+def _find_reasons(
     baskets: Baskets,
     lists: Lists,
     neighbours: Lists,
@@ -44,39 +49,63 @@ def _credit(
     scaling: Scaling,
     trend: Array,
 ) -> tuple[Array, Array, Array]:
-    cells, rank, size = len(lists.items), len(scaling.gains), len(trend)
-    because, shared, reached = np.empty(cells, np.int32), np.zeros(cells, np.bool_), np.zeros(cells, np.bool_)
-    is_listed, cell_of, pair_of = np.zeros(size, np.bool_), np.empty(size, np.int64), np.empty(cells, np.int64)
-    best, query, met = np.full(cells, VACANT), np.empty(rank, np.float64), np.empty(size + 1, np.int64)
+    cell_count = len(lists.items)
+    item_count = len(trend)
+    rank = len(scaling.gains)
+    because = np.empty(cell_count, np.int32)
+    shared = np.zeros(cell_count, np.bool_)
+    reached = np.zeros(cell_count, np.bool_)
+    best_keys = np.full(cell_count, VACANT)
+    pair_of = np.empty(cell_count, np.int64)  # per cell: the last pair of `neighbours` that led to it
+    is_listed = np.zeros(item_count, np.bool_)
+    cell_of = np.empty(item_count, np.int64)  # per listed item
+    matches = np.empty(item_count + 1, np.int64)
+    query = np.empty(rank, np.float64)
     for row in range(len(baskets.group)):
-        start, end = lists.starts[row], lists.starts[row + 1]
+        start = lists.starts[row]
+        end = lists.starts[row + 1]
         for cell in range(start, end):
-            is_listed[lists.items[cell]], cell_of[lists.items[cell]], pair_of[cell] = True, cell, NULL
-        for held in range(baskets.starts[row], baskets.starts[row + 1]):
-            look_ahead(baskets, held, neighbours, scores)
-            a, first, stop, count = baskets.items[held], 0, 0, 0
+            b = lists.items[cell]
+            is_listed[b] = True
+            cell_of[b] = cell
+            pair_of[cell] = NULL
+        for basket_cell in range(baskets.starts[row], baskets.starts[row + 1]):
+            prefetch_neighbours(baskets, basket_cell, neighbours, scores)
+            a = baskets.items[basket_cell]
+
+            # Find a's neighbours that are listed: first as pairs, and then as cells of the list.
+            first = stop = count = 0
             if a < len(neighbours.starts) - 1:
-                first, stop = neighbours.starts[a], neighbours.starts[a + 1]
+                first = neighbours.starts[a]
+                stop = neighbours.starts[a + 1]
             for pair in range(np.uint64(first), np.uint64(stop)):
-                met[np.uint64(count)] = pair  # it stays only if it is listed, without a branch to mispredict
+                matches[np.uint64(count)] = pair  # it stays only if it is listed, without a branch to mispredict
                 count += is_listed[np.uint32(neighbours.items[pair])]
             for place in range(count):
-                cell = cell_of[neighbours.items[met[place]]]
-                pair_of[cell], met[place] = met[place], cell
-            projects = rank > 0 and piece_of(index, a) != NULL
-            for k in range(rank * projects):
-                query[k] = scaling.origin[a] * scaling.gains[k] * index.vectors[a, k]
-            for place in range(end - start if projects else count):
-                cell = start + place if projects else met[place]
-                b, pair = lists.items[cell], pair_of[cell]
-                paired, projected = first <= pair < stop, projects and piece_of(index, a) == piece_of(index, b)
-                if paired or projected:
-                    part = scores[pair] * trend[b] if paired else 0.0
-                    part += scaling.target[b] * dot(index.vectors, b, query) if projected else 0.0
-                    reached[cell] |= paired
-                    key = key_of(baskets.weights[held] * part, a)
-                    if key > best[cell]:
-                        best[cell], because[cell], shared[cell] = key, baskets.own[held], paired and co[pair] > 0
+                cell = cell_of[neighbours.items[matches[place]]]
+                pair_of[cell] = matches[place]
+                matches[place] = cell
+
+            # With a vector, a adds to every listed item. Without one, it adds only to those neighbours.
+            has_vector = rank > 0 and component_of(index, a) != NULL
+            if has_vector:
+                for k in range(rank):
+                    query[k] = scaling.origin[a] * scaling.gains[k] * index.vectors[a, k]
+            for place in range(end - start if has_vector else count):
+                cell = start + place if has_vector else matches[place]
+                b = lists.items[cell]
+                pair = pair_of[cell]
+                is_neighbour = first <= pair < stop
+                is_projected = has_vector and component_of(index, a) == component_of(index, b)
+                if is_neighbour or is_projected:
+                    added = scores[pair] * trend[b] if is_neighbour else 0.0
+                    added += scaling.target[b] * dot(index.vectors, b, query) if is_projected else 0.0
+                    reached[cell] |= is_neighbour
+                    key = key_of(baskets.weights[basket_cell] * added, a)
+                    if key > best_keys[cell]:
+                        best_keys[cell] = key
+                        because[cell] = baskets.own[basket_cell]
+                        shared[cell] = is_neighbour and co[pair] > 0
         for b in lists.items[start:end]:
             is_listed[b] = False
     return because, shared, reached

@@ -9,23 +9,31 @@ import numpy as np
 from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.core.rules import Baskets, Rules, suits
+from covisit_spark.kernels.core.rules import Baskets, Rules, suits_basket
 from covisit_spark.kernels.core.top import lowest_score
-from covisit_spark.kernels.ranking.votes import cast, new_votes
+from covisit_spark.kernels.ranking.votes import add_votes, new_votes
 from covisit_spark.kernels.ranking.writer import (
     Lists,
-    finish,
+    finish_list,
     is_cut_off,
-    is_open,
     lists_of,
+    may_list,
     new_writer,
     propose,
-    resume,
+    resume_list,
     rows_of,
 )
 from covisit_spark.kernels.vectors.clusters import normalised, run_starts
 from covisit_spark.kernels.vectors.fill_index import FillIndex
-from covisit_spark.kernels.vectors.projection import LEAST, Scaling, aim, clusters_of, dot, piece_of, rounding_error
+from covisit_spark.kernels.vectors.projection import (
+    LEAST,
+    Scaling,
+    build_query,
+    clusters_of,
+    component_of,
+    dot,
+    rounding_error,
+)
 
 BLOCK_CELLS = 1 << 23  # of one matrix product
 BLOCK_ROWS = 4096
@@ -35,53 +43,66 @@ SMALL_REGION = 256  # up to this many items are scored without a product first
 def best_blended(
     baskets: Baskets, listed: Rows, neighbours: Rows, index: FillIndex, scaling: Scaling, rules: Rules, length: int
 ) -> Rows:
-    """Bring each list up to `length`, from the basket's neighbours and the items that project above noise."""
+    """Find the `items` and `score` that bring each row of `listed` up to `length`.
+
+    They come from the basket's neighbours, and from the items whose projection is more than noise.
+    """
     spans = region_spans(baskets, index)
-    spans[spans[:, 1] - spans[:, 0] <= SMALL_REGION] = 0
+    is_small = spans[:, 1] - spans[:, 0] <= SMALL_REGION
+    spans[is_small] = 0
     regions = by_region(spans)
-    stored, scores = lists_of(neighbours), neighbours.columns["score"]
-    parts = [Rows.empty(0, "items", "score")]
+    if not regions:
+        return Rows.empty(0, "items", "score")
+
+    stored = lists_of(neighbours)
+    scores = neighbours.columns["score"]
+    parts = []
     for rows in regions:
         first, stop = map(int, spans[rows[0]])
-        step = min(BLOCK_ROWS, max(16, BLOCK_CELLS // max(stop - first, 1)))
-        product = np.empty((min(step, len(rows)), stop - first), np.float32)
-        for block in np.split(rows, range(step, len(rows), step)):
-            some, begun, cosines = baskets.take(block), lists_of(listed.take(block)), product[: len(block)]
+        block_size = min(BLOCK_ROWS, max(16, BLOCK_CELLS // max(stop - first, 1)))
+        buffer = np.empty((min(block_size, len(rows)), stop - first), np.float32)
+        for block in np.split(rows, range(block_size, len(rows), block_size)):
+            block_baskets = baskets.take(block)
+            block_listed = lists_of(listed.take(block))
+            cosines = buffer[: len(block)]
             if cosines.size:
-                queries = normalised(queries_of(some, index, scaling)).astype(np.float32)
+                queries = normalised(queries_of(block_baskets, index, scaling)).astype(np.float32)
                 np.matmul(queries, index.units[first:stop].T, out=cosines)
-            parts.append(rows_of(_blend(some, begun, stored, scores, index, scaling, cosines, first, rules, length)))
-    return Rows.concat(parts).take(np.argsort(np.concatenate(regions))) if regions else parts[0]
+            found = _blend(block_baskets, block_listed, stored, scores, index, scaling, cosines, first, rules, length)
+            parts.append(rows_of(found))
+    original_order = np.argsort(np.concatenate(regions))
+    return Rows.concat(parts).take(original_order)
 
 
 def by_region(spans: Array) -> list[Array]:
-    """The rows that share a span."""
+    """Group the row numbers by their span from `region_spans`."""
     order = np.lexsort(spans.T)
     return np.split(order, run_starts(*spans[order].T)[1:-1]) if len(order) else []
 
 
 @jit
 def region_spans(baskets: Baskets, index: FillIndex) -> Array:
-    """The members of the region of each basket's first item."""
+    """Baskets × 2: where the region of each basket's first item starts and stops in `index.members`."""
     spans = np.zeros((len(baskets.group), 2), np.int64)
     for row, group in enumerate(baskets.group):
         if baskets.starts[row] < baskets.starts[row + 1]:
-            piece = piece_of(index, baskets.items[baskets.starts[row]])
-            if piece != NULL:
-                first, stop = clusters_of(index, group, piece)
-                spans[row, 0], spans[row, 1] = index.cluster_starts[first], index.cluster_starts[stop]
+            component = component_of(index, baskets.items[baskets.starts[row]])
+            if component != NULL:
+                first, stop = clusters_of(index, group, component)
+                spans[row, 0] = index.cluster_starts[first]
+                spans[row, 1] = index.cluster_starts[stop]
     return spans
 
 
 @jit
 def queries_of(baskets: Baskets, index: FillIndex, scaling: Scaling) -> Array:
-    """Each basket's vector in the piece of its first item."""
+    """Each basket's query vector, in the component of its first item."""
     queries = np.zeros((len(baskets.group), len(scaling.gains)), np.float64)
     for row in range(len(baskets.group)):
         if baskets.starts[row] < baskets.starts[row + 1]:
-            piece = piece_of(index, baskets.items[baskets.starts[row]])
-            if piece != NULL:
-                aim(index, scaling, baskets, row, piece, queries[row])
+            component = component_of(index, baskets.items[baskets.starts[row]])
+            if component != NULL:
+                build_query(index, scaling, baskets, row, component, queries[row])
     return queries
 
 
@@ -94,44 +115,58 @@ def _blend(
     index: FillIndex,
     scaling: Scaling,
     cosines: Array,
-    screened: int,
+    cosines_start: int,
     rules: Rules,
     length: int,
 ) -> tuple[Array, Array, Array]:
-    """`cosines` holds each basket's cosines with the members of one region, which begins at `screened`."""
-    writer, votes = new_writer(baskets, length, rules), new_votes(rules)
-    query, error = np.empty(len(scaling.gains), np.float64), rounding_error(len(scaling.gains))
-    visited = np.zeros(len(index.pieces), np.int64)
+    """`cosines` holds each basket's cosines with the members of one region, which begins at `cosines_start`."""
+    writer = new_writer(baskets, length, rules)
+    votes = new_votes(rules)
+    query = np.empty(len(scaling.gains), np.float64)
+    error = rounding_error(len(scaling.gains))
+    visited = np.zeros(len(index.pieces), np.int64)  # per component: 1 + the last row that searched it
     for row, group in enumerate(baskets.group):
-        resume(writer, baskets, row, listed, rules)
-        reached = votes.reached[: cast(votes, baskets, row, neighbours, scores, rules)]
+        resume_list(writer, baskets, row, listed, rules)
+        voted = add_votes(votes, baskets, row, neighbours, scores, rules)
+        reached = votes.reached[:voted]
         for a in baskets.items[baskets.starts[row] : baskets.starts[row + 1]]:
-            piece = piece_of(index, a)
-            if piece == NULL or visited[piece] == row + 1:
+            component = component_of(index, a)
+            if component == NULL or visited[component] == row + 1:
                 continue
-            visited[piece] = row + 1
-            size = aim(index, scaling, baskets, row, piece, query)
-            first, stop = clusters_of(index, group, piece)
-            first, stop = index.cluster_starts[first], index.cluster_starts[stop]
-            members, reach, known = index.members[first:stop], scaling.reach[first:stop], cosines[row]
-            is_screened = first == screened and len(members) == len(known)
+            visited[component] = row + 1
+            query_length = build_query(index, scaling, baskets, row, component, query)
+            first_cluster, stop_cluster = clusters_of(index, group, component)
+            first = index.cluster_starts[first_cluster]
+            stop = index.cluster_starts[stop_cluster]
+            members = index.members[first:stop]
+            max_scores = scaling.max_scores[first:stop]
+            row_cosines = cosines[row]
+            has_cosines = first == cosines_start and len(members) == len(row_cosines)
+
+            # Score a member exactly only if an upper bound of its score could enter the list.
             floor = lowest_score(writer.top)
             for i in range(len(members)):
                 b = members[i]
-                total = votes.totals[np.uint32(b)] if len(reached) else 0.0
-                most = ((known[i] if is_screened else 1.0) + error) * size * reach[i]
-                if total + most >= floor and (most > LEAST or votes.rows[b] == row + 1) and is_open(writer, row, b):
-                    if is_cut_off(writer, b, total + most):
+                vote_total = votes.totals[np.uint32(b)] if len(reached) else 0.0
+                cosine = row_cosines[i] if has_cosines else 1.0
+                bound = (cosine + error) * query_length * max_scores[i]
+                if vote_total + bound >= floor:
+                    has_votes = votes.last_row[b] == row + 1
+                    if not (bound > LEAST or has_votes) or not may_list(writer, row, b):
+                        continue
+                    if is_cut_off(writer, b, vote_total + bound):
                         continue
                     projected = scaling.target[b] * dot(index.vectors, b, query)
-                    if votes.rows[b] == row + 1 or (projected > LEAST and suits(rules, baskets, row, b)):
-                        propose(writer, rules, b, total + projected, b)
+                    if has_votes or (projected > LEAST and suits_basket(rules, baskets, row, b)):
+                        propose(writer, rules, b, vote_total + projected, b)
                         floor = lowest_score(writer.top)
+
+            # A neighbour in another group, or without a vector, is not a member of the region.
             for b in reached:
-                outside = rules.group[b] != group or index.lengths[b] == 0
-                if outside and index.pieces[b] == piece and is_open(writer, row, b):
+                is_outside = rules.group[b] != group or index.lengths[b] == 0
+                if is_outside and index.pieces[b] == component and may_list(writer, row, b):
                     propose(writer, rules, b, votes.totals[b] + scaling.target[b] * dot(index.vectors, b, query), b)
         for b in reached:
             votes.totals[b] = 0.0
-        finish(writer, row)
+        finish_list(writer, row)
     return writer.starts, writer.items, writer.scores

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covisit_spark.kernels.core.caps import fits, new_used, tally
+from covisit_spark.kernels.core.caps import count_in_caps, fits_caps, new_used
 from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
@@ -16,7 +16,10 @@ from covisit_spark.settings.method import Method
 
 
 def score(wanted: Array, pairs: Rows, items: Items, method: Method, users: int) -> Array:
-    """Each pair's score: its `score` column if it has one, else by the measure."""
+    """Score each pair by the method's measure, unless `pairs` has a `score` column already.
+
+    `pairs` has a row for each wanted item. `users` is U, the number of users in the log.
+    """
     if "score" in pairs.columns:
         return np.asarray(pairs.columns["score"], np.float64)
     evidence = measures.Evidence(
@@ -30,46 +33,66 @@ def score(wanted: Array, pairs: Rows, items: Items, method: Method, users: int) 
 
 
 def rank(wanted: Array, pairs: Rows, items: Items, method: Method, users: int, rules: bool = True) -> Rows:
-    """Rows of `items`, `co` and `score`, best first. With `rules` off, every pair stays."""
+    """Score each wanted item's pairs, and keep the best that the rules allow. With `rules` off, every pair stays.
+
+    Returns rows of `items`, `co` and `score`, best first.
+    """
     scores = score(wanted, pairs, items, method, users)
-    limits, kept = rules_of(items, method), method.kept
-    if not rules:
-        everyone = np.zeros_like(items.group)
-        free = items._replace(group=everyone, eligible=everyone == 0, differ=items.differ[:, :0])
-        limits, kept = rules_of(free, Method()), None
-    lengths = np.minimum(pairs.lengths, kept or len(items.users))
-    wanted, co = np.asarray(wanted, np.int32), pairs.columns["co"]
-    starts, cells = _rank(wanted, pairs.starts, pairs.items, co, scores, limits, lengths, int(lengths.sum()))
+    if rules:
+        applied_rules = rules_of(items, method)
+        max_length = method.kept or len(items.users)
+    else:
+        applied_rules = _no_rules(items)
+        max_length = len(items.users)
+    lengths = np.minimum(pairs.lengths, max_length)
+    wanted = np.asarray(wanted, np.int32)
+    co = pairs.columns["co"]
+    starts, cells = _rank(wanted, pairs.starts, pairs.items, co, scores, applied_rules, lengths, int(lengths.sum()))
     return pairs.select("items", "co").with_columns(score=scores).gather(starts, cells)
+
+
+def _no_rules(items: Items) -> Rules:
+    """Rules under which any item may follow any other."""
+    one_group = np.zeros_like(items.group)
+    all_eligible = np.ones(len(items.group), np.bool_)
+    return rules_of(items._replace(group=one_group, eligible=all_eligible, differ=items.differ[:, :0]), Method())
 
 
 @jit
 def _rank(
-    wanted: Array, starts: Array, items: Array, co: Array, scores: Array, rules: Rules, lengths: Array, room: int
+    wanted: Array, starts: Array, items: Array, co: Array, scores: Array, rules: Rules, lengths: Array, capacity: int
 ) -> tuple[Array, Array]:
-    size = len(rules.group)
-    keys, best, stack = np.empty(size + LEAF, np.int64), np.empty(size, np.int64), np.empty(size + 1, np.int64)
-    cell_of, used = np.empty(size, np.int64), new_used(rules.caps)
-    ends, cells = np.zeros(len(starts), np.int64), np.empty(room, np.int64)
+    """The starts of the ranked rows, and the cells of the pairs that they hold. Row r holds up to lengths[r]."""
+    item_count = len(rules.group)
+    has_caps = len(rules.caps.at_most) > 0
+    keys = np.empty(item_count + LEAF, np.int64)
+    best = np.empty(item_count, np.int64)
+    stack = np.empty(item_count + 1, np.int64)
+    cell_of = np.empty(item_count, np.int64)
+    used = new_used(rules.caps)
+    ranked_starts = np.zeros(len(starts), np.int64)
+    cells = np.empty(capacity, np.int64)
     for row, a in enumerate(wanted):
         count = 0
         for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             b: Any = np.uint32(items[cell])
             # A pair with co 0 is one that merge mode scored by the SVD.
             if b != a and (co[cell] >= rules.min_co_count or co[cell] == 0) and may_follow(rules, a, b):
-                keys[np.uint64(count)], cell_of[b] = key_of(scores[cell], b), cell
+                keys[np.uint64(count)] = key_of(scores[cell], b)
+                cell_of[b] = cell
                 count += 1
-        sort_best(keys, count, count if len(rules.caps.at_most) else lengths[row], best, stack)
-        end = ends[row]
+        sort_best(keys, count, count if has_caps else lengths[row], best, stack)
+        end = ranked_starts[row]
         for key in best[:count]:
-            if end - ends[row] == lengths[row]:
+            if end - ranked_starts[row] == lengths[row]:
                 break
             b = np.uint32(tie_of(key))
-            if fits(rules.caps, used, b):
-                tally(rules.caps, used, b, 1)
+            if fits_caps(rules.caps, used, b):
+                count_in_caps(rules.caps, used, b, 1)
                 cells[np.uint64(end)] = cell_of[b]
                 end += 1
-        for cell in cells[ends[row] : end if len(rules.caps.at_most) else 0]:
-            tally(rules.caps, used, items[cell], -1)
-        ends[row + 1] = end
-    return ends, cells[: ends[-1]]
+        if has_caps:
+            for cell in cells[ranked_starts[row] : end]:
+                count_in_caps(rules.caps, used, items[cell], -1)
+        ranked_starts[row + 1] = end
+    return ranked_starts, cells[: ranked_starts[-1]]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from covisit_spark.kernels.core.caps import is_spent, new_used
+from covisit_spark.kernels.core.caps import is_at_cap, new_used
 from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
@@ -17,7 +17,7 @@ Finder = Callable[[Baskets, Rows, int], Rows]
 
 
 def within_room(find: Finder, baskets: Baskets, listed: Rows, index: FillIndex, rules: Rules, top_n: int) -> Rows:
-    """What `find` gives for `top_n`. It is asked only about lists that can grow, and only for the length they can."""
+    """Call `find` to bring the lists up to `top_n`, but only for lists that can grow, and only as far as they can."""
     if not len(rules.caps.at_most):
         return find(baskets, listed, top_n)
     free = _free_places(lists_of(listed), baskets.group, index.caps.room, rules)
@@ -26,30 +26,35 @@ def within_room(find: Finder, baskets: Baskets, listed: Rows, index: FillIndex, 
     batches = [np.flatnonzero(can_grow & (lengths == length)) for length in np.unique(lengths[can_grow])]
     if not batches:
         return Rows.empty(listed.count, "items", "score")
-    found = Rows.concat([find(baskets.take(rows), listed.take(rows), int(lengths[rows[0]])) for rows in batches])
-    nothing = found.gather(np.zeros(listed.count + 1, np.int64), np.empty(0, np.int64))
-    return nothing.extend(found, np.concatenate(batches))
+    parts = []
+    for rows in batches:
+        length = int(lengths[rows[0]])
+        parts.append(find(baskets.take(rows), listed.take(rows), length))
+    found = Rows.concat(parts)
+    empty_rows = found.gather(np.zeros(listed.count + 1, np.int64), np.empty(0, np.int64))
+    return empty_rows.extend(found, np.concatenate(batches))
 
 
 @jit
 def _free_places(listed: Lists, groups: Array, room: Array, rules: Rules) -> Array:
     """At most how many more items of its group each list can take."""
-    caps, used = rules.caps, new_used(rules.caps)
+    caps = rules.caps
+    used = new_used(rules.caps)
     free = np.zeros(len(groups), np.int64)
     for row, group in enumerate(groups):
         if group == NULL:
             continue
-        held = listed.items[listed.starts[row] : listed.starts[row + 1]]
+        listed_items = listed.items[listed.starts[row] : listed.starts[row + 1]]
         free[row] = len(rules.group)
         for cap in range(len(caps.at_most)):
             left = room[group, cap]
-            for b in held:
+            for b in listed_items:
                 # A pin may be from outside the group, or beyond the cap, and then uses none of the room.
-                if rules.eligible[b] and rules.group[b] == group and not is_spent(caps, used, b, cap):
+                if rules.eligible[b] and rules.group[b] == group and not is_at_cap(caps, used, b, cap):
                     left -= 1
                     if caps.values[b, cap] != NULL:
                         used[caps.values[b, cap], cap] += 1
-            for b in held:
+            for b in listed_items:
                 if caps.values[b, cap] != NULL:
                     used[caps.values[b, cap], cap] = 0
             free[row] = min(free[row], left)

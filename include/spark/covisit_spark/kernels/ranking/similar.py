@@ -21,32 +21,41 @@ MERGE_CELLS = 1 << 24  # the most pairs that merge mode asks the SVD for at once
 
 
 def neighbours(wanted: Array, pairs: Rows, items: Items, index: FillIndex, method: Method, users: int) -> Rows:
-    """Rows of `items`, `co` and `score`, best first."""
+    """Rank each wanted item's counted pairs. In merge mode, the SVD's cosines compete with them.
+
+    Returns rows of `items`, `co` and `score`, best first.
+    """
     if method.svd.mode != "merge" or not len(wanted):
         return rank(wanted, pairs, items, method, users)
     pairs = pairs.select("items", "co").with_columns(score=score(wanted, pairs, items, method, users))
-    # The cap waits for the merged ranking. Each list has room for every item, less those co-visited.
-    rules, scaling, size = rules_of(items, method), cosine_scaling(index), len(items.users)
-    rules = rules._replace(caps=rules.caps.lifted())
-    parts, step = [], max(1, MERGE_CELLS // size)
-    for first in range(0, len(wanted), step):
-        some, counted = wanted[first : first + step], pairs.slice(first, first + step)
-        more = search(baskets_of(alone(some), items, method), counted, index, scaling, rules, size, method.svd.search)
-        parts.append(rank(some, counted.extend(more.with_constants(co=0)), items, method, users))
+    # The caps apply only to the merged ranking, so the search may return every item that is not co-visited.
+    rules = rules_of(items, method)
+    uncapped = rules._replace(caps=rules.caps.lifted())
+    scaling = cosine_scaling(index)
+    item_count = len(items.users)
+    batch_size = max(1, MERGE_CELLS // item_count)
+    parts = []
+    for first in range(0, len(wanted), batch_size):
+        batch = wanted[first : first + batch_size]
+        counted = pairs.slice(first, first + batch_size)
+        baskets = baskets_of(alone(batch), items, method)
+        by_svd = search(baskets, counted, index, scaling, uncapped, item_count, method.svd.search)
+        merged = counted.extend(by_svd.with_constants(co=0))
+        parts.append(rank(batch, merged, items, method, users))
     return Rows.concat(parts)
 
 
 def with_variants(wanted: Array, neighbours: Rows, items: Items) -> tuple[Array, Rows]:
-    """The variants that these items stand for, themselves included, each with the neighbours of its head."""
+    """Expand the wanted heads to all variants of their families. Returns those, each with its head's neighbours."""
     starts, members = bucket(items.head, len(items.head))
     families = Rows(starts, {"items": members.astype(np.int32)}).take(wanted)
     return families.items, neighbours.take(families.spread(np.arange(len(wanted))))
 
 
 def similar_lists(wanted: Array, neighbours: Rows, items: Items, index: FillIndex, method: Method) -> Rows:
-    """Rows of `items`, `co`, `score` (32 bits) and `source`, cut to `top_n`, filled and merchandised.
+    """Make each wanted item's published list from its `neighbours`: cut to `top_n`, filled, with pins and new items.
 
-    A variant's `neighbours` are those of its family's head.
+    Returns rows of `items`, `co`, `score` (32 bits) and `source`. A variant's `neighbours` are those of its head.
     """
     if method.boost or method.variant_of:
         scores = neighbours.columns["score"] * items.boost[neighbours.items]

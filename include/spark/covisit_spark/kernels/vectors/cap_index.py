@@ -20,23 +20,26 @@ class CapIndex(NamedTuple):
 
 
 def build_cap_index(items: Items, popular: Array, orders: Array, method: Method) -> CapIndex:
-    """Each row of `orders` has the places in `popular`, by group and then from the best down."""
-    size, groups = len(items.group), items.group[popular].astype(np.int64)
+    """Work out the limits and the chains. Each row of `orders` has the places in `popular`, by group and best first."""
+    item_count = len(items.group)
+    groups = items.group[popular].astype(np.int64)
     room = np.zeros((items.group.max(initial=0) + 1, len(method.caps)), np.int64)
-    overall = []
+    longest_by_cap = []
     for column, cap in enumerate(method.caps):
         values = items.cap[:, column]
         room[:, column] = _room(groups, values[popular], cap.at_most, len(room))
         offered = values[items.eligible]
-        overall.append(int(_room(np.zeros(len(offered), np.int64), offered, cap.at_most, 1)[0]))
-    tightest = int(np.argmin(overall)) if overall else NULL
-    chains = groups * (size + 1) + items.cap[popular, tightest] + 1 if overall else groups
+        longest_by_cap.append(int(_room(np.zeros(len(offered), np.int64), offered, cap.at_most, 1)[0]))
+    tightest = int(np.argmin(longest_by_cap)) if longest_by_cap else NULL
+    chains = groups
+    if method.caps:
+        chains = groups * (item_count + 1) + items.cap[popular, tightest] + 1  # one number for each group and value
     next_in_chain, next_chain = np.full((2, *orders.shape), NULL, np.int32)
     for row, order in enumerate(orders):
         _link(np.argsort(chains[order], kind="stable"), chains[order], next_in_chain[row])
-        firsts = np.setdiff1d(np.arange(len(order)), next_in_chain[row])
-        _link(firsts, groups[order], next_chain[row])
-    return CapIndex(min(overall, default=size), room, tightest, next_in_chain, next_chain)
+        chain_heads = np.setdiff1d(np.arange(len(order)), next_in_chain[row])
+        _link(chain_heads, groups[order], next_chain[row])
+    return CapIndex(min(longest_by_cap, default=item_count), room, tightest, next_in_chain, next_chain)
 
 
 def _room(groups: Array, values: Array, at_most: int, group_count: int) -> Array:

@@ -10,16 +10,17 @@ BLOCK = 4096
 
 
 def normalised(vectors: Array) -> Array:
+    """Each row scaled to length 1. A row of zeros stays as it is."""
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30))
 
 
 def cluster(units: Array) -> Array:
-    """A label per vector."""
+    """The number of each unit vector's cluster."""
     return _nearest(units, centres_of(units))
 
 
 def centres_of(units: Array) -> Array:
-    """By spherical k-means on an even sample. Nothing in it is random."""
+    """Find about 2√n cluster centres for n unit vectors, by spherical k-means on an even sample. Nothing is random."""
     count = min(int(2 * np.sqrt(len(units))), len(units))
     sample = units[:: max(1, len(units) // (count * SAMPLE_PER_CLUSTER))]
     centres = sample[np.linspace(0, len(sample) - 1, count).astype(int)]
@@ -50,5 +51,6 @@ def run_starts(*keys: Array) -> Array:
 
 
 def _nearest(units: Array, centres: Array) -> Array:
+    """The number of each vector's nearest centre."""
     blocks = range(0, len(units), BLOCK)
     return np.concatenate([np.argmax(units[first : first + BLOCK] @ centres.T, axis=1) for first in blocks])

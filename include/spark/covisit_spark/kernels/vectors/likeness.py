@@ -1,4 +1,4 @@
-"""From a term to the items that have it, so that alike items are found without trying them all."""
+"""An inverted index from a term to the items that have it, so that alike items are found without trying them all."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,17 @@ LENT = 20  # the neighbours that an item lends to those that are like it
 
 
 class Likeness(NamedTuple):
+    """The terms of each item, and the items of each term.
+
+    Terms are looked up in a pool: 2 × group has all recommendable items of a group, and 2 × group + 1 its new ones.
+    """
+
     starts: Array  # each item's terms
     terms: Array
     weights: Array
     units: Array  # the directions of the catalogue's vectors, which score in place of the terms; without, no columns
     size: int  # how many terms there are
-    keys: Array  # ascending: (2 × group + 1 if for new items alone) × size + term
+    keys: Array  # ascending: pool × size + term
     key_starts: Array
     places: Array  # of each key's items, in `popular`
     shares: Array  # the term's weight in each
@@ -34,30 +39,36 @@ class Likeness(NamedTuple):
 
 
 def build_likeness(items: Items, popular: Array) -> Likeness:
-    """Empty unless the items have text or vectors."""
+    """Index the items of `popular` by their vectors, or else by their text. Without either, the index is empty."""
     units = normalised(items.embedding.astype(np.float64)).astype(np.float32)
     terms = vector_terms(units, PER_TERM) if units.shape[1] else text_terms(items.letter_starts, items.letters)
-    size = int(terms.items.max(initial=0)) + 1
-    offered = np.arange(len(popular) if len(terms.items) else 0, dtype=np.int32)
-    places = np.concatenate([offered, offered[items.is_new[popular[offered]]]])
-    owners = popular[places]
-    pools, cells = (
-        2 * items.group[owners].astype(np.int64) + (np.arange(len(places)) >= len(offered)),
-        terms.take(owners),
-    )
-    keys = cells.spread(pools) * size + cells.items
-    shares = cells.columns["weights"]
+    term_count = int(terms.items.max(initial=0)) + 1
+
+    # Every item enters its group's pool, and a new item enters the pool of new items too.
+    all_places = np.arange(len(popular) if len(terms.items) else 0, dtype=np.int32)
+    new_places = all_places[items.is_new[popular[all_places]]]
+    places = np.concatenate([all_places, new_places])
+    in_new_pool = np.arange(len(places)) >= len(all_places)
+    pools = 2 * items.group[popular[places]].astype(np.int64) + in_new_pool
+
+    # Each pool and term keeps the items in which the term weighs most.
+    entries = terms.take(popular[places])
+    keys = entries.spread(pools) * term_count + entries.items
+    shares = entries.columns["weights"]
     order = np.lexsort((-shares, keys))
-    starts = run_starts(keys[order])
-    best = Rows(starts, {"items": cells.spread(places)[order], "weights": shares[order]}).head(PER_TERM)
-    postings = keys[order][starts[:-1]], best.starts, best.items, best.columns["weights"]
+    sorted_keys = keys[order]
+    starts = run_starts(sorted_keys)
+    postings = Rows(starts, {"items": entries.spread(places)[order], "weights": shares[order]}).head(PER_TERM)
     return Likeness(
-        terms.starts,
-        terms.items,
-        terms.columns["weights"],
-        units,
-        size,
-        *postings,
-        np.zeros(1, np.int64),
-        terms.items[:0],
+        starts=terms.starts,
+        terms=terms.items,
+        weights=terms.columns["weights"],
+        units=units,
+        size=term_count,
+        keys=sorted_keys[starts[:-1]],
+        key_starts=postings.starts,
+        places=postings.items,
+        shares=postings.columns["weights"],
+        lent_starts=np.zeros(1, np.int64),
+        lent=terms.items[:0],
     )

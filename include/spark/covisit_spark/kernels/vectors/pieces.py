@@ -1,4 +1,4 @@
-"""The pieces of the catalogue that chains of shared users connect. Each is labelled by its smallest item number."""
+"""The connected components of the items: two items are connected if a user has both."""
 
 import numpy as np
 
@@ -7,11 +7,12 @@ from covisit_spark.kernels.core.rows import Rows
 
 
 def pieces(histories: Rows, n_items: int) -> Array:
+    """Label each of `n_items` items with the smallest item number of its connected component."""
     return _connect(histories.starts, histories.items, int(n_items))
 
 
 def merge_pieces(a: Array, b: Array) -> Array:
-    """The pieces of two shards together: an item's two labels are connected, and the item to them."""
+    """Merge the component labels of two shards of users: each item is connected to both of its labels."""
     links = np.stack([np.arange(len(a)), a, b], axis=1).astype(np.int32)
     return _connect(np.arange(len(a) + 1) * 3, links.ravel(), len(a))
 
@@ -26,12 +27,14 @@ def _root(parent: Array, item: int) -> int:
 
 @jit
 def _connect(starts: Array, items: Array, size: int) -> Array:
+    """Union-find, which joins the items of each row."""
     parent = np.empty(size, np.int32)
     for item in range(size):
         parent[item] = item
     for row in range(len(starts) - 1):
         for cell in range(starts[row] + 1, starts[row + 1]):
-            one, other = _root(parent, items[cell - 1]), _root(parent, items[cell])
+            one = _root(parent, items[cell - 1])
+            other = _root(parent, items[cell])
             parent[max(one, other)] = min(one, other)
     for item in range(size):
         parent[item] = parent[parent[item]]  # a parent is smaller, so its own is final by now

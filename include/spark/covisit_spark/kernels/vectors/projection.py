@@ -1,6 +1,8 @@
 """Scores from the singular vectors. The cosine, a history's projection and the blend are one form with three scalings:
 
-score(basket, b) = target[b] · Σ over the basket's a in b's piece of weight · origin[a] · Σ_k gains[k]·v[a,k]·v[b,k]
+score(basket, b) = target[b] · Σ_a weight[a] · origin[a] · Σ_k gains[k]·v[a,k]·v[b,k]
+
+Here a runs over the basket's items in b's connected component, and v is the item vectors.
 """
 
 from typing import NamedTuple
@@ -18,10 +20,12 @@ LEAST = 1e-6  # a score up to this is noise
 
 
 class Scaling(NamedTuple):
-    gains: Array
-    origin: Array
-    target: Array
-    reach: Array  # per member of the index: its score for a unit query that points straight at it
+    """The factors of the formula above."""
+
+    gains: Array  # per dimension
+    origin: Array  # per item, when it is in the basket
+    target: Array  # per item, when it is scored
+    max_scores: Array  # per member of the index: its score for a unit query that points straight at it
 
 
 def _scaling(index: FillIndex, gains: Array, origin: Array, target: Array) -> Scaling:
@@ -29,20 +33,24 @@ def _scaling(index: FillIndex, gains: Array, origin: Array, target: Array) -> Sc
 
 
 def boosted(scaling: Scaling, index: FillIndex, boost: Array) -> Scaling:
+    """The same scaling, with each item's score multiplied by its boost."""
     return _scaling(index, scaling.gains, scaling.origin, scaling.target * boost[: len(scaling.target)])
 
 
 def cosine_scaling(index: FillIndex) -> Scaling:
+    """Scores the cosine of two items' vectors."""
     inverse = np.divide(1, index.lengths, out=np.zeros(len(index.lengths)), where=index.lengths > 0)
     return _scaling(index, np.ones(len(index.values)), inverse, inverse)
 
 
 def plain_scaling(index: FillIndex) -> Scaling:
+    """Scores the product of the vectors as they are."""
     ones = np.ones(len(index.lengths))
     return _scaling(index, np.ones(len(index.values)), ones, ones)
 
 
 def blend_scaling(index: FillIndex, items: Items, blend: Blend) -> Scaling:
+    """Scores what the blend adds to the neighbours' votes."""
     users = items.users[: len(index.lengths)].astype(np.float64)
     gains = blend.weight * (index.values / index.values.max(initial=0)) ** blend.taper
     return _scaling(index, gains, users**-blend.origin, users**blend.popularity * items.trend[: len(users)])
@@ -50,6 +58,7 @@ def blend_scaling(index: FillIndex, items: Items, blend: Blend) -> Scaling:
 
 @reordering
 def dot(matrix: Array, row: int, vector: Array) -> float:
+    """The product of one row of the matrix with the vector."""
     total = vector.dtype.type(0)
     for k in range(len(vector)):
         total += matrix[np.uint64(row), k] * vector[k]
@@ -63,18 +72,19 @@ def rounding_error(rank: int) -> float:
 
 
 @helper
-def piece_of(index: FillIndex, a: int) -> int:
+def component_of(index: FillIndex, a: int) -> int:
+    """The connected component of a, or NULL if it has no events."""
     return index.pieces[a] if a < len(index.pieces) else NULL
 
 
 @helper
-def aim(index: FillIndex, scaling: Scaling, baskets: Baskets, row: int, piece: int, query: Array) -> float:
-    """Sum the basket's vectors in one piece into `query`. Returns its length."""
+def build_query(index: FillIndex, scaling: Scaling, baskets: Baskets, row: int, component: int, query: Array) -> float:
+    """Sum the vectors of the basket's items in one component into `query`. Returns its length."""
     for k in range(len(query)):
         query[k] = 0.0
     for cell in range(baskets.starts[row], baskets.starts[row + 1]):
         a = baskets.items[cell]
-        if piece_of(index, a) == piece:
+        if component_of(index, a) == component:
             weight = baskets.weights[cell] * scaling.origin[a]
             for k in range(len(query)):
                 query[k] += weight * index.vectors[a, k]
@@ -86,6 +96,6 @@ def aim(index: FillIndex, scaling: Scaling, baskets: Baskets, row: int, piece: i
 
 
 @helper
-def clusters_of(index: FillIndex, group: int, piece: int) -> tuple[int, int]:
+def clusters_of(index: FillIndex, group: int, component: int) -> tuple[int, int]:
     """The range of the clusters of a region; empty if there is no such region."""
-    return span_of(index.regions, index.region_starts, group * len(index.pieces) + piece)
+    return span_of(index.regions, index.region_starts, group * len(index.pieces) + component)

@@ -13,15 +13,15 @@ from covisit_spark.runtime import workers
 SCRIPT = """
 import sys
 import numpy as np
-from covisit_spark.kernels.vectors import pieces
+from covisit_spark.kernels.core import arrange
 from covisit_spark.kernels.ranking import recommend, similar
-from covisit_spark.kernels.core.rows import Rows
 
-items = np.array([0, 2], np.int32)
+labels = np.array([1, 0, 1], np.int64)
 for writable in (True, False):
-    items.flags.writeable = writable
-    assert pieces.pieces(Rows(np.array([0, 2]), {"items": items}), 3).tolist() == [0, 1, 0]
-assert ".zip" in pieces.__file__ and "pandas" not in sys.modules
+    labels.flags.writeable = writable
+    starts, cells = arrange.bucket(labels, 2)
+    assert cells.tolist() == [1, 0, 2]
+assert ".zip" in arrange.__file__ and "pandas" not in sys.modules
 """
 
 

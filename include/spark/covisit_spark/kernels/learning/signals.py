@@ -1,4 +1,4 @@
-"""The one definition of every feature. Training and prediction both call `Signals.of`.
+"""The one definition of every feature. Training and prediction both call `Features.of`.
 
 Counts enter as shares, since the ranker learns from a part of the log and predicts from all of it.
 Stored trees find their features by name, so no feature may be renamed.

@@ -11,7 +11,8 @@ import pytest
 
 import covisit
 from covisit import CovisitError
-from covisit.memory import threads, training
+from covisit.memory import threads
+from covisit.memory.folds import fold_features
 from covisit_spark.kernels.learning.held_out import hold_out
 from covisit_spark.kernels.learning.trees import Trees
 from support.random_cases import random_catalogue, random_events, random_settings
@@ -58,26 +59,30 @@ def test_it_beats_the_fixed_mix_on_visits_that_it_never_saw():
 def test_no_held_out_event_reaches_the_signals_of_any_case(kind):
     """Every answer, and all else that is held out, becomes another item. A case's history and signals must stay."""
     model = covisit.fit(LOG[:6000], **KINDS[kind])
-    log, ids, settings = model.further.packed._replace(events=model.trails), model.log.item_ids, model.log.settings
-    fold, trails = hold_out(log.events, log.types, settings.prediction, 0), model.trails
+    log, ids, settings = model.further.packed._replace(events=model.sequences), model.log.item_ids, model.log.settings
+    fold, sequences = hold_out(log.events, log.types, settings.prediction, 0), model.sequences
     cases = np.unique(fold.customers, return_index=True)[1]  # later ones have held-out events in their histories
     assert len(cases) > 30
 
-    owners, steps = trails.spread(np.arange(trails.count)), trails.columns["moment"]
-    cuts = np.zeros(trails.count, np.int64)
+    owners, steps = sequences.spread(np.arange(sequences.count)), sequences.columns["moment"]
+    cuts = np.zeros(sequences.count, np.int64)
     cuts[fold.customers[cases]] = fold.cuts[cases]
     hidden = ~fold.counted & ~(fold.known & (steps < cuts[owners]))
     answered = {(c, item) for c, item in zip(fold.answers.spread(fold.customers), fold.answers.items, strict=True)}
-    assert answered <= set(zip(owners[~fold.counted], trails.items[~fold.counted], strict=True))
+    assert answered <= set(zip(owners[~fold.counted], sequences.items[~fold.counted], strict=True))
 
     def signals(events):
-        recount = training.recounted(log._replace(events=events), ids, None, settings, fold)
-        candidates = recount.signals.of(recount.histories(cases))
-        return {"items": recount.fitted.log.item_ids.take(candidates.rows.items).to_pylist(), **candidates.signals}
+        refitted = fold_features(log._replace(events=events), ids, None, settings, fold)
+        candidates = refitted.features.of(refitted.histories(cases))
+        return {"items": refitted.model.log.item_ids.take(candidates.rows.items).to_pylist(), **candidates.signals}
 
-    np.testing.assert_equal(signals(trails), signals(trails.with_columns(items=np.where(hidden, 0, trails.items))))
+    np.testing.assert_equal(
+        signals(sequences), signals(sequences.with_columns(items=np.where(hidden, 0, sequences.items)))
+    )
     with pytest.raises(AssertionError):
-        np.testing.assert_equal(signals(trails), signals(trails.with_columns(items=np.where(hidden, trails.items, 0))))
+        np.testing.assert_equal(
+            signals(sequences), signals(sequences.with_columns(items=np.where(hidden, sequences.items, 0)))
+        )
 
 
 def test_on_noise_the_held_out_figure_is_that_of_chance():
@@ -91,20 +96,20 @@ def test_on_noise_the_held_out_figure_is_that_of_chance():
 
 def test_training_makes_the_signals_that_fit_makes_of_the_same_events():
     model = fitted("next item by position")
-    log, settings = model.further.packed._replace(events=model.trails), model.log.settings
+    log, settings = model.further.packed._replace(events=model.sequences), model.log.settings
     fold = hold_out(log.events, log.types, settings.prediction, 0)
-    recount = training.recounted(log, model.log.item_ids, None, settings, fold)
+    refitted = fold_features(log, model.log.item_ids, None, settings, fold)
     counted = log.events.where(fold.counted)
     frame = {"user": log.user_ids.take(counted.spread(np.arange(counted.count))), "position": counted.columns["moment"]}
     frame = pd.DataFrame(frame | {"item": model.log.item_ids.take(counted.items)})
     again = covisit.fit(frame, top_n=5, predict="next_item", position="position")
-    histories = recount.histories(np.arange(200))
-    np.testing.assert_equal(recount.signals.of(histories).signals, again.signals.of(histories).signals)
+    histories = refitted.histories(np.arange(200))
+    np.testing.assert_equal(refitted.features.of(histories).signals, again.features.of(histories).signals)
 
 
 def test_the_trees_score_as_lightgbm_does():
     model = fitted("next item by time")
-    signals = model.signals.of(model.trails.slice(0, 300)).signals
+    signals = model.features.of(model.sequences.slice(0, 300)).signals
     expected = lightgbm.Booster(model_str=model.trees.text).predict(
         np.stack(list(signals.values()), axis=1), raw_score=True
     )

@@ -20,7 +20,7 @@ def test_the_repr_says_what_was_read_and_computes_nothing():
     lines = repr(model).splitlines()
     assert lines[0] == f"covisit model of 300 users, 60 items and {len(shop()[0]):,} events"
     assert "order=order" in lines[1] and "61 items, 60 eligible" in lines[2] and "buy_again" in lines[-1]
-    assert "next_item; the ranker is trained when first needed" in lines[-2] and not model._parts
+    assert "next_item; the ranker is trained when first needed" in lines[-2] and not model._cache
 
 
 def test_settings_come_from_a_file_and_keywords_win(tmp_path):

@@ -47,7 +47,7 @@ def test_a_loaded_model_does_all_that_the_saved_one_did(tmp_path, settings):
     loaded = covisit.load(str(tmp_path / "first"))
     assert (repr(loaded), loaded.dropped) == (repr(model), model.dropped)
     pd.testing.assert_frame_equal(loaded.recommend(cart), model.recommend(cart))
-    assert not loaded._parts.keys() & {"counts", "trails"}  # nothing was counted again
+    assert not loaded._cache.keys() & {"counts", "sequences"}  # nothing was counted again
     for definition in model.log.settings.definitions:
         pd.testing.assert_frame_equal(loaded.list(definition.name), model.list(definition.name))
     assert str(loaded.explain("i1", "i2")) == str(model.explain("i1", "i2"))

@@ -1,18 +1,17 @@
 """`covisit evaluate`: the lists' figures beside those of the most popular items, and of any given lists."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from covisit.accuracy.cases import Cases
-from covisit.accuracy.given import Given, aligned
+from covisit.accuracy.given import GivenLists, align_with_cases
 from covisit.accuracy.groups import grouping_of, item_cases, item_list
 from covisit.accuracy.split import Split
-from covisit.accuracy.users import guess_cases, guesses, next_items
-from covisit.memory.events import places
+from covisit.accuracy.user_cases import cases_for_users, next_items, recommendations
+from covisit.memory.events import Events, places
 from covisit.memory.interactions import prepare
 from covisit.memory.metrics import Estimate, estimate, score_lists
 from covisit.memory.model import Model
@@ -41,62 +40,91 @@ class Report:
     ranker: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        columns = {who: {name: one._asdict() for name, one in own.items()} for who, own in self.columns.items()}
-        return {name: value for name, value in vars(self).items() if name != "columns"} | columns
+        report = {name: value for name, value in vars(self).items() if name != "columns"}
+        for who, figures in self.columns.items():
+            report[who] = {name: figure._asdict() for name, figure in figures.items()}
+        return report
 
 
 def evaluate(
-    split: Split, catalogue: pa.Table | None, settings: Settings, definition: Definition, seed: int, given: Given | None
+    split: Split,
+    catalogue: pa.Table | None,
+    settings: Settings,
+    definition: Definition,
+    seed: int,
+    given: GivenLists | None,
 ) -> Report:
-    log, method, top_n = prepare(split.train, catalogue, settings), definition.method, definition.method.top_n
-    model, split = Model(log, method), split._replace(test=log.pooled(split.test))
+    """Learn from `split.train`, and measure the list of `definition` on `split.test`."""
+    method = definition.method
+    top_n = method.top_n
+    log = prepare(split.train, catalogue, settings)
+    model = Model(log, method)
+    test = log.pool_variants(split.test)
+
     if grouping := grouping_of(definition):
-        made = item_list(model.further, method, grouping)
-        cases = item_cases(made.numbering, split.test, log.settings, grouping, seed, top_n)
-        items, build = made.numbering.items, made.lists
+        per_item = item_list(model.further, method, grouping)
+        cases = item_cases(per_item.numbering, test, log.settings, grouping, seed, top_n)
+        items = per_item.numbering.items
     else:
-        cases, items = guess_cases(model, split.test, definition, seed, given is not None), model.items
-        build = partial(_framed, model, definition) if definition.recipe else partial(guesses, model, cases)
-    theirs = given and aligned(given, cases, top_n)  # first, since it may be refused
-    columns = _columns(cases, build(cases.keys), theirs, _popular(items, method, cases.barred), top_n)
+        cases = cases_for_users(model, test, definition, seed, stored=given is not None)
+        items = model.items
+
+    given_lists = align_with_cases(given, cases, top_n) if given else None  # first, since it may be refused
+    if grouping:
+        lists = per_item.lists(cases.keys)
+    elif definition.recipe:
+        lists = _chart_or_reorder_lists(model, definition, cases.keys)
+    else:
+        lists = recommendations(model, cases, cases.keys)
+
+    columns = {"covisit": cases.figures(lists, top_n)}
+    if given_lists:
+        columns["lists"] = cases.figures(given_lists, top_n)
+        columns["difference"] = _difference(cases, lists, given_lists, top_n)
+    columns["popular"] = cases.figures(_popular_lists(items, method, cases.excluded), top_n)
     if definition.hides_seen:
-        last, following = next_items(log, split.test, seed)
-        wanted, rows = np.unique(last, return_inverse=True)
-        for who, similar in (
-            ("covisit", model.item_lists(wanted)),
-            ("popular", _popular(items, method, alone(wanted))),
-        ):
-            hits = score_lists(similar.take(rows), alone(following), top_n).hit_rate
+        for who, hits in _next_item_hits(model, method, test, seed).items():
             columns[who]["next_item_hit_rate"] = estimate(hits, cases.customers)
+
     users = len(np.unique(cases.customers))
     training = None if grouping or definition.recipe else model.training
     verdict = training.verdict if training else None
     return Report(definition.name, split.how, top_n, len(cases.rows), users, cases.skipped, columns, verdict)
 
 
-def _framed(model: Model, definition: Definition, users: Array) -> Rows:
-    """Some users' rows of a further list. Of a chart, each gets the one of all items."""
-    frame, log, shape = model.further.made(definition).frame(), model.log, definition.shape
-    owners, items = (pa.array(frame[column], pa.large_string()) for column in (shape.key, shape.listed))
+def _chart_or_reorder_lists(model: Model, definition: Definition, users: Array) -> Rows:
+    """A list for each of these users. Of a chart, everyone gets the list of all items."""
+    log = model.log
+    shape = definition.shape
+    frame = model.further.make_list(definition).frame()
+    owner_ids = pa.array(frame[shape.key], pa.large_string())
+    listed_ids = pa.array(frame[shape.listed], pa.large_string())
     keys = log.events.user_ids.take(users) if shape == PER_USER else pa.array([ALL], pa.large_string())
-    rows = places(owners, keys)
-    cells = np.argsort(rows, kind="stable")[np.count_nonzero(rows < 0) :]
-    numbers = places(items, pa.concat_arrays([log.item_ids, log.events.item_ids]))
-    lists = Rows(starts_of(np.bincount(rows[cells], minlength=len(keys))), {"items": numbers[cells]})
+
+    rows = places(owner_ids, keys)
+    entries = np.argsort(rows, kind="stable")[np.count_nonzero(rows < 0) :]  # by key, without other owners'
+    numbers = places(listed_ids, pa.concat_arrays([log.item_ids, log.events.item_ids]))
+    lists = Rows(starts_of(np.bincount(rows[entries], minlength=len(keys))), {"items": numbers[entries]})
     return lists.take(np.arange(len(users)) % len(keys))
 
 
-def _columns(cases: Cases, own: Rows, theirs: Rows | None, popular: Rows, top_n: int) -> dict[str, dict[str, Estimate]]:
-    columns = {"covisit": cases.figures(own, top_n)}
-    if theirs:
-        ahead, behind = (cases.scores(lists, top_n)._asdict() for lists in (own, theirs))
-        columns["lists"] = cases.figures(theirs, top_n)
-        columns["difference"] = {name: estimate(ahead[name] - behind[name], cases.customers, -1) for name in ahead}
-    return columns | {"popular": cases.figures(popular, top_n)}
+def _difference(cases: Cases, ours: Rows, theirs: Rows, top_n: int) -> dict[str, Estimate]:
+    """Our scores less theirs, case by case."""
+    our_scores = cases.scores(ours, top_n)._asdict()
+    their_scores = cases.scores(theirs, top_n)._asdict()
+    return {name: estimate(our_scores[name] - their_scores[name], cases.customers, least=-1) for name in our_scores}
 
 
-def _popular(items: Items, method: Method, barred: Rows) -> Rows:
+def _next_item_hits(model: Model, method: Method, test: Events, seed: int) -> dict[str, Array]:
+    """Per user, whether the similar items of their last item hold their next one; and whether the popular items do."""
+    last, following = next_items(model.log, test, seed)
+    wanted, rows = np.unique(last, return_inverse=True)
+    lists = {"covisit": model.item_lists(wanted), "popular": _popular_lists(model.items, method, alone(wanted))}
+    return {who: score_lists(own.take(rows), alone(following), method.top_n).hit_rate for who, own in lists.items()}
+
+
+def _popular_lists(items: Items, method: Method, excluded: Rows) -> Rows:
     """The most popular items, under the same rules."""
     plain = replace(method, fill=("popular",), blend=Blend(), svd=Svd())
     index = build_fill_index(None, None, None, items, plain)
-    return fill(Rows.empty(barred.count, "items"), barred, items, index, plain, for_users=True)
+    return fill(Rows.empty(excluded.count, "items"), excluded, items, index, plain, for_users=True)

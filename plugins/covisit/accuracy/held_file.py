@@ -19,23 +19,31 @@ log = logging.getLogger(__name__)
 
 
 def source_of(file: Path, settings: Settings) -> Source:
+    """Give the source that reads the test file. Warns of what the first source names and the file lacks."""
     for source in settings.sources:
         if source.is_local and file.resolve().is_relative_to(Path(source.path or "").resolve()):
             raise CovisitError(f"--test {file} is part of INPUT, so the lists would have seen it. Keep it apart.")
     source = replace(settings.sources[0], table=None, path=str(file.absolute()), format=None)
-    roles, files = roles_of(source), list_files(file.absolute())
+    roles = roles_of(source)
+    files = list_files(file.absolute())
+    user_and_item = roles[:2]
     sheet = None
     with suppress(CovisitError):  # it has no sheet of that name
-        if source.sheet and isinstance(next(open_parts(source, files, roles[:2]), None), Workbook):
+        if source.sheet and isinstance(next(open_parts(source, files, user_and_item), None), Workbook):
             sheet = source.sheet
     source = replace(source, sheet=sheet)
-    part = next(open_parts(source, files, roles[:2]), None)
+
+    part = next(open_parts(source, files, user_and_item), None)
     columns = [*part.columns, *part.folders] if part else []
-    roles += [Role("where", given=f"({source.where})")] if source.where else []
-    absent: dict[str, Any] = {r.name: None for r in roles if r.given and not any(map(r.recognises, columns))}
-    source = replace(source, **absent)
+    if source.where:
+        roles.append(Role("where", given=f"({source.where})"))
+    absent = [role for role in roles if role.given and not any(map(role.recognises, columns))]
+    cleared: dict[str, Any] = {role.name: None for role in absent}
+    source = replace(source, **cleared)
+
     chosen = EventReader(replace(source, time_format=None), settings.timezone).chosen
-    for role in (role for role in roles if role.required and role.name in absent and role.name != "partition"):
-        instead = f"{chosen[role.name]!r} is its {role.name}" if role.name in chosen else "all its rows count"
-        log.warning("%s has no column for the source's %s, %s, so %s.", file, role.name, role.given, instead)
+    for role in absent:
+        if role.required and role.name != "partition":
+            instead = f"{chosen[role.name]!r} is its {role.name}" if role.name in chosen else "all its rows count"
+            log.warning("%s has no column for the source's %s, %s, so %s.", file, role.name, role.given, instead)
     return source if "time" in chosen or source.names_time else replace(source, time_format=None)

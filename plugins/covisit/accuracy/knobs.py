@@ -17,8 +17,9 @@ Point = Mapping[str, Any]  # changes to the given settings, by dotted key
 # it means the same whatever the measure and the exponents, so those can move without it.
 BALANCE = "balance"
 
-MOST_CELLS = 22_000_000
-LADDERS: dict[str, tuple[Any, ...]] = {
+MOST_CELLS = 22_000_000  # of the neighbours, or of the vectors
+#: The values of each setting, in order. The search moves from one to the next.
+SEARCH_SPACE: dict[str, tuple[Any, ...]] = {
     "half_life_days": (None, 720, 240, 90, 30, 10, 3, 1),
     "trend.power": (0, 0.25, 0.5, 0.75, 1, 1.5, 2),
     "trend.days": (1, 3, 7, 14, 30, 60, 120, 365),
@@ -40,46 +41,55 @@ LADDERS: dict[str, tuple[Any, ...]] = {
 
 def recommended() -> Point:
     """The method that `covisit init` writes."""
-    values = yaml.safe_load(files("covisit.settings").joinpath("recommended.yaml").read_text("utf-8"))
-    sections = {name: keys for name, keys in values.items() if isinstance(keys, dict)}
-    nested = {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
-    return {name: value for name, value in values.items() if name not in sections} | nested
+    settings = yaml.safe_load(files("covisit.settings").joinpath("recommended.yaml").read_text("utf-8"))
+    point = {name: value for name, value in settings.items() if not isinstance(value, dict)}
+    for name, section in settings.items():
+        if isinstance(section, dict):
+            point |= {f"{name}.{key}": value for key, value in section.items()}
+    return point
 
 
-def knobs_of(method: Method, grouping: Grouping | None, timed: bool, blends: bool) -> list[str]:
-    """Those that make a difference to an item list with this `grouping`, or else to users' lists."""
-    applies = {
-        **dict.fromkeys(("reach", "decay"), grouping is not None and grouping.is_ordered),
+def settings_to_search(method: Method, grouping: Grouping | None, has_times: bool, blends: bool) -> list[str]:
+    """The settings that make a difference to an item list with this `grouping`, or without one to users' lists."""
+    is_ordered = grouping is not None and grouping.is_ordered
+    section_applies = {
+        "reach": is_ordered,
+        "decay": is_ordered,
         "neighbours": grouping is None,
-        "half_life_days": timed,
-        "trend": timed and method.trend.power > 0,
-        **dict.fromkeys((BALANCE, "svd", "blend"), blends),
-        **{knob: knob in MEASURES[method.measure].knobs for needs in MEASURES.values() for knob in needs.knobs},
+        "half_life_days": has_times,
+        "trend": has_times and method.trend.power > 0,
+        BALANCE: blends,
+        "svd": blends,
+        "blend": blends,
     }
-    return [knob for knob in LADDERS if applies.get(knob.partition(".")[0], True)]
+    for measure in MEASURES.values():
+        for section in measure.knobs:
+            section_applies[section] = section in MEASURES[method.measure].knobs
+    return [name for name in SEARCH_SPACE if section_applies.get(name.partition(".")[0], True)]
 
 
 def affordable(method: Method, items: int) -> bool:
     """Whether the neighbours and the vectors stay within what one process, and later each Spark task, can hold."""
     kept = min(method.kept or items, items)
-    return (kept <= 100 or kept * items <= MOST_CELLS) and (
-        method.svd.rank <= 64 or method.svd.rank * items <= MOST_CELLS
-    )
+    neighbours_fit = kept <= 100 or kept * items <= MOST_CELLS
+    vectors_fit = method.svd.rank <= 64 or method.svd.rank * items <= MOST_CELLS
+    return neighbours_fit and vectors_fit
 
 
-def rung(knob: str, value: Any) -> int:
-    """The place of the ladder's nearest value."""
-    ladder = LADDERS[knob]
-    if value in ladder:
-        return ladder.index(value)
-    return min(range(len(ladder)), key=lambda place: abs((ladder[place] or float("inf")) - value))
+def nearest_place(setting: str, value: Any) -> int:
+    """The place, among the setting's values in `SEARCH_SPACE`, of the one that is nearest to `value`."""
+    values = SEARCH_SPACE[setting]
+    if value in values:
+        return values.index(value)
+    return min(range(len(values)), key=lambda place: abs((values[place] or float("inf")) - value))
 
 
 def changed(section: T, point: Point) -> T:
-    """With those of the changes that are its own."""
-    current: Any = section
+    """Give a dataclass of settings with the changes of `point` applied. Keys that it does not have are passed over."""
+    result: Any = section
     for key, value in point.items():
-        name, _, rest = key.partition(".")
-        if hasattr(current, name):
-            current = replace(current, **{name: changed(getattr(current, name), {rest: value}) if rest else value})
-    return current  # type: ignore[no-any-return]
+        name, _, inner_key = key.partition(".")
+        if hasattr(result, name):
+            new = changed(getattr(result, name), {inner_key: value}) if inner_key else value
+            result = replace(result, **{name: new})
+    return result  # type: ignore[no-any-return]

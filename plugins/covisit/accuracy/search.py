@@ -6,7 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
-from covisit.accuracy.knobs import BALANCE, LADDERS, Point, affordable, changed, knobs_of, recommended, rung
+from covisit.accuracy.knobs import (
+    BALANCE,
+    SEARCH_SPACE,
+    Point,
+    affordable,
+    changed,
+    nearest_place,
+    recommended,
+    settings_to_search,
+)
 from covisit.accuracy.trials import Trial, Validation
 from covisit_spark.settings.method import MEASURES, Method
 
@@ -21,71 +30,94 @@ class _OutOfTime(Exception):
 
 
 class Search:
+    """Keeps the best trial in `best`. `on_trial` is called with each trial, and with the best so far."""
+
     def __init__(self, validation: Validation, deadline: float, on_trial: Callable[[Trial, Trial], None]) -> None:
-        self.validation, self.deadline, self.on_trial = validation, deadline, on_trial
+        """Runs the trial of the given settings, whatever the deadline."""
+        self.validation = validation
+        self.deadline = deadline
+        self.on_trial = on_trial
         started = time.monotonic()
         self.best = validation.run({})
-        self.longest = time.monotonic() - started
+        self._longest_trial = time.monotonic() - started
         #: What one gets without tuning: the given settings, and those of `covisit init`.
         self.untuned = [self.best]
         self.tried: set[object] = {(self.best.method, validation.grouping, None)}
-        self.timed = validation.model.log.events.times is not None and not validation.grouping
-        self.items, self.converged = validation.model.items.active, False
+        self.converged = False
+        #: A trial whose similar items have a lower recall is refused.
         self.least_similar = 0.0
+        self._has_times = validation.model.log.events.times is not None and not validation.grouping
+        self._item_count = validation.model.items.active
         on_trial(self.best, self.best)
 
     def run(self, sim: bool) -> None:
+        """Search until it converges or the time is up. Without `sim`, measures that need that step are not tried."""
         with suppress(_OutOfTime):
-            current = self.start(sim)
+            current = self._best_start(sim)
             while not self.converged:
-                previous, current = current.merit.mean(), self.round(current)
-                self.converged = current.merit.mean() <= previous * (1 + CONVERGED)
+                previous_merit = current.merit.mean()
+                current = self._improve_each_setting(current)
+                self.converged = current.merit.mean() <= previous_merit * (1 + CONVERGED)
         self.best = self.mended(self.best)
 
     def mended(self, best: Trial) -> Trial:
-        """If its similar items lose to popular ones, hold less against popularity until they do not."""
-        knob = {"walk": "walk.popularity", "cosine": "asymmetry"}.get(best.method.measure)
-        if knob is None or best is self.untuned[0] or best.similar >= (least := self.validation.popular_similar()):
+        """If the trial's similar items lose to popular ones, weaken its penalty on popularity until they do not."""
+        setting = {"walk": "walk.popularity", "cosine": "asymmetry"}.get(best.method.measure)
+        if setting is None or best is self.untuned[0]:
             return best
-        for value in reversed(LADDERS[knob][: rung(knob, attrgetter(knob)(best.method))]):
-            trial = self.validation.run({**best.point, knob: value})
+        least = self.validation.popular_similar()
+        if best.similar >= least:
+            return best
+        place = nearest_place(setting, attrgetter(setting)(best.method))
+        for value in reversed(SEARCH_SPACE[setting][:place]):
+            trial = self.validation.run({**best.point, setting: value})
             if trial.merit.mean() < (1 - MENDING) * best.merit.mean():
                 break
             if trial.similar >= least:
                 return trial
         return best
 
-    def start(self, sim: bool) -> Trial:
+    def _best_start(self, sim: bool) -> Trial:
         # Swing can take a hundred times as long as the others, which no deadline would foresee.
         names = [name for name in reversed(MEASURES) if name != "swing" or name == self.validation.base.measure]
         measures = [name for name in names if sim or not replace(Method(), measure=name).needs_expected]
-        if self.validation.grouping:
-            start = {"svd.mode": "fill"} if self.validation.base.svd.mode == "merge" else {}
-            other = self.best_of([{**start, "measure": name} for name in measures], self.best)
-            return other if other.lead(self.best) >= 0 else self.best
-        self.untuned += filter(None, [self.attempt({"svd.mode": "fill", **recommended()}, None)])
-        given, popular = self.untuned[0].similar, self.validation.popular_similar()
+        return self._item_list_start(measures) if self.validation.grouping else self._user_list_start(measures)
+
+    def _item_list_start(self, measures: list[str]) -> Trial:
+        start = {"svd.mode": "fill"} if self.validation.base.svd.mode == "merge" else {}
+        other = self._best_of([{**start, "measure": name} for name in measures], self.best)
+        return other if other.lead(self.best) >= 0 else self.best
+
+    def _user_list_start(self, measures: list[str]) -> Trial:
+        """The better of two: the settings of `covisit init`, and the best measure with a blend."""
+        from_init = {"svd.mode": "fill", **recommended()}
+        if trial := self.attempt(from_init, None):
+            self.untuned.append(trial)
+        given = self.untuned[0].similar
+        popular = self.validation.popular_similar()
         self.least_similar = min(max(KEPT_SIMILAR * given, min(popular, given)), self.untuned[-1].similar)
-        usual = self.best_of([{"svd.mode": "fill", **recommended(), BALANCE: size} for size in (1, 4)], self.best)
-        usual, other = self.trending(usual), self.blended(measures)
+
+        usual = self._best_of([{**from_init, BALANCE: balance} for balance in (1, 4)], self.best)
+        usual = self._try_trends(usual)
+        other = self._best_blend(measures)
         return other if other.lead(usual) > 0 else usual
 
-    def blended(self, measures: list[str]) -> Trial:
+    def _best_blend(self, measures: list[str]) -> Trial:
         """Choose a measure and settle it without the blend, which is cheap; then see what the blend adds."""
-        start = {"neighbours": 300, "blend.weight": 0.0, "svd.mode": "fill"}
-        if not affordable(changed(self.validation.base, start), self.items):
-            start["neighbours"] = 100
-        current = self.best_of([{**start, "measure": name} for name in measures], self.untuned[0])
-        current = self.round(self.trending(current))
+        _best_start = {"neighbours": 300, "blend.weight": 0.0, "svd.mode": "fill"}
+        if not affordable(changed(self.validation.base, _best_start), self._item_count):
+            _best_start["neighbours"] = 100
+        current = self._best_of([{**_best_start, "measure": name} for name in measures], self.untuned[0])
+        current = self._improve_each_setting(self._try_trends(current))
         entries = [{**current.point, "svd.rank": rank, BALANCE: balance} for rank in (64, 256) for balance in (0.5, 4)]
-        return self.best_of(entries, current)
+        return self._best_of(entries, current)
 
-    def trending(self, current: Trial) -> Trial:
+    def _try_trends(self, current: Trial) -> Trial:
         trends = [{**current.point, "trend.power": 0.5, "trend.days": days} for days in (1, 7, 30, 120)]
-        trending = self.best_of(trends if self.timed else [], current)
-        return trending if trending.lead(current) > SIGNIFICANT else current
+        _try_trends = self._best_of(trends if self._has_times else [], current)
+        return _try_trends if _try_trends.lead(current) > SIGNIFICANT else current
 
-    def best_of(self, points: Sequence[Point], otherwise: Trial) -> Trial:
+    def _best_of(self, points: Sequence[Point], otherwise: Trial) -> Trial:
         leader = None
         for point in points:
             trial = self.attempt(point, leader)
@@ -93,19 +125,23 @@ class Search:
                 leader = trial
         return leader or otherwise
 
-    def round(self, current: Trial) -> Trial:
-        for knob in knobs_of(current.method, self.validation.grouping, self.timed, BALANCE in current.point):
-            higher = self.climb(current, knob, +1)
-            current = self.climb(current, knob, -1) if higher is current else higher
+    def _improve_each_setting(self, current: Trial) -> Trial:
+        for setting in settings_to_search(
+            current.method, self.validation.grouping, self._has_times, BALANCE in current.point
+        ):
+            higher = self._climb(current, setting, +1)
+            current = self._climb(current, setting, -1) if higher is current else higher
         return current
 
-    def climb(self, current: Trial, knob: str, step: int) -> Trial:
-        """Go along a ladder while it does no harm. Only a significant gain moves the setting."""
-        ladder, grouping = LADDERS[knob], self.validation.grouping
-        section = grouping if hasattr(grouping, knob) else current.method
-        place = rung(knob, current.point[knob] if knob in current.point else attrgetter(knob)(section)) + step
-        while 0 <= place < len(ladder):
-            trial = self.attempt({**current.point, knob: ladder[place]}, current)
+    def _climb(self, current: Trial, setting: str, step: int) -> Trial:
+        """Step through a setting's values, up or down, while that does no harm. Only a significant gain moves it."""
+        values = SEARCH_SPACE[setting]
+        grouping = self.validation.grouping
+        section = grouping if hasattr(grouping, setting) else current.method
+        value = current.point[setting] if setting in current.point else attrgetter(setting)(section)
+        place = nearest_place(setting, value) + step
+        while 0 <= place < len(values):
+            trial = self.attempt({**current.point, setting: values[place]}, current)
             if trial is None or trial.lead(current) < 0:
                 break
             if trial.lead(current) > SIGNIFICANT:
@@ -114,20 +150,22 @@ class Search:
         return current
 
     def attempt(self, point: Point, rival: Trial | None) -> Trial | None:
-        """None for a point that was tried before, is too large, or spoils the similar items."""
-        base, grouping = self.validation.base, self.validation.grouping
-        key, started = (changed(base, point), changed(grouping, point), point.get(BALANCE)), time.monotonic()
-        if key in self.tried or not affordable(key[0], self.items):
+        """Run a trial. Gives None for a point that was tried before, is too large, or spoils the similar items."""
+        method = changed(self.validation.base, point)
+        key = (method, changed(self.validation.grouping, point), point.get(BALANCE))
+        if key in self.tried or not affordable(method, self._item_count):
             return None
-        # A step up a ladder can cost twice the one before it.
-        if started + 2 * self.longest > self.deadline:
+        started = time.monotonic()
+        # A setting's next value can cost twice the one before it.
+        if started + 2 * self._longest_trial > self.deadline:
             raise _OutOfTime
         self.tried.add(key)
         trial = self.validation.run(point, rival)
-        self.longest = max(self.longest, time.monotonic() - started)
+        self._longest_trial = max(self._longest_trial, time.monotonic() - started)
         if trial.similar < self.least_similar:
             return None
-        if len(trial.merit) == len(self.validation.cases.rows) and trial.lead(self.best) > SIGNIFICANT:
+        is_complete = len(trial.merit) == len(self.validation.cases.rows)
+        if is_complete and trial.lead(self.best) > SIGNIFICANT:
             self.best = trial
         self.on_trial(trial, self.best)
         return trial

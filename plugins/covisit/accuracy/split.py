@@ -33,20 +33,30 @@ def hold_out(
     most_users: int | None = None,
     prediction: Prediction | None = None,
 ) -> Split:
-    """The latest `share` of the events. Without times, that share of the groups of an item list; of the users, for a
-    next item; of each user's last baskets, for a next basket; or else of the items of up to `most_users` users."""
+    """Hold out the latest `share` of the events. Without times, hold out that share of:
+
+    - the groups, for an item list;
+    - the users, to predict the next item;
+    - each user's baskets, from the last, to predict the next basket;
+    - otherwise each user's items, for up to `most_users` users.
+    """
     if split := by_time(events, share):
         return split
-    prediction, held, chosen = prediction or Prediction(), np.zeros(len(events), bool), events.users >= 0
+    prediction = prediction or Prediction()
+    held = np.zeros(len(events), bool)
+    may_hold = events.users >= 0
     if grouping or prediction.predict == "next_item":
         within = grouping.within if grouping else "user"
-        held, what = _group_draws(events, within, seed) < share, f"the {within}s"
+        held = _group_draws(events, within, seed) < share
+        what = f"the {within}s"
     elif prediction.predict == "next_basket":
-        held[chosen], what = _last_baskets(events.take(chosen), share, seed), "a user's baskets, from the last"
+        held[may_hold] = _last_baskets(events.take(may_hold), share, seed)
+        what = "a user's baskets, from the last"
     else:
         if prediction.target:
-            chosen &= events.type_places(prediction.target) >= 0
-        held[chosen], what = _at_random(events.take(chosen), share, seed, most_users), "a user's items"
+            may_hold &= events.type_places(prediction.target) >= 0
+        held[may_hold] = _random_items(events.take(may_hold), share, seed, most_users)
+        what = "a user's items"
     if held.all():
         raise CovisitError(
             "Nothing is left to learn from: every event was held out. Lower --share, or give a larger log."
@@ -55,21 +65,24 @@ def hold_out(
 
 
 def by_time(events: Events, share: float) -> Split | None:
-    """Events of one time stay on one side, so with coarse times the share is only as near as it can be."""
+    """Hold out the latest `share` of the events, or give None if times cannot tell them apart.
+
+    Events of one time stay on one side, so with coarse times the share is only as near as it can be.
+    """
     if events.times is None or np.isnan(events.times).all():
         return None
     times, counts = np.unique(events.times[~np.isnan(events.times)], return_counts=True)
     if len(times) < 2:
         log.warning("Every event has the same time, so the split is at random.")
         return None
-    later = 1 - np.cumsum(counts)[:-1] / counts.sum()
+    share_after = 1 - np.cumsum(counts)[:-1] / counts.sum()
     place = int(np.searchsorted(times, np.nanquantile(events.times, 1 - share, method="lower")))
-    if place == len(later) or later[place] < share / 2:
-        place = int(np.argmin(np.abs(later - share)))
-    late, moment = events.times > times[place], np.datetime64(int(times[place]), "s")
-    return Split(
-        events.take(~late), events.take(late), f"by time, after {moment} UTC ({late.mean():.0%} of the events)"
-    )
+    if place == len(share_after) or share_after[place] < share / 2:
+        place = int(np.argmin(np.abs(share_after - share)))
+    is_late = events.times > times[place]
+    moment = np.datetime64(int(times[place]), "s")
+    how = f"by time, after {moment} UTC ({is_late.mean():.0%} of the events)"
+    return Split(events.take(~is_late), events.take(is_late), how)
 
 
 def sample_users(events: Events, most_events: int, seed: int) -> Events:
@@ -85,7 +98,7 @@ def user_draws(events: Events, seed: int) -> Array:
 
 
 def pair_draws(events: Events, seed: int) -> tuple[Array, Array, Array]:
-    """For each distinct pair an event of it and a number from 0 to 1, then each event's pair."""
+    """Give an event of each distinct pair of user and item, a number from 0 to 1 per pair, and each event's pair."""
     keys = _id_ranks(events.user_ids)[events.users] * len(events.item_ids) + _id_ranks(events.item_ids)[events.items]
     _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
     return firsts, np.random.default_rng([seed, 1]).random(len(firsts)), pairs
@@ -96,15 +109,15 @@ def _group_draws(events: Events, within: str, seed: int) -> Array:
     keys = np.append(fingerprints(events.user_ids), 0)[events.users]
     for name in sorted(events.details.keys() & VISITS, key=lambda name: (name != within, name)):
         ids = events.details[name].cast(pa.string()).combine_chunks()
-        counts = np.asarray(ids.is_valid()) & ((name == within) | (keys == 0))
-        keys = np.where(counts, 3 * keys + fingerprints(ids), keys)
+        is_part_of_key = np.asarray(ids.is_valid()) & ((name == within) | (keys == 0))  # a guest's key is 0
+        keys = np.where(is_part_of_key, 3 * keys + fingerprints(ids), keys)
     _, groups = np.unique(keys, return_inverse=True)
     return np.random.default_rng([seed, 2]).random(len(keys)).take(groups)
 
 
-def _at_random(events: Events, share: float, seed: int, most_users: int | None) -> Array:
+def _random_items(events: Events, share: float, seed: int, most_users: int | None) -> Array:
     firsts, draws, pairs = pair_draws(events, seed)
-    return _lowest(events, events.users[firsts], draws, share, seed, most_users).take(pairs)
+    return _lowest_share(events, events.users[firsts], draws, share, seed, most_users).take(pairs)
 
 
 def _last_baskets(events: Events, share: float, seed: int) -> Array:
@@ -116,19 +129,22 @@ def _last_baskets(events: Events, share: float, seed: int) -> Array:
     _, firsts, baskets = np.unique(keys, return_index=True, return_inverse=True)
     ends = np.full(len(firsts), -np.inf)
     np.maximum.at(ends, baskets, positions)
-    return _lowest(events, events.users[firsts], -ends, share, seed, None).take(baskets)
+    return _lowest_share(events, events.users[firsts], -ends, share, seed, None).take(baskets)
 
 
-def _lowest(events: Events, users: Array, keys: Array, share: float, seed: int, most_users: int | None) -> Array:
-    """Which of some users' things are in the `share` of their own with the lowest keys."""
+def _lowest_share(events: Events, users: Array, keys: Array, share: float, seed: int, most_users: int | None) -> Array:
+    """Mark the `share` of each user's items or baskets that have the lowest keys. Each has a user and a key."""
     lengths = np.bincount(users, minlength=len(events.user_ids))
     # Rounded at random, so that short histories give their share too. Each user keeps one.
     quota = np.minimum(np.floor(share * lengths + user_draws(events, seed + 1)), lengths - 1)
     if most_users:
-        quota[np.argsort(np.where(quota > 0, user_draws(events, seed + 2), 1))[most_users:]] = 0
+        shuffled_users = np.argsort(np.where(quota > 0, user_draws(events, seed + 2), 1))
+        quota[shuffled_users[most_users:]] = 0
     order = np.lexsort((keys, users))
+    sorted_users = users[order]
+    rank_within_user = np.arange(len(users)) - np.searchsorted(sorted_users, sorted_users)
     held = np.empty(len(users), bool)
-    held[order] = np.arange(len(users)) - np.searchsorted(users[order], users[order]) < quota[users[order]]
+    held[order] = rank_within_user < quota[sorted_users]
     return held
 
 

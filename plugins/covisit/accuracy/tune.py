@@ -24,9 +24,10 @@ from covisit_spark.settings.lists import Definition
 from covisit_spark.settings.prediction import PREDICTING
 
 MOST_EVENTS = 3_000_000
-SEARCHING = 0.6  # of the time, where a ranker is still to be trained
+SEARCH_SHARE = 0.85  # of the time
+SEARCH_SHARE_WITH_RANKER = 0.6  # where a ranker is still to be trained
 #: Beside the method, what the tuned values depend on.
-SHAPING = ("window_days", "timezone", "event_weights", "session_gap_minutes", "lists", *PREDICTING)
+OTHER_SAVED_SETTINGS = ("window_days", "timezone", "event_weights", "session_gap_minutes", "lists", *PREDICTING)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Tuned:
     def as_yaml(self) -> str:
         """The measure, and the other settings that shape the lists and differ from the defaults."""
         settings = self.settings
-        shaping = {*vars(settings.method), *SHAPING}
-        values = TypeAdapter(Settings).dump_python(settings, mode="json", include=shaping, exclude_defaults=True)
+        saved = {*vars(settings.method), *OTHER_SAVED_SETTINGS}
+        values = TypeAdapter(Settings).dump_python(settings, mode="json", include=saved, exclude_defaults=True)
         return (
             f"# From covisit tune. On a validation split, {self.split},\n"
             f"# Recall@{self.top_n} went from {self.before[0]:.4f} to {self.after[0]:.4f}.\n"
@@ -65,42 +66,52 @@ def tune(
     seed: int = 0,
     on_trial: Callable[[Trial, Trial], None] = lambda trial, best: None,
 ) -> Tuned:
-    """The given settings are always tried, and stay unless others beat them."""
-    started, sample, grouping = time.monotonic(), sample_users(events, MOST_EVENTS, seed), grouping_of(definition)
-    ranks = not grouping and settings.ranker.enabled is not False
+    """Search for about `seconds` for the best settings of one list. The given ones stay unless others beat them."""
+    started = time.monotonic()
+    sample = sample_users(events, MOST_EVENTS, seed)
+    grouping = grouping_of(definition)
+    tries_ranker = not grouping and settings.ranker.enabled is not False
 
     def validation(events: Events, seed: int) -> Validation:
         split = hold_out(events, share, seed + 1, grouping, MOST_CASES, settings.prediction)
         return Validation(split, catalogue, settings, definition, seed)
 
-    search = Search(validation(sample, seed), started + seconds * (SEARCHING if ranks else 0.85), on_trial)
+    deadline = started + seconds * (SEARCH_SHARE_WITH_RANKER if tries_ranker else SEARCH_SHARE)
+    search = Search(validation(sample, seed), deadline, on_trial)
     search.run(settings.steps.sim)
-    found, untuned, users = search.best, search.untuned, len(np.unique(search.validation.cases.customers))
-    how = (
-        definition.method.top_n,
-        search.validation.how,
-        users,
-        sample is not events,
-        len(search.tried),
-        search.converged,
+    found = search.best
+    untuned = search.untuned
+    result = Tuned(
+        settings=settings,
+        top_n=definition.method.top_n,
+        split=search.validation.how,
+        users=len(np.unique(search.validation.cases.customers)),
+        sampled=sample is not events,
+        trials=len(search.tried),
+        converged=search.converged,
+        before=_means(untuned[0]),
+        after=_means(found),
+        confirmed=None,
+        training=None,
     )
-    del search  # with its model
+    del search  # frees its model
 
-    best, confirmed, training = found, None, None
+    best = found
     if found is not untuned[0]:
         earlier = by_time(sample, share)
         try:
             best = _confirmed(validation(earlier.train if earlier else sample, seed + 100), found, untuned)
-            confirmed = best is found
+            result = replace(result, after=_means(best), confirmed=best is found)
         except CovisitError:  # the log is too small for a second split
             pass
     tuned = _with_list(settings, definition, best) if definition.recipe else replace(settings, **vars(best.method))
-    if ranks and time.monotonic() < started + seconds:
+    if tries_ranker and time.monotonic() < started + seconds:
         learning = replace(tuned, ranker=replace(tuned.ranker, enabled=True))
         training = Model(prepare(sample, catalogue, learning), learning.method).training
+        result = replace(result, training=training)
         if training and training.is_used and not tuned.prediction.learns:
             tuned = learning
-    return Tuned(tuned, *how, _means(untuned[0]), _means(best), confirmed, training)
+    return replace(result, settings=tuned)
 
 
 def _confirmed(second: Validation, found: Trial, untuned: list[Trial]) -> Trial:
@@ -116,6 +127,7 @@ def _confirmed(second: Validation, found: Trial, untuned: list[Trial]) -> Trial:
 
 
 def _with_list(settings: Settings, definition: Definition, best: Trial) -> Settings:
+    """Give the settings with the trial's changes under `lists`, for a list that has its own settings there."""
     keys = {**settings.asked.get(definition.name, {}), "measure": best.method.measure}
     for key, value in best.point.items():
         name, _, inner = key.partition(".")

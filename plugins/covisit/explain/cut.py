@@ -15,6 +15,7 @@ from covisit_spark.settings.method import MEASURES, Cap
 
 
 def scores(place: Listed, among: int) -> str:
+    """The start of a sentence that gives a score, and its rank if `among`, the number of candidates, is not 0."""
     source = f" by {place.source}" if place.source in (*MEASURES, "svd") else ""
     number = f", number {place.rank:,} of the {among:,} that the rules allow" if among else ""
     return f"It scores {place.score:.4g}{source}{number}"
@@ -22,6 +23,8 @@ def scores(place: Listed, among: int) -> str:
 
 @dataclass
 class Cut:
+    """Explains why `other` did not make the cut of one list."""
+
     facts: Facts
     ranking: Ranking
     #: Whose list it is.
@@ -36,59 +39,78 @@ class Cut:
         self.candidate = find(self.ranking.candidates, self.other.id)
 
     def among(self, place: Listed) -> int:
-        """The candidates that the rules allow; 0 if counting again gives a listed item another rank."""
+        """How many candidates the rules allow; 0 if counting again gives the listed item another rank."""
         allowed = self.ranking.allowed(self.ranking.candidates)
-        return len(allowed) if (ranked := find(allowed, place.item_id)) and ranked.rank == place.rank else 0
+        recounted = find(allowed, place.item_id)
+        return len(allowed) if recounted and recounted.rank == place.rank else 0
 
     def reasons(self) -> Iterator[Reason]:
-        """The cap is to blame if the item would be listed without it, or if the list has room."""
-        pairs, top_n, fill = self.ranking, self.method.top_n, ", ".join(self.method.fill)
+        """Why the item is not listed. A cap is to blame if it would be listed without it, or if the list has room."""
+        ranking = self.ranking
+        top_n = self.method.top_n
         # Against the listed items alone, fill gives a rank that is exact within the list and too good past its end.
         # Pins and new items may have pushed its betters out, and then all must be tried.
         rivals = None if self.method.pin or self.method.new_items.slots else self.items
-        places = pairs.candidates if self.candidate else pairs.filled(rivals)
-        ranking, free = pairs.allowed(places), pairs.allowed(places, capped=False)
-        capped, uncapped = find(ranking, self.other.id), find(free, self.other.id)
+        places = ranking.candidates if self.candidate else ranking.filled(rivals)
+        allowed = ranking.allowed(places)
+        capped = find(allowed, self.other.id)
+        uncapped = find(ranking.allowed(places, capped=False), self.other.id)
         is_full = len(self.listed) >= top_n
-        if self.other.id in pairs.passed_over:
-            yield pairs.passed_over[self.other.id]
+
+        if self.other.id in ranking.passed_over:
+            yield ranking.passed_over[self.other.id]
         elif uncapped is None:
+            fill = ", ".join(self.method.fill)
             yield Reason("fill", f"No kind of fill ({fill}) gives it a score." if fill else "Fill is off.")
-        elif capped and capped.rank > top_n and is_full:
-            yield Reason("top_n", f"{self._scored(capped, len(ranking))}. {self._ending(capped)}")
         elif capped:
-            yield self.missed(capped, self._scored(capped, len(ranking)))
+            scored = self._score_sentence(capped, len(allowed))
+            if capped.rank > top_n and is_full:
+                yield Reason("top_n", f"{scored}. {self._end_of_list_sentence(capped)}")
+            else:
+                yield self.why_missing(capped, scored)
         else:
             if not self.candidate and uncapped.rank <= top_n:
-                uncapped = find(pairs.allowed(pairs.filled(None), capped=False), self.other.id) or uncapped
-            yield from self._capped(uncapped, is_full)
+                uncapped = find(ranking.allowed(ranking.filled(None), capped=False), self.other.id) or uncapped
+            yield from self._cap_reasons(uncapped, is_full)
 
-    def _capped(self, uncapped: Listed, is_full: bool) -> Iterator[Reason]:
-        def holding(cap: Cap) -> list[Listed]:
-            value = self.other.attributes[cap.column]
-            return [
-                p for p in self.listed if value is not None and self.items[p.item_id].attributes[cap.column] == value
-            ]
-
-        caps, top_n = self.method.caps, self.method.top_n
-        cap = min(caps, key=lambda cap: (len(holding(cap)) < cap.at_most, self.other.attributes[cap.column] is None))
-        value, holders, the_cap = self.other.attributes[cap.column], holding(cap), "the cap" + "s" * (len(caps) > 1)
-        rule = f"holds at most {cap.at_most} with {cap.column} {quoted(value)}"
+    def _cap_reasons(self, uncapped: Listed, is_full: bool) -> Iterator[Reason]:
+        """For an item that a cap keeps out. `uncapped` is the place that it would have without the caps."""
+        top_n = self.method.top_n
+        cap = self._cap_to_blame()
+        holders = self._holders(cap)
+        the_cap = "the caps" if len(self.method.caps) > 1 else "the cap"
+        rule = f"holds at most {cap.at_most} with {cap.column} {quoted(self.other.attributes[cap.column])}"
         if uncapped.rank > top_n:
             number = f"number {uncapped.rank:,}" if self.candidate else "past the end"
             even = f"Even without {the_cap} it would be {number}, and a list has {top_n:,} places."
-            yield Reason("top_n", f"{self._scored(uncapped)}. {even} A longer list still {rule}.")
+            yield Reason("top_n", f"{self._score_sentence(uncapped)}. {even} A longer list still {rule}.")
             if is_full:
                 return
         if len(holders) < cap.at_most:
-            yield self.missed(uncapped, self._scored(uncapped))
+            yield self.why_missing(uncapped, self._score_sentence(uncapped))
             return
         taken = ", ".join(f"{self.items[place.item_id]} at number {place.rank:,}" for place in holders)
         without = f" Without {the_cap} it would be number {uncapped.rank:,}." if uncapped.rank <= top_n else ""
         yield Reason("cap", f"A list {rule}, and that went to {taken}.{without}")
 
-    def missed(self, place: Listed, scored: str) -> Reason:
-        """Why the published list is not what counting again gives."""
+    def _cap_to_blame(self) -> Cap:
+        """A cap that the list has used up, or else one on a column in which the item has a value."""
+
+        def is_blameless(cap: Cap) -> tuple[bool, bool]:
+            has_room = len(self._holders(cap)) < cap.at_most
+            return has_room, self.other.attributes[cap.column] is None
+
+        return min(self.method.caps, key=is_blameless)
+
+    def _holders(self, cap: Cap) -> list[Listed]:
+        """The listed items that have the same value as `other` in the cap's column."""
+        value = self.other.attributes[cap.column]
+        if value is None:
+            return []
+        return [place for place in self.listed if self.items[place.item_id].attributes[cap.column] == value]
+
+    def why_missing(self, place: Listed, scored: str) -> Reason:
+        """Why the published list lacks an item that counting again puts at `place`. `scored` opens the text."""
         if reason := displaced(self.facts.definition, self.key, place, self.listed, self.items):
             return reason._replace(text=f"{scored}. {reason.text}")
         search = self.method.svd.search
@@ -102,19 +124,20 @@ class Cut:
         changed = "the build's tables, or covisit itself, have changed since the list was published"
         return Reason("changed", f"{scored}. But {changed}. Build it again.")
 
-    def _scored(self, place: Listed, among: int = 0) -> str:
+    def _score_sentence(self, place: Listed, among: int = 0) -> str:
         if not self.candidate:
             return f"Only fill could list it, and {place.source} fill scores it {place.score:.4g}"
         return scores(place, among)
 
-    def _ending(self, place: Listed) -> str:
+    def _end_of_list_sentence(self, place: Listed) -> str:
         last = self.listed[-1]
         if last.source != place.source:
             return f"The list ends at number {last.rank:,}, which is there by {last.source}."
         ending = f"The list ends at number {last.rank:,}, which scores {last.score:.4g}."
         if np.float32(last.score) != np.float32(place.score):
             return ending
-        more = "more" if place.source in ("attributes", "text") else "fewer"
-        by_id = place.source == "popular" or self.facts.definition.shape != PER_ITEM
-        first = "" if by_id else f"the item with {more} {grouping_of(self.facts.definition).within}s, then to "
-        return f"{ending} A tie goes to {first}the smaller id."
+        if place.source == "popular" or self.facts.definition.shape != PER_ITEM:
+            return f"{ending} A tie goes to the smaller id."
+        more_or_fewer = "more" if place.source in ("attributes", "text") else "fewer"
+        unit = grouping_of(self.facts.definition).within
+        return f"{ending} A tie goes to the item with {more_or_fewer} {unit}s, then to the smaller id."

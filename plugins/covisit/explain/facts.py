@@ -23,7 +23,8 @@ class Item:
     id: str
     #: None for an item without users.
     number: int | None = None
-    #: L(b), and L(a). They differ only in a list whose `from` is not its `to`.
+    #: Its users as a listed item, L(b), and as the item in hand, L(a).
+    #: They differ only in a list whose `from` is not its `to`.
     users: int = 0
     origins: int = 0
     #: None for an item that is not in the catalogue.
@@ -60,10 +61,11 @@ class Pair(NamedTuple):
     """An item that shares groups with the one in hand. The groups of similar items are users."""
 
     other: Item
+    #: How many groups they share.
     co: int
-    #: Whose groups those are.
+    #: How many different customers those groups belong to.
     customers: int
-    #: By measure.
+    #: The pair's score by each measure.
     scores: Mapping[str, float]
 
 
@@ -83,24 +85,24 @@ class Facts(Protocol):
     is_refresh: bool
 
     def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
-        """Those of the ids that are known; for None, all."""
+        """The known items among `ids`, by id. For None, all items."""
 
     def listed(self, key: str) -> list[Listed]:
-        """As it was published."""
+        """The published list of an item, a chart's group or a user."""
 
 
 @runtime_checkable
 class Counts(Facts, Protocol):
-    """The same, with the means to count an item's pairs again."""
+    """The facts of a list, with the means to count an item's pairs again."""
 
     def pairs(self, item: Item) -> list[Pair]:
-        """All of them, whatever the rules. Each other item has at least the attributes that the rules name."""
+        """All the item's pairs, whatever the rules. Each other item has at least the attributes that rules name."""
 
     def chance(self, item: Item, other: Item) -> float | None:
-        """E, where it is known."""
+        """How many groups the two would share by chance, where that is known."""
 
     def cosines(self, item: Item, ids: Iterable[str] | None) -> dict[str, float]:
-        """The SVD's score of at least those of the ids that have one; for None, of all."""
+        """The SVD's scores, by id. They cover at least those of `ids` that have one; for None, all items."""
 
     def stored(self, ids: Iterable[str]) -> dict[str, list[str]]:
         """The stored neighbours of those of the ids that have any, best first."""
@@ -115,10 +117,12 @@ def find(places: Iterable[Listed], item_id: str) -> Listed | None:
 
 
 def mentioned(*lists: Iterable[Listed]) -> set[str]:
+    """The ids that these lists name, as entries or as the reasons for entries."""
     return {item for places in lists for place in places for item in (place.item_id, place.because_id) if item}
 
 
 def require(items: Mapping[str, Item], item_id: str) -> Item:
+    """Give the item, or raise `UnknownItem`."""
     if item_id not in items:
         raise UnknownItem(item_id)
     return items[item_id]

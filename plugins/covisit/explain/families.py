@@ -11,6 +11,7 @@ from covisit_spark.kernels.core.families import days_of, heads_of
 
 
 def pooled(facts: Facts) -> Facts:
+    """Give the facts with each family of variants as one item, if the list's settings call for that."""
     if not facts.definition.method.needs_seen:
         return facts
     return PooledCounts(facts) if isinstance(facts, Counts) else Pooled(facts)
@@ -20,20 +21,34 @@ class Pooled:
     """Every variant has its family's users and days, and knows its head."""
 
     def __init__(self, facts: Facts) -> None:
-        self.definition, self._facts = facts.definition, facts
-        self.size, self.is_refresh = facts.size, facts.is_refresh
-        known, method = list(facts.items(None).values()), facts.definition.method
-        table = table_of(known, method)
-        heads = heads_of(table, method)
+        self.definition = facts.definition
+        self.size = facts.size
+        self.is_refresh = facts.is_refresh
+        self._facts = facts
+
+        known = list(facts.items(None).values())
+        table = table_of(known, self.definition.method)
+        heads = heads_of(table, self.definition.method)
         ages, idles = days_of(table, heads)
-        # The variant that was counted is the head, unless a refresh has changed that.
-        counted = {heads[n]: known[n] for n in np.argsort([item.users + item.origins for item in known], kind="stable")}
-        self._counted = {item.id: counted[head] for item, head in zip(known, heads, strict=True)}
-        self._items = {}
+        # The variant that was counted is the one with the users. That is the head, unless a refresh has changed it.
+        fewest_users_first = np.argsort([item.users + item.origins for item in known], kind="stable")
+        counted_by_head = {heads[n]: known[n] for n in fewest_users_first}
+
+        #: By id: the variant that was counted for the item's family, and the item with its family's figures.
+        self._counted: dict[str, Item] = {}
+        self._items: dict[str, Item] = {}
         for item, head, age, idle in zip(known, heads, ages.tolist(), idles.tolist(), strict=True):
-            counts = {name: getattr(counted[head], name) for name in ("number", "users", "origins")}
-            stand_in = None if known[head] is item else known[head].id
-            self._items[item.id] = replace(item, **counts, head=stand_in, age=age, idle=idle)
+            counted = counted_by_head[head]
+            self._counted[item.id] = counted
+            self._items[item.id] = replace(
+                item,
+                number=counted.number,
+                users=counted.users,
+                origins=counted.origins,
+                head=None if known[head] is item else known[head].id,
+                age=age,
+                idle=idle,
+            )
 
     def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
         return {item: self._items[item] for item in (self._items if ids is None else ids) if item in self._items}
@@ -43,6 +58,8 @@ class Pooled:
 
 
 class PooledCounts(Pooled):
+    """Asks for the counts of each family's counted variant, and answers with the family's head."""
+
     def __init__(self, facts: Counts) -> None:
         super().__init__(facts)
         self._counts = facts

@@ -22,7 +22,9 @@ from covisit_spark.steps.reorder import unruled_scores
 
 
 def explain(model: Model, definition: Definition, key: object, other: object) -> Verdict:
-    key, other = str(as_id(key)), str(as_id(other))
+    """Say why `other` is, or is not, in the list of `key`: an item, a chart's group or a user."""
+    key = str(as_id(key))
+    other = str(as_id(other))
     if definition.shape == PER_ITEM:
         return verdict.explain(_Counts(model, definition), key, other)
     if definition.recipe is None:
@@ -35,11 +37,12 @@ def explain(model: Model, definition: Definition, key: object, other: object) ->
     def ordered(user: str) -> dict[str, float]:
         log = further.packed
         row = log.user_ids.index(user).as_py()
-        own = log.slice(row, row + 1)
-        return {} if row < 0 else unruled_scores(own, further.item_ids, definition, model.log.end * 1000)
+        if row < 0:
+            return {}
+        return unruled_scores(log.slice(row, row + 1), further.item_ids, definition, model.log.end * 1000)
 
     def charted(chart: Chart) -> tuple[pa.Table, list[Array]]:
-        return further.roster, further.users(definition.method, chart)
+        return further.roster, further.chart_users(definition.method, chart)
 
     return tallies.reason(_Facts(model, definition), key, other, charted, ordered)
 
@@ -48,10 +51,13 @@ class _Facts:
     is_refresh = False
 
     def __init__(self, model: Model, definition: Definition) -> None:
-        self._model, self.definition = model, definition
-        roster, has_catalogue = under(model.further.roster, definition.method), model.log.catalogue is not None
-        self.size, self._items = len(roster), {}
-        for row in roster.to_pylist():
+        self._model = model
+        self.definition = definition
+        table = under(model.further.roster, definition.method)
+        has_catalogue = model.log.catalogue is not None
+        self.size = len(table)
+        self._items: dict[str, Item] = {}
+        for row in table.to_pylist():
             attributes = {name.removeprefix(PREFIX): value for name, value in row.items() if name.startswith(PREFIX)}
             seen = {name: row[name] for name in SEEN if row.get(name) is not None}
             eligible = None if has_catalogue and not row["in_catalogue"] else row["eligible"]
@@ -68,11 +74,19 @@ class _Facts:
 class _Counts(Recount, _Facts):
     def __init__(self, model: Model, definition: Definition) -> None:
         _Facts.__init__(self, model, definition)
-        made = model.further.item_list(definition)
-        Recount.__init__(self, definition, self._items, made.numbering, lambda _: made.groups, lambda: made.index)
+        item_list = model.further.item_list(definition)
+        Recount.__init__(
+            self, definition, self._items, item_list.numbering, lambda _: item_list.groups, lambda: item_list.index
+        )
 
     def stored(self, ids: Iterable[str]) -> dict[str, list[str]]:
-        known, stored = self._model.log.item_ids, self._model.stored
-        numbers = dict(zip(ids := list(ids), places(pa.array(ids, known.type), known).tolist(), strict=True))
-        found = {item: stored.slice(a, a + 1).items for item, a in numbers.items() if 0 <= a < stored.count}
-        return {item: known.take(others).to_pylist() for item, others in found.items() if len(others)}
+        ids = list(ids)
+        all_ids = self._model.log.item_ids
+        stored = self._model.stored
+        found = {}
+        for item_id, number in zip(ids, places(pa.array(ids, all_ids.type), all_ids).tolist(), strict=True):
+            if 0 <= number < stored.count:
+                neighbours = stored.slice(number, number + 1).items
+                if len(neighbours):
+                    found[item_id] = all_ids.take(neighbours).to_pylist()
+        return found

@@ -21,18 +21,21 @@ class Ranking:
     """What could be in one list."""
 
     def __init__(self, definition: Definition, item: Item, known: dict[str, Item], places: Iterable[Listed]) -> None:
-        self._method, self._item, self._known = definition.method, item, known
+        self._method = definition.method
+        self._item = item
+        self._known = known
         self._boosts = definition.method.boosts(definition.name)
         #: All that compete before fill, best first.
-        self.candidates = self._sorted(self._boosted(places))
-        #: Why a pair with enough evidence is none of them, by id.
+        self.candidates = self._best_first(self._boosted(places))
+        #: By id, why a pair that has enough evidence is not a candidate.
         self.passed_over: dict[str, Reason] = {}
 
     def filled(self, ids: Collection[str] | None) -> list[Listed]:
+        """The candidates and then any fill. A plain ranking has no fill."""
         return self.candidates
 
     def allowed(self, places: list[Listed], capped: bool = True) -> list[Listed]:
-        """Those that the rules leave, each with its rank."""
+        """Give the places that the rules leave, each with its rank. Without `capped`, caps do not count as rules."""
         method = self._method if capped else replace(self._method, cap=None)
         kept = admitted(method, self._item, [self._known[place.item_id] for place in places])
         return [places[n]._replace(rank=number) for number, n in enumerate(kept, 1)]
@@ -43,15 +46,21 @@ class Ranking:
 
         return [place._replace(score=place.score * factor(self._known[place.item_id])) for place in places]
 
-    def _sorted(self, places: Iterable[Listed]) -> list[Listed]:
-        return sorted(places, key=lambda p: (-float(np.float32(p.score)), self._known[p.item_id].users, p.item_id))
+    def _best_first(self, places: Iterable[Listed]) -> list[Listed]:
+        """In a build's order: by the score in single precision, then by fewer users, then by id."""
+
+        def order(place: Listed) -> tuple[float, int, str]:
+            return -float(np.float32(place.score)), self._known[place.item_id].users, place.item_id
+
+        return sorted(places, key=order)
 
 
 class Neighbourhood(Ranking):
-    """The stored pairs were pruned under the rules. These are not."""
+    """An item's pairs, counted again. Unlike the stored pairs, these include the ones that the rules keep out."""
 
     def __init__(self, facts: Counts, item: Item) -> None:
-        self._facts, method = facts, facts.definition.method
+        method = facts.definition.method
+        self._facts = facts
         self.pairs = {pair.other.id: pair for pair in facts.pairs(item)}
         super().__init__(facts.definition, item, {other: pair.other for other, pair in self.pairs.items()}, ())
         # To a build, a pair of too few customers is no pair at all.
@@ -59,19 +68,22 @@ class Neighbourhood(Ranking):
         self._counted = {other: pair for other, pair in self.pairs.items() if pair.customers >= min_users}
         self.candidates = self.measured(method.measure)
         if method.svd.mode == "merge":
-            guessed = [p for p in self._offers("svd", self._rivals(None), None) if p.item_id not in self._counted]
-            self.candidates = self._sorted([*self.candidates, *guessed])
+            offers = self._fill_offers("svd", self._by_popularity(None), None)
+            guessed = [place for place in offers if place.item_id not in self._counted]
+            self.candidates = self._best_first([*self.candidates, *guessed])
         if self._boosts or item.head:
-            self._keep_the_best(facts.items([item.head])[item.head] if item.head else item)
+            self._limit_to_neighbours_of(facts.items([item.head])[item.head] if item.head else item)
 
-    def _keep_the_best(self, head: Item) -> None:
+    def _limit_to_neighbours_of(self, head: Item) -> None:
         """A boost reorders, and a variant chooses among, the best neighbours of the family's head."""
-        method, others = self._method, [self._known[place.item_id] for place in self.candidates]
-        free, capped = set(admitted(replace(method, cap=None), head, others)), admitted(method, head, others)
-        ranks, whose = {n: rank for rank, n in enumerate(capped, 1)}, f"the neighbours of {label(head.id)}"
+        method = self._method
+        others = [self._known[place.item_id] for place in self.candidates]
+        allowed_without_caps = set(admitted(replace(method, cap=None), head, others))
+        ranks = {n: rank for rank, n in enumerate(admitted(method, head, others), 1)}
+        whose = f"the neighbours of {label(head.id)}"
         chooser = "A variant's list is chosen from" if self._item.head else "Boosts reorder only"
         for n, other in enumerate(others):
-            if n not in free:
+            if n not in allowed_without_caps:
                 reason = Reason("variant_of", f"{chooser} {whose}, and the rules keep it out of those.")
             elif n not in ranks:
                 reason = Reason("cap", f"{chooser} {whose}, where better ones have used up a cap on its value.")
@@ -81,39 +93,43 @@ class Neighbourhood(Ranking):
                 continue
             self.passed_over[other.id] = reason
         kept = (place for place in self.candidates if place.item_id not in self.passed_over)
-        self.candidates = self._sorted(self._boosted(kept))
+        self.candidates = self._best_first(self._boosted(kept))
 
     def measured(self, measure: Measure) -> list[Listed]:
         """The pairs that have enough evidence, best first."""
         pairs = (pair for pair in self._counted.values() if pair.co >= self._method.min_co_count)
-        return self._sorted(Listed(0, pair.other.id, pair.scores[measure], measure, pair.co) for pair in pairs)
+        return self._best_first(Listed(0, pair.other.id, pair.scores[measure], measure, pair.co) for pair in pairs)
 
     def filled(self, ids: Collection[str] | None) -> list[Listed]:
         """The candidates, and then what each kind of fill offers among some items; for None, among all."""
-        places, rivals = {place.item_id: place for place in self.candidates}, self._rivals(ids)
+        places = {place.item_id: place for place in self.candidates}
+        rivals = self._by_popularity(ids)
         for kind in self._method.fill:
-            offers = self._boosted(self._offers(kind, rivals, ids))
+            offers = self._boosted(self._fill_offers(kind, rivals, ids))
             if kind == "svd":
-                offers = self._sorted(place for place in offers if place.score > LEAST)
-            for place in offers if kind == "svd" else sorted(offers, key=lambda place: -np.float32(place.score)):
+                offers = self._best_first(place for place in offers if place.score > LEAST)
+            else:
+                offers.sort(key=lambda place: -np.float32(place.score))  # ties stay in the order of popularity
+            for place in offers:
                 places.setdefault(place.item_id, place)
         return list(places.values())
 
-    def _rivals(self, ids: Collection[str] | None) -> list[Item]:
-        """In the order of `popular` fill."""
-        rivals = [
-            other for other in self._facts.items(ids).values() if other.id not in (self._item.id, self._item.head)
-        ]
+    def _by_popularity(self, ids: Collection[str] | None) -> list[Item]:
+        """The other items among `ids`, or among all, in the order of `popular` fill."""
+        own_ids = (self._item.id, self._item.head)
+        rivals = [other for other in self._facts.items(ids).values() if other.id not in own_ids]
         self._known |= {other.id: other for other in rivals}
         return sorted(rivals, key=lambda other: (-other.users, other.id))
 
-    def _offers(self, kind: Fill, rivals: list[Item], ids: Collection[str] | None) -> list[Listed]:
+    def _fill_offers(self, kind: Fill, rivals: list[Item], ids: Collection[str] | None) -> list[Listed]:
         if kind == "popular":
             return [Listed(0, other.id, other.users, kind, 0) for other in rivals]
         if kind == "svd":
             scores = self._facts.cosines(self._item, ids)
+        elif kind == "text":
+            scores = self._text_scores
         else:
-            scores = self._text_scores if kind == "text" else self._likeness(rivals)
+            scores = self._attribute_scores(rivals)
         places = [Listed(0, other.id, scores.get(other.id, 0), kind, 0) for other in rivals]
         return [place for place in places if place.score > LEAST]
 
@@ -121,7 +137,8 @@ class Neighbourhood(Ranking):
     def _text_scores(self) -> dict[str, float]:
         return text_scores(self._facts, self._item)
 
-    def _likeness(self, rivals: list[Item]) -> dict[str, float]:
+    def _attribute_scores(self, rivals: list[Item]) -> dict[str, float]:
+        """The share of its attributes that each rival has in common with the item. Only items without users get it."""
         if self._item.users:
             return {}
         codes = described([*rivals, self._item], self._method).attributes

@@ -18,10 +18,12 @@ from covisit_spark.settings.method import Method
 
 
 def one_row(**columns: Array) -> Rows:
+    """`Rows` with a single row, which has these columns."""
     return Rows(np.array([0, len(next(iter(columns.values())))], np.int64), columns)
 
 
 def table_of(items: Sequence[Item], method: Method) -> pa.Table:
+    """The items as the table that the kernels describe."""
     blocked = set(method.block)
     table = {
         "item_id": pa.array([item.id for item in items], pa.string()),
@@ -35,21 +37,23 @@ def table_of(items: Sequence[Item], method: Method) -> pa.Table:
 
 
 def described(items: Sequence[Item], method: Method) -> Items:
-    """For the kernels, which number each item by its place here. Each knows its family already."""
+    """Describe the items for the kernels, numbered by their places here. Of a family, only the head is eligible."""
     found = describe(table_of(items, method), replace(method, variant_of=None))
     return found._replace(eligible=found.eligible & np.array([item.head is None for item in items]))
 
 
 def admitted(method: Method, item: Item, others: Sequence[Item]) -> list[int]:
     """The places in `others`, which come best first, of those that the rules let into the item's list."""
-    method, count = replace(method, neighbours="all", min_co_count=1, fill=(), new_items=NewItems()), len(others)
+    method = replace(method, neighbours="all", min_co_count=1, fill=(), new_items=NewItems())
+    count = len(others)
     places = np.arange(count, dtype=np.int32)
     pairs = one_row(items=places, co=np.ones(count, np.int32), score=-places.astype(np.float64))
-    return list(rank(np.array([count]), pairs, described([*others, item], method), method, 1).items)
+    items = described([*others, item], method)  # so the item's own number is `count`
+    return list(rank(np.array([count]), pairs, items, method, 1).items)
 
 
 def broken(method: Method, item: Item, other: Item) -> Iterator[Reason]:
-    """Each rule that bars the pair, whatever its score."""
+    """Give a reason for each rule that keeps `other` out of the list of `item`, whatever its score."""
     is_blocked = other.id in method.block
     if is_blocked:
         yield Reason("block", "It is on the block list.")
@@ -58,23 +62,26 @@ def broken(method: Method, item: Item, other: Item) -> Iterator[Reason]:
     elif not (other.eligible or is_blocked):  # a build stores a blocked item as not eligible
         yield Reason("eligible", "The catalogue marks it as not eligible.")
     if method.max_idle_days and other.idle > method.max_idle_days:
-        quiet = (
-            f"{'Its family has' if other.head else 'It has'} had no event in the last {method.max_idle_days:,} days."
-        )
-        yield Reason("max_idle_days", quiet)
+        who = "Its family" if other.head else "It"
+        yield Reason("max_idle_days", f"{who} has had no event in the last {method.max_idle_days:,} days.")
     if method.variant_of and (other.head or other.id) == (item.head or item.id):
         yield Reason("variant_of", f"Both have the same {method.variant_of}, and a list never holds its own family.")
     elif other.head:
         yield Reason(
             "variant_of", f"Lists show one item of each {method.variant_of}, and here that is {label(other.head)}."
         )
+    yield from _broken_attribute_rules(method, item, other)
+
+
+def _broken_attribute_rules(method: Method, item: Item, other: Item) -> Iterator[Reason]:
+    """Try each of `same`, `differ` and `band` alone."""
     rules = [("same", name, Method(same=(name,)), f"must have the same {name}") for name in method.same]
     rules += [("differ", name, Method(differ=(name,)), f"must not have the same {name}") for name in method.differ]
     if band := method.band:
         near = f"must have a {band.column} within {band.within * 100:g}% of the item's own"
         rules.append(("band", band.column, Method(band=band), near))
-    for rule, column, alone, demand in rules:
-        if not admitted(alone, item, [replace(other, eligible=True, head=None)]):
+    for rule, column, only_this_rule, demand in rules:
+        if not admitted(only_this_rule, item, [replace(other, eligible=True, head=None)]):
             own, others = (f"{label(each.id)} has {quoted(each.attributes[column])}" for each in (item, other))
             yield Reason(rule, f"A neighbour {demand}. {own}, and {others}.")
 

@@ -1,7 +1,5 @@
 """What text fill offers one item, by the build's own kernels."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from covisit.explain.facts import Counts, Item
@@ -14,24 +12,41 @@ from covisit_spark.settings.method import Method
 
 
 def text_scores(facts: Counts, item: Item) -> dict[str, float]:
-    """Before any boost or cap, by id. A word's weight depends on every item, so all are read."""
-    own = facts.definition.method
-    method = Method(fill=("text",), text=own.text, vectors=own.vectors, same=own.same)
-    method = replace(method, block=own.block, max_idle_days=own.max_idle_days)
-    known = sorted(facts.items(None).values(), key=lambda each: (not each.users, each.users, each.id))
-    numbers, items = {each.id: number for number, each in enumerate(known)}, described(known, method)
-    index, rules = build_fill_index(None, None, None, items, method), rules_of(items, method)
+    """Score every item by text fill, before any boost or cap. A word's weight depends on all items, so all are read."""
+    list_method = facts.definition.method
+    method = Method(
+        fill=("text",),
+        text=list_method.text,
+        vectors=list_method.vectors,
+        same=list_method.same,
+        block=list_method.block,
+        max_idle_days=list_method.max_idle_days,
+    )
+    # Numbered as in a build: by their users, and then those that have none.
+    known = sorted(facts.items(None).values(), key=lambda other: (not other.users, other.users, other.id))
+    numbers = {other.id: number for number, other in enumerate(known)}
+    items = described(known, method)
+    index = build_fill_index(None, None, None, items, method)
+    rules = rules_of(items, method)
     basket = baskets_of(alone(np.array([numbers[item.id]])), items, method)
     basket = basket._replace(items=np.array([numbers[item.head or item.id]], np.int32))
+
     found = most_alike(basket, Rows.empty(1, "items"), index, rules, items.boost, len(known))
-    if own.borrows and not facts.definition.recipe:
-        # Those without neighbours lend nothing, and make way for the next.
-        closest, stored = [known[b].id for b in found.items if known[b].users], dict[str, list[str]]()
-        while closest and len(stored) < LENDERS:
-            stored |= facts.stored(closest[: 10 * LENDERS])
-            closest = closest[10 * LENDERS :]
-        lent = [[numbers[other] for other in stored.get(each.id, ())] for each in known]
-        cells = np.array([b for some in lent for b in some], np.int32)
-        index = index.lending(Rows(starts_of(np.array([len(some) for some in lent])), {"items": cells}))
+    if list_method.borrows and not facts.definition.recipe:
+        closest = [known[number].id for number in found.items if known[number].users]
+        index = index.lending(_lent_neighbours(facts, closest, numbers))
         found = most_alike(basket, Rows.empty(1, "items"), index, rules, items.boost, len(known))
-    return {known[b].id: score for b, score in zip(found.items, found.columns["score"].tolist(), strict=True)}
+    scores = found.columns["score"].tolist()
+    return {known[number].id: score for number, score in zip(found.items, scores, strict=True)}
+
+
+def _lent_neighbours(facts: Counts, closest: list[str], numbers: dict[str, int]) -> Rows:
+    """A row per item of `numbers`. Only enough of the `closest` items have their stored neighbours in it."""
+    stored: dict[str, list[str]] = {}
+    # Those without neighbours lend nothing, and make way for the next.
+    while closest and len(stored) < LENDERS:
+        stored |= facts.stored(closest[: 10 * LENDERS])
+        closest = closest[10 * LENDERS :]
+    rows = [stored.get(item_id, []) for item_id in numbers]
+    neighbours = np.array([numbers[other] for row in rows for other in row], np.int32)
+    return Rows(starts_of(np.array([len(row) for row in rows])), {"items": neighbours})

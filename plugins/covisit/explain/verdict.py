@@ -25,6 +25,8 @@ from covisit.text import label, visible
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether `other` is in the list of `item`, and why."""
+
     item: Item
     other: Item
     #: The other's place in the published list.
@@ -51,25 +53,31 @@ class Verdict:
 
 
 def explain(facts: Facts, item_id: str, other_id: str) -> Verdict:
-    facts, listed = pooled(facts), facts.listed(item_id)
+    """Say why the other item is, or is not, in the item's list. With `Counts`, it counts the pair again."""
+    facts = pooled(facts)
+    listed = facts.listed(item_id)
     items = facts.items({item_id, other_id, *mentioned(listed)})
     item = require(items, item_id)
     if other_id not in items:
         return Verdict.unknown(item, other_id)
     if other_id == item_id:
         return Verdict(item, item, None, [Reason("itself", "A list never holds its own item.")])
-    other, place = items[other_id], find(listed, other_id)
+    other = items[other_id]
+    place = find(listed, other_id)
     if not isinstance(facts, Counts):
-        reasons = _uncounted(facts, item, other, place)
+        reasons = _reasons_without_counts(facts, item, other, place)
         return Verdict(item, other, place, merchandised(facts.definition, item_id, other, place, reasons))
-    pairs = Neighbourhood(facts, item)
-    case = _Case(pairs, Cut(facts, pairs, item_id, other, listed, items), item, other)
-    reasons = merchandised(facts.definition, item_id, other, place, case.why(place) if place else case.why_not())
-    shared, by_measure = (case.pair.co, case.pair.scores) if case.pair else (0, {})
+
+    neighbourhood = Neighbourhood(facts, item)
+    counted = _CountedPair(neighbourhood, Cut(facts, neighbourhood, item_id, other, listed, items), item, other)
+    by_counts = counted.why_listed(place) if place else counted.why_not_listed()
+    reasons = merchandised(facts.definition, item_id, other, place, by_counts)
+    shared = counted.pair.co if counted.pair else 0
+    by_measure = counted.pair.scores if counted.pair else {}
     return Verdict(item, other, place, reasons, shared, facts.chance(item, other), by_measure)
 
 
-def _uncounted(facts: Facts, item: Item, other: Item, place: Listed | None) -> list[Reason]:
+def _reasons_without_counts(facts: Facts, item: Item, other: Item, place: Listed | None) -> list[Reason]:
     """All that the published list and the catalogue can tell."""
     method = facts.definition.method
     if place and (place.co or (place.source == "svd" and method.svd.mode == "merge")):
@@ -89,18 +97,21 @@ def _filled(place: Listed) -> Reason:
 
 
 @dataclass
-class _Case:
-    pairs: Neighbourhood
+class _CountedPair:
+    """The reasons that come from counting the item's pairs again."""
+
+    neighbourhood: Neighbourhood
     cut: Cut
     item: Item
     other: Item
 
     def __post_init__(self) -> None:
         self.definition = self.cut.facts.definition
-        self.method, self.grouping = self.definition.method, grouping_of(self.definition)
-        self.pair = self.pairs.pairs.get(self.other.head or self.other.id)
+        self.method = self.definition.method
+        self.grouping = grouping_of(self.definition)
+        self.pair = self.neighbourhood.pairs.get(self.other.head or self.other.id)
 
-    def why(self, place: Listed) -> Iterator[Reason]:
+    def why_listed(self, place: Listed) -> Iterator[Reason]:
         candidate = self.cut.candidate
         if candidate and candidate.source == place.source:
             yield _listed(place, self.cut.among(place))
@@ -109,22 +120,27 @@ class _Case:
             yield Reason("forgotten", "Users who were counted for the pair have since been forgotten.")
         else:
             yield _filled(place)
-            if passed_over := self.pairs.passed_over.get(self.other.id):
+            if passed_over := self.neighbourhood.passed_over.get(self.other.id):
                 yield passed_over
+            elif candidate:
+                yield self.cut.why_missing(candidate, "It is a candidate")
             else:
-                yield from [self.cut.missed(candidate, "It is a candidate")] if candidate else self._too_few()
+                yield from self._too_little_evidence()
 
-    def why_not(self) -> Iterator[Reason]:
+    def why_not_listed(self) -> Iterator[Reason]:
         """Every rule that the pair breaks, since lifting one would not be enough. Failing those, the cut."""
         rules = list(broken(self.method, self.item, self.other))
         yield from rules
-        is_kin = (self.other.head or self.other.id) == (self.item.head or self.item.id)
-        is_measured = self.cut.candidate or self.other.id in self.pairs.passed_over
-        yield from () if is_measured or is_kin else self._too_few()
-        yield from () if rules else self.cut.reasons()
+        is_same_family = (self.other.head or self.other.id) == (self.item.head or self.item.id)
+        is_measured = self.cut.candidate or self.other.id in self.neighbourhood.passed_over
+        if not (is_measured or is_same_family):
+            yield from self._too_little_evidence()
+        if not rules:
+            yield from self.cut.reasons()
 
-    def _too_few(self) -> Iterator[Reason]:
-        unit, pair = self.grouping.within, self.pair
+    def _too_little_evidence(self) -> Iterator[Reason]:
+        unit = self.grouping.within
+        pair = self.pair
         if pair is None:
             limit = self.method.max_user_items if self.definition.recipe else None
             large = f", nor does any {unit} of more than {limit:,} items" if limit else ""
@@ -139,14 +155,18 @@ class _Case:
             if found < least:
                 yield Reason(rule, f"A pair needs {least:,} {what}, and this one has {found:,}.")
 
-    def _meeting(self) -> str:
+    def _what_counts(self) -> str:
         """What a group must have to count for the pair."""
         grouping = self.grouping
         if not (grouping.types or grouping.is_ordered):
             return "both"
-        first, second = (
-            f"{'a ' + ' or '.join(types) if types else 'an'} event on {label(item.id)}"
-            for types, item in ((grouping.from_, self.item), (grouping.to, self.other))
-        )
+        first = _an_event_on(self.item, grouping.from_)
+        second = _an_event_on(self.other, grouping.to)
+        and_then = "and then" if grouping.direction == "forward" else "and"
         apart = f", with places at most {grouping.reach:,} apart," if grouping.reach else ""
-        return f"{first} and {'then ' * (grouping.direction == 'forward')}{second}{apart}"
+        return f"{first} {and_then} {second}{apart}"
+
+
+def _an_event_on(item: Item, types: tuple[str, ...]) -> str:
+    event = f"a {' or '.join(types)} event" if types else "an event"
+    return f"{event} on {label(item.id)}"

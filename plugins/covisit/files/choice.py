@@ -12,57 +12,67 @@ from covisit_spark.errors import CovisitError
 
 
 def choose_columns(part: Part, roles: Sequence[Role]) -> dict[str, str]:
-    """The column of each role that has one. A folder's name has a role only if a setting gives it one."""
-    found = {
-        role.name: role.choose([*part.columns, *(part.folders if role.given else ())], part.file) for role in roles
-    }
-    if "user" in found and not roles[0].given:
-        found["user"] = next(filter(None, map(found.get, ("user", *VISITS))), None)
+    """Give the column of each role that has one. A folder's name has a role only if a setting gives it one."""
+    found: dict[str, str | None] = {}
+    for role in roles:
+        columns = [*part.columns, *part.folders] if role.given else part.columns
+        found[role.name] = role.choose(columns, part.file)
+    if "user" in found and not roles[0].given:  # without users, a session or an order stands for one
+        found["user"] = next((found[name] for name in ("user", *VISITS) if found.get(name)), None)
+
     missing = [role for role in roles if role.required and not role.given and not found[role.name]]
-    if missing and part.by_position and sum(role.required and bool(role.tiers) for role in roles) == 2:
+    needs_two_ids = sum(role.required and bool(role.tiers) for role in roles) == 2
+    if missing and part.by_position and needs_two_ids:
         free = [column for column in part.columns if column not in found.values()]
         ids, times = _by_position(part, free, missing)
         found |= {role.name: column for role, column in zip(missing, ids, strict=True)}
-        found |= {r.name: times[0] for r in roles if r.kind == "time" and times and not (r.given or found[r.name])}
+        for role in roles:
+            if role.kind == "time" and times and not (role.given or found[role.name]):
+                found[role.name] = times[0]
     elif missing:
-        usual = " and ".join(f"a column {role.name}{'_id' * (role.kind == 'id')}" for role in missing)
+        names = [f"{role.name}_id" if role.kind == "id" else role.name for role in missing]
+        usual = " and ".join(f"a column {name}" for name in names)
         raise CovisitError(
             f"{part.file} needs {usual}, or another usual name. Its columns are {listed(part.columns)}. "
             f"Name the right one with {_options(missing)}."
         )
-    for role in ("user", "event", *VISITS):
-        if (column := found.get(role)) and column == found.get("item"):
-            raise CovisitError(f"{part.file}: {column!r} is both the {role} and the item. Name two columns.")
-    return {role: column for role, column in found.items() if column}
+
+    for name in ("user", "event", *VISITS):
+        if (column := found.get(name)) and column == found.get("item"):
+            raise CovisitError(f"{part.file}: {column!r} is both the {name} and the item. Name two columns.")
+    return {name: column for name, column in found.items() if column}
 
 
 def holds_times(values: pa.ChunkedArray, numbers: bool = True) -> bool:
+    """Whether nearly all values look like dates or, with `numbers`, like times written as numbers."""
     if not (pa.types.is_primitive(values.type) or values.type in (pa.string(), pa.large_string())):
         return False
-    return (
-        pc.mean(pc.match_substring_regex(as_text(values), f"{DATE}|{EPOCH}" if numbers else DATE)).as_py() or 0
-    ) > 0.9
+    is_time = pc.match_substring_regex(as_text(values), f"{DATE}|{EPOCH}" if numbers else DATE)
+    return (pc.mean(is_time).as_py() or 0) > 0.9
 
 
 def _by_position(part: Part, free: list[str], roles: Sequence[Role]) -> tuple[list[str], list[str]]:
-    """Columns without a known name are the user, then the item, and at most one column of times."""
-    sample, times = part.sample(part.columns[:SAMPLE_COLUMNS]), []
+    """Among the `free` columns, give one of ids for each role, in their order, and at most one of times."""
+    sample = part.sample(part.columns[:SAMPLE_COLUMNS])
+    needed = len(roles)
     free = [name for name in sample.column_names if name in free and squash(name) not in MEASURES]
-    if len(free) > len(roles):
-        free = [name for n, name in enumerate(free) if n < len(roles) or sample[name].null_count < len(sample)]
+    free = free[:needed] + [name for name in free[needed:] if sample[name].null_count < len(sample)]
+    times = []
+    if len(free) > needed:
         # In the first two columns, a number of ten digits is more likely an id.
-        times = [c for n, c in enumerate(free) if len(free) > len(roles) and holds_times(sample[c], n >= len(roles))]
+        times = [name for n, name in enumerate(free) if holds_times(sample[name], numbers=n >= needed)]
     ids = [name for name in free if name not in times and not names_a_time(name) and _may_be_ids(sample[name])]
-    if len(ids) != len(roles) or len(times) > 1:
-        first = [str(cell) for row in sample[:1].to_pylist() for cell in row.values() if cell is not None]
-        example = [f"--{role.name} {column}" for role, column in zip(roles, ids, strict=False)]
-        example += [f"--time {column}" for column in times[:1]]
-        raise CovisitError(
-            f"{part.file} has no usual names for its columns, {listed(part.columns)}, and its rows are not just a "
-            f"user and an item: {listed(first)}. Name the columns with {_options(roles)}"
-            + (f", as in {' '.join(example)}." if part.is_text else ".")
-        )
-    return ids, times
+    if len(ids) == needed and len(times) <= 1:
+        return ids, times
+
+    first_row = [str(cell) for row in sample[:1].to_pylist() for cell in row.values() if cell is not None]
+    options = [f"--{role.name} {column}" for role, column in zip(roles, ids, strict=False)]
+    options += [f"--time {column}" for column in times[:1]]
+    example = f", as in {' '.join(options)}" if part.is_text else ""
+    raise CovisitError(
+        f"{part.file} has no usual names for its columns, {listed(part.columns)}, and its rows are not just a "
+        f"user and an item: {listed(first_row)}. Name the columns with {_options(roles)}{example}."
+    )
 
 
 def _may_be_ids(values: pa.ChunkedArray) -> bool:

@@ -15,7 +15,8 @@ class Parquet(Part):
     form = "Parquet"
 
     def __init__(self, file: Path) -> None:
-        self.file, self.columns = file, pq.read_schema(file).names
+        self.file = file
+        self.columns = pq.read_schema(file).names
 
     def schema(self) -> pa.Schema:
         # Hive and Spark write instants as INT96, which Arrow would take for local times.

@@ -29,7 +29,8 @@ SEPARATORS = {
     " ": "spaces",
 }
 UNQUOTED = "\t\x01" + COLONS  # the separators of Hive and shell tools, which write neither quotes nor headers
-SAMPLE_LINES, SAMPLE_CHARACTERS = 1000, 2**19
+SAMPLE_LINES = 1000
+SAMPLE_CHARACTERS = 2**19
 CHUNK_CHARACTERS = 2**21
 
 
@@ -37,47 +38,62 @@ class Delimited(Grid):
     file: Path
 
     def __init__(self, file: Path, encoding: str, roles: Sequence[Role]) -> None:
-        self.file, self.encoding = file, encoding
+        """Works out the separator, the quoting and the header from the file's first lines."""
+        self.file = file
+        self.encoding = encoding
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        lines = split_lines(next(read_blocks(file, encoding, SAMPLE_CHARACTERS), (1, ""))[1])[:SAMPLE_LINES]
+        _, first_block = next(read_blocks(file, encoding, SAMPLE_CHARACTERS), (1, ""))
+        lines = split_lines(first_block)[:SAMPLE_LINES]
         hint = re.fullmatch(r'"?sep=(.)"?[\r\n]+', lines[0]) if lines else None  # a first line that Excel obeys
-        self.skipped_lines = int(bool(hint))
+        self.skipped_lines = 1 if hint else 0
         lines = lines[self.skipped_lines :]
-        self.separator = hint[1] if hint else max(SEPARATORS, key=lambda mark: _fitness(lines, mark, roles))
-        lines = [_marked(line, self.separator) for line in lines]
+        self.separator = hint[1] if hint else max(SEPARATORS, key=lambda mark: _separator_score(lines, mark, roles))
+        lines = [_replace_colons(line, self.separator) for line in lines]
         self.is_quoted = _uses_quotes(lines, self.separator)
         self.is_padded = _is_padded(lines, self.separator)
 
-        reader = csv.reader(lines, **self._dialect)
-        numbered = [(row, reader.line_num) for row in reader]
-        sample = [row for row, _ in numbered]
-        for row, line in numbered:
-            require_width(f"{file}, line {self.skipped_lines + line},", len(row))
-        header = find_header(sample, roles, file, tabs=self.separator in UNQUOTED)
-        self.set_header(sample, header)
-        if header is not None:
-            self.skipped_lines += numbered[header][1]
-            # What writes a header also writes quotes.
-            self.is_quoted |= self.separator != COLONS and not any('"' in line for line in lines)
-        where = "no header" if header is None else f"header on line {self.skipped_lines}"
+        has_header = self._read_header(lines, roles)
+        # What writes a header also writes quotes, even if these lines needed none.
+        if has_header and self.separator != COLONS and not any('"' in line for line in lines):
+            self.is_quoted = True
+        where = f"header on line {self.skipped_lines}" if has_header else "no header"
         self.form = f"{encoding} text separated by {SEPARATORS.get(self.separator, repr(self.separator))}, {where}"
+
+    def _read_header(self, lines: list[str], roles: Sequence[Role]) -> bool:
+        """Set the columns, and skip the lines up to the header. Gives whether there is one."""
+        reader = csv.reader(lines, **self._dialect)
+        rows = []
+        last_lines = []  # of each row
+        for row in reader:
+            rows.append(row)
+            last_lines.append(reader.line_num)
+        for row, line in zip(rows, last_lines, strict=True):
+            require_width(f"{self.file}, line {self.skipped_lines + line},", len(row))
+        header = find_header(rows, roles, self.file, often_headerless=self.separator in UNQUOTED)
+        self.set_header(rows, header)
+        if header is not None:
+            self.skipped_lines += last_lines[header]
+        return header is not None
 
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
         blocks = read_blocks(self.file, self.encoding, CHUNK_CHARACTERS, self.skipped_lines)
-        chunks = ((line, _marked(text, self.separator)) for line, text in blocks)
+        chunks = ((line, _replace_colons(text, self.separator)) for line, text in blocks)
         for line, chunk in chunks:
-            table = self._regular(chunk)
-            yield self.table_of(self._irregular(line, chunk, chunks), dropped) if table is None else table
+            table = self._parse_with_arrow(chunk)
+            if table is None:
+                table = self.table_of(self._parse_with_csv(line, chunk, chunks), dropped)
+            yield table
 
     @property
     def _dialect(self) -> dict[str, Any]:
         return _dialect(self.separator, self.is_quoted, self.is_padded)
 
-    def _regular(self, chunk: str) -> pa.Table | None:
-        """Parse at Arrow's speed a chunk in which every line is one whole row."""
+    def _parse_with_arrow(self, chunk: str) -> pa.Table | None:
+        """The fast way, for a chunk in which every line is one whole row. It gives None for any other."""
         if self.is_padded and '"' in chunk:
             return None
-        chunk += "\n" * (not chunk.endswith(("\n", "\r")))
+        if not chunk.endswith(("\n", "\r")):
+            chunk += "\n"
         data = chunk.encode()
         try:
             table = pa.csv.read_csv(
@@ -92,13 +108,16 @@ class Delimited(Grid):
             )
         except pa.ArrowInvalid:
             return None
-        is_whole = len(table) == count_lines(chunk) and not (table.columns[-1][-1].as_py() or "").endswith(("\n", "\r"))
-        return table if is_whole else None
+        if len(table) != count_lines(chunk):
+            return None
+        last_cell = table.columns[-1][-1].as_py() or ""
+        ends_within_quotes = last_cell.endswith(("\n", "\r"))
+        return None if ends_within_quotes else table
 
-    def _irregular(self, line: int, chunk: str, rest: Iterator[tuple[int, str]]) -> Iterator[list[str]]:
+    def _parse_with_csv(self, line: int, chunk: str, rest: Iterator[tuple[int, str]]) -> Iterator[list[str]]:
         """Parse a chunk that has ragged rows or line breaks in cells, and further ones while a row goes on."""
         lines = deque(split_lines(chunk))
-        record: list[str] = []
+        record: list[str] = []  # the lines of the row that is being read
 
         def feed() -> Iterator[str]:
             while lines:
@@ -124,7 +143,7 @@ class Delimited(Grid):
             ) from None
 
 
-def _marked(text: str, separator: str) -> str:
+def _replace_colons(text: str, separator: str) -> str:
     return text.replace("::", COLONS) if separator == COLONS else text
 
 
@@ -133,9 +152,9 @@ def _dialect(separator: str, is_quoted: bool, is_padded: bool) -> dict[str, Any]
     return {"delimiter": separator, "quoting": quoting, "skipinitialspace": is_padded}
 
 
-def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tuple[bool, bool, float]:
-    """How well a separator explains the lines: it splits them, it shows a header, and the rows are of one width."""
-    lines = [_marked(line, separator) for line in lines]
+def _separator_score(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tuple[bool, bool, float]:
+    """How well a separator fits: whether it shows a header, whether it splits that, and how even the rows are."""
+    lines = [_replace_colons(line, separator) for line in lines]
     try:
         rows = [row for row in csv.reader(lines, **_dialect(separator, _uses_quotes(lines, separator), True)) if row]
     except csv.Error:
@@ -143,8 +162,8 @@ def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tup
     header = named_row(rows, roles)
     # Under a header of one name, a separator within a few ids splits nothing.
     widths = Counter(len(row) for row in rows if len(row) > 1 or header is not None)
-    width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
-    evenness = count / len(rows) if width > 1 else 0
+    width = max(widths, key=lambda width: (widths[width], width), default=1)
+    evenness = widths[width] / len(rows) if width > 1 else 0
     if separator == " ":  # ordinary text has spaces too, so they separate only where nothing else does
         return False, False, 0.001 * evenness
     # One bad line must not hand a tab-separated file to the commas inside its ids.
@@ -153,8 +172,10 @@ def _fitness(lines: Sequence[str], separator: str, roles: Sequence[Role]) -> tup
 
 def _uses_quotes(lines: Sequence[str], separator: str) -> bool:
     """Whether quotes were put there by a CSV writer. If not, they are part of the ids."""
-    if separator not in UNQUOTED or separator == COLONS:
-        return separator != COLONS
+    if separator == COLONS:
+        return False
+    if separator not in UNQUOTED:
+        return True
     quotes = sum(line.count('"') for line in lines)
     if not quotes:
         return False
@@ -169,5 +190,6 @@ def _uses_quotes(lines: Sequence[str], separator: str) -> bool:
 
 def _is_padded(lines: Sequence[str], separator: str) -> bool:
     """Whether a space follows the first separator of every line."""
-    seconds = [rest for line in lines if (rest := line.partition(separator)[2]).strip(separator + "\r\n")]
-    return bool(seconds) and all(rest.startswith(" ") for rest in seconds)
+    rests = [line.partition(separator)[2] for line in lines]
+    rests = [rest for rest in rests if rest.strip(separator + "\r\n")]
+    return bool(rests) and all(rest.startswith(" ") for rest in rests)

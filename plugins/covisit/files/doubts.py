@@ -29,6 +29,7 @@ def unused_times(part: Part, chosen: Mapping[str, str]) -> str:
 
 
 def mostly_empty(part: Part, role: Role, column: str, share: float) -> Iterator[str]:
+    """Warn if a role's column is empty in many rows. `share` says in how many."""
     if share > MANY:
         others = [name for name in part.columns if name != column and role.candidates([name])]
         other = f"{listed(others)} may be the right {role.name}" if others else "Another column may be the right one"
@@ -37,16 +38,19 @@ def mostly_empty(part: Part, role: Role, column: str, share: float) -> Iterator[
 
 def odd_times(samples: Sequence[pa.ChunkedArray], last: datetime) -> Iterator[str]:
     """Numbers that were taken for too small a unit, and a stray time from which the window would be counted."""
-    times = np.concatenate([np.asarray(sample.drop_null().cast(pa.int64())) for sample in samples]) / 86_400e6
-    if np.count_nonzero((times >= 0) & (times < 31)) > MANY * len(times):
+    microseconds = np.concatenate([np.asarray(sample.drop_null().cast(pa.int64())) for sample in samples])
+    days = microseconds / 86_400e6  # since 1970
+    if np.count_nonzero((days >= 0) & (days < 31)) > MANY * len(days):
         yield "many times are in January 1970. If they were made from numbers, give those numbers instead."
-    elif len(times) >= 10:
-        first, usual = np.quantile(times, [0.01, 0.99], method="lower")
-        if (gap := last.timestamp() / 86_400 - usual) > max(365, usual - first):
+    elif len(days) >= 10:
+        early, late = np.quantile(days, [0.01, 0.99], method="lower")
+        gap = last.timestamp() / 86_400 - late
+        if gap > max(365, late - early):
             yield f"its last day, {last.date()}, is {gap:,.0f} days after nearly all the rest. Windows end there."
 
 
 def some(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A random sample of the values, which is the same each time."""
     return values.take(np.random.default_rng(0).choice(len(values), min(len(values), SAMPLE_ROWS), replace=False))
 
 
@@ -59,10 +63,9 @@ def sampled(ids: pa.ChunkedArray) -> Counter[str | None]:
 def placeholders(role: str, counts: Counter[str | None], rows: int, ignored: tuple[str, ...]) -> Iterator[str]:
     """An id that is a word for nothing, or one user, session or order that is most of a large crowd."""
     for text, count in counts.most_common(5):
+        if not text or text in ignored:
+            continue
         is_giant = role != "item" and count > MANY * rows and len(counts) > 10
-        if (
-            text
-            and text not in ignored
-            and (is_giant or (text.strip().casefold() in PLACEHOLDERS and count > rows / 100))
-        ):
+        is_placeholder = text.strip().casefold() in PLACEHOLDERS and count > rows / 100
+        if is_giant or is_placeholder:
             yield f"the {role} {shown(text)} is on about {count / rows:.0%} of the rows. {FIXES[role]}"

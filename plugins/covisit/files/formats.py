@@ -21,7 +21,16 @@ from covisit.files.workbook import Workbook
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Location
 
-DAMAGE = (OSError, EOFError, zlib.error, csv.Error, BadZipFile, ParseError, pa.ArrowException, duckdb.DataError)
+DAMAGED_FILE_ERRORS = (
+    OSError,
+    EOFError,
+    zlib.error,
+    csv.Error,
+    BadZipFile,
+    ParseError,
+    pa.ArrowException,
+    duckdb.DataError,
+)
 
 
 def open_parts(location: Location, files: Iterable[Path], roles: Sequence[Role]) -> Iterator[Part]:
@@ -51,6 +60,7 @@ def _open(file: Path, location: Location, roles: Sequence[Role]) -> Part:
 
 @contextmanager
 def reading(file: object, location: Location) -> Iterator[None]:
+    """Turn the errors of reading `file` into ones that say what to do."""
     try:
         yield
     except UnicodeError as error:
@@ -62,7 +72,7 @@ def reading(file: object, location: Location) -> Iterator[None]:
         raise CovisitError(f"Cannot read {file}: {error.strerror}.") from None
     except MemoryError:
         raise CovisitError(f"A batch of {file} does not fit in memory. Leave out its very long values.") from None
-    except DAMAGE as error:
+    except DAMAGED_FILE_ERRORS as error:
         raise CovisitError(
             f"Cannot read {file}: {str(error)[:300]!r}. Export it again if it is cut short, "
             "or set `format` if its name misleads."
@@ -88,22 +98,24 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def common_schema(schemas: Sequence[pa.Schema], root: object) -> pa.Schema:
-    """The columns of all files, each in a type that holds every file's values."""
-    kinds: dict[str, list[pa.DataType]] = {}
-    names: dict[str, str] = {}
-    for field in (field for schema in schemas for field in schema):
-        kinds.setdefault(names.setdefault(field.name.casefold(), field.name), []).append(field.type)
+    """The columns of all files, each in a type that holds every file's values. Letter case does not tell them apart."""
+    first_spellings: dict[str, str] = {}
+    types: dict[str, list[pa.DataType]] = {}
+    for schema in schemas:
+        for field in schema:
+            name = first_spellings.setdefault(field.name.casefold(), field.name)
+            types.setdefault(name, []).append(field.type)
+    return pa.schema((name, _common_type(name, kinds, root)) for name, kinds in types.items())
 
-    def common(name: str) -> pa.DataType:
-        options = [pa.schema([(name, kind if kind == pa.null() else plain_type(kind))]) for kind in set(kinds[name])]
-        try:
-            return plain_type(pa.unify_schemas(options, promote_options="permissive")[0].type)
-        except pa.ArrowException:
-            if any(map(pa.types.is_nested, kinds[name])):
-                raise CovisitError(f"The files of {root} disagree on the type of {name!r}. Read them apart.") from None
-            return pa.string()
 
-    return pa.schema((name, common(name)) for name in kinds)
+def _common_type(name: str, kinds: list[pa.DataType], root: object) -> pa.DataType:
+    options = [pa.schema([(name, kind if kind == pa.null() else plain_type(kind))]) for kind in set(kinds)]
+    try:
+        return plain_type(pa.unify_schemas(options, promote_options="permissive")[0].type)
+    except pa.ArrowException:
+        if any(map(pa.types.is_nested, kinds)):
+            raise CovisitError(f"The files of {root} disagree on the type of {name!r}. Read them apart.") from None
+        return pa.string()
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:

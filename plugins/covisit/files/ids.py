@@ -1,6 +1,7 @@
 """Ids as exact text, whatever type a file gave them."""
 
 import logging
+import math
 from collections.abc import Sequence
 from uuid import UUID
 
@@ -16,6 +17,8 @@ from covisit_spark.settings.reading import MAX_ID_BYTES, ROUNDED_ID, shown
 log = logging.getLogger(__name__)
 NO_ID = pa.scalar(None, pa.string())
 LISTS = (list, set, frozenset, tuple, np.ndarray)
+SIGNIFICANT_BITS = {64: 53, 32: 24, 16: 11}  # of a float, by its width
+#: Three or more ids in one cell, as in a,b,c or 1 2 3.
 JOINED = r"^[^,;| ]+([,;|][^,;| ]+){2,}$|^\d+( \d+){2,}$"
 
 
@@ -23,12 +26,15 @@ class IdReader:
     """Converts one column of one file, batch by batch. An empty or blank id becomes null."""
 
     def __init__(self, part: Part, column: str, role: Role, trim: bool) -> None:
-        self.where, self.role = f"{part.file}, column {column!r}", role
+        self.where = f"{part.file}, column {column!r}"
+        self.role = role
         self.trim = trim or part.is_padded
+        #: Whether the text was written from a float column, so that 7.0 means 7. None until the first ids tell.
         self.was_float: bool | None = None if part.spells_numbers else False
         self.list_pattern = "[,;|]" if squash(column) in PLURALS else r"^[\[{].*,.*[\]}]$"
-        self.rows, self.warned = 0, set[str]()
-        #: The ids that have had spaces around them, without those.
+        self.rows = 0
+        self.warned: set[str] = set()
+        #: The ids that came with spaces around them, trimmed.
         self.spaced: list[pa.Array] = []
 
     def __call__(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -72,15 +78,17 @@ class IdReader:
 
     def _from_codes(self, values: pa.DictionaryArray) -> pa.ChunkedArray:
         """The rules cost nothing per row, since only the distinct values are read."""
-        ids, codes = self._converted(pa.chunked_array([values.dictionary])).combine_chunks(), values.indices
+        ids = self._converted(pa.chunked_array([values.dictionary])).combine_chunks()
+        codes = values.indices
         if not ids.equals(values.dictionary) and not pa.types.is_integer(values.type.value_type):
             merged = ids.dictionary_encode()  # some are now blank, or alike
-            ids, codes = merged.dictionary, merged.indices.take(codes)
+            ids = merged.dictionary
+            codes = merged.indices.take(codes)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, ids, safe=False)])
 
     def _from_floats(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         """pandas stores whole numbers as floats once one of them is missing."""
-        exact_up_to = 2.0 ** {64: 53, 32: 24, 16: 11}[values.type.bit_width]
+        exact_up_to = 2.0 ** SIGNIFICANT_BITS[values.type.bit_width]
         values = values.cast(pa.float32()) if values.type == pa.float16() else values
         values = pc.if_else(pc.is_nan(values), None, values)
         if (largest := pc.max(pc.abs(values)).as_py() or 0) > exact_up_to:
@@ -94,20 +102,31 @@ class IdReader:
     def _from_text(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         trimmed = pc.utf8_trim_whitespace(text)
         text = trimmed if self.trim else text
-        if pc.any(blank := pc.equal(trimmed, "")).as_py():
-            text = pc.if_else(blank, NO_ID, text)
-        first = text[:SAMPLE_ROWS]
-        if not self.rows and _are_many(is_list := pc.match_substring_regex(first, self.list_pattern)):
-            raise CovisitError(
-                f"{self.where} holds lists written as text, such as {shown(first.filter(is_list)[0].as_py())}. "
-                "Write one id a row, or real lists in Parquet, JSON Lines or a frame."
-            )
-        if pc.any(is_spaced := pc.not_equal(text, trimmed)).as_py():
+        is_blank = pc.equal(trimmed, "")
+        if pc.any(is_blank).as_py():
+            text = pc.if_else(is_blank, NO_ID, text)
+        sample = text[:SAMPLE_ROWS]
+        if not self.rows:
+            self._refuse_lists(sample)
+        is_spaced = pc.not_equal(text, trimmed)
+        if pc.any(is_spaced).as_py():
             self.spaced.append(trimmed.filter(is_spaced).unique())
             self._warn("have spaces around them. They are kept; `trim: true` removes them", text, is_spaced)
-        if _are_many(joined := pc.match_substring_regex(first, JOINED)):
-            self._warn("look like lists, but each is read as one id. If they are, write one id a row", first, joined)
+        joined = pc.match_substring_regex(sample, JOINED)
+        if _are_many(joined):
+            self._warn("look like lists, but each is read as one id. If they are, write one id a row", sample, joined)
         self._refuse_rounded(text)
+        return self._without_point_zero(text)
+
+    def _refuse_lists(self, sample: pa.ChunkedArray) -> None:
+        is_list = pc.match_substring_regex(sample, self.list_pattern)
+        if _are_many(is_list):
+            raise CovisitError(
+                f"{self.where} holds lists written as text, such as {shown(sample.filter(is_list)[0].as_py())}. "
+                "Write one id a row, or real lists in Parquet, JSON Lines or a frame."
+            )
+
+    def _without_point_zero(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         if self.was_float is None and text.null_count < len(text):
             # Only a column in which every id ends in .0 was a float column: 1.0 beside 1.5 or 1 is an id of its own.
             self.was_float = pc.all(pc.match_substring_regex(text, r"^-?(0|[1-9]\d*)\.0$")).as_py()
@@ -121,10 +140,10 @@ class IdReader:
                 "do in a spreadsheet, so different ids are now alike. Export them again, into a column of text."
             )
 
-    def _warn(self, doubt: str, text: pa.ChunkedArray, marked: pa.ChunkedArray) -> None:
-        if doubt not in self.warned and pc.any(marked).as_py():
-            self.warned.add(doubt)
-            log.warning("%s: ids such as %s %s.", self.where, shown(text.filter(marked)[0].as_py()), doubt)
+    def _warn(self, warning: str, text: pa.ChunkedArray, marked: pa.ChunkedArray) -> None:
+        if warning not in self.warned and pc.any(marked).as_py():
+            self.warned.add(warning)
+            log.warning("%s: ids such as %s %s.", self.where, shown(text.filter(marked)[0].as_py()), warning)
 
 
 def _are_many(marked: pa.ChunkedArray) -> bool:
@@ -148,6 +167,7 @@ def from_cells(cells: Sequence[object]) -> pa.Array:
 
 
 def as_id(cell: object) -> object:
+    """A Python value as the text of an id, so that 7, 7.0 and "7" are one id. A dict stays a dict, of such texts."""
     match cell:
         case None:
             return None
@@ -155,8 +175,10 @@ def as_id(cell: object) -> object:
             return {str(key): as_id(value) for key, value in cell.items() if not isinstance(value, (dict, *LISTS))}
         case bool():
             return str(cell).lower()
-        case float() if cell != cell or cell.is_integer():
-            return str(int(cell)) if cell == cell else None
+        case float() if math.isnan(cell):
+            return None
+        case float() if cell.is_integer():
+            return str(int(cell))
         case bytes():
             return cell.decode()
     return str(cell)

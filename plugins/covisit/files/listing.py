@@ -89,7 +89,10 @@ def read_blocks(file: Path, encoding: str, size: int, skip: int = 0) -> Iterator
 
 
 def count_lines(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    """How many line ends the text has, of any of the three kinds."""
+    if "\r" not in text:
+        return text.count("\n")
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def split_lines(text: str) -> list[str]:

@@ -47,6 +47,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def listed(columns: Sequence[str]) -> str:
+    """The columns' names for a message, or the first 30 of them."""
     return ", ".join(map(shown, columns[:30])) + (", ..." if len(columns) > 30 else "")
 
 
@@ -63,9 +64,11 @@ class Role:
 
     @property
     def option(self) -> str:
+        """What a message tells the user to name the column with."""
         return self.named_with.replace("{}", self.name)
 
     def recognises(self, cell: str) -> bool:
+        """Whether a header's cell could be this role's column, or one that its SQL expression reads."""
         if self.given:
             return self.column_in([cell]) is not None or (self.is_expression and snake(cell) in self._words)
         return any(squash(cell) in tier for tier in self.tiers)
@@ -88,7 +91,10 @@ class Role:
 
     def candidates(self, columns: Sequence[str]) -> list[str]:
         """The columns that have the best of the usual names."""
-        return next((found for tier in self.tiers if (found := [c for c in columns if squash(c) in tier])), [])
+        for tier in self.tiers:
+            if found := [column for column in columns if squash(column) in tier]:
+                return found
+        return []
 
     def choose(self, columns: Sequence[str], file: object) -> str | None:
         """The role's column. None if its setting is an SQL expression, or if no column has a usual name."""
@@ -110,13 +116,18 @@ class Role:
         return {snake(word) for word in re.findall(r"`[^`]+`|[^\W\d]\w*", self.given or "")}
 
 
-def _bare(nouns: str) -> frozenset[str]:
+def _names(nouns: str) -> frozenset[str]:
     return frozenset(nouns.split())
 
 
-def _ids(nouns: str) -> frozenset[str]:
+def _id_names(nouns: str) -> frozenset[str]:
+    """The names of an id of each noun, such as userid, userno and iduser."""
     suffixes = ("id", "no", "nr", "num", "number", "code", "key", "idx", "编号", "编码")
-    return frozenset(name for noun in nouns.split() for name in (f"id{noun}", *(noun + end for end in suffixes)))
+    names = set()
+    for noun in nouns.split():
+        names.add(f"id{noun}")
+        names.update(noun + suffix for suffix in suffixes)
+    return frozenset(names)
 
 
 _PEOPLE = "customer cust client visitor member buyer shopper account reader viewer reviewer person 用户 客户 会员 买家"
@@ -130,35 +141,35 @@ _THINGS = (
 USER = Role(
     "user",
     (
-        _ids("user"),
-        _ids(_PEOPLE) | _bare("uid"),
-        _bare("user"),
-        _bare(_PEOPLE) | _bare("username"),
-        _ids(_DEVICES) | _bare("guid"),
-        _ids(_BASKETS) | _bare(_BASKETS),
+        _id_names("user"),
+        _id_names(_PEOPLE) | _names("uid"),
+        _names("user"),
+        _names(_PEOPLE) | _names("username"),
+        _id_names(_DEVICES) | _names("guid"),
+        _id_names(_BASKETS) | _names(_BASKETS),
     ),
 )
-_ITEM_IDS = (_ids("item"), _ids(_THINGS) | _ids("sku") | _bare("sku asin isbn iid"))
-PLURALS = _bare("items itemids products productids skus")
-_OTHER_THINGS = _ids("artist album anime game app recipe course news venue hotel") | _bare("parentasin")
-ITEM = Role("item", (*_ITEM_IDS, _bare("item"), _bare(_THINGS) - {"stock"}, _OTHER_THINGS, PLURALS))
+_ITEM_IDS = (_id_names("item"), _id_names(_THINGS) | _id_names("sku") | _names("sku asin isbn iid"))
+PLURALS = _names("items itemids products productids skus")
+_OTHER_THINGS = _id_names("artist album anime game app recipe course news venue hotel") | _names("parentasin")
+ITEM = Role("item", (*_ITEM_IDS, _names("item"), _names(_THINGS) - {"stock"}, _OTHER_THINGS, PLURALS))
 CATALOGUE_ITEM = Role(
     "item",
-    (*_ITEM_IDS, _bare("item id 编号"), _bare(_THINGS) - {"stock"} | _bare("code"), _OTHER_THINGS),
+    (*_ITEM_IDS, _names("item id 编号"), _names(_THINGS) - {"stock"} | _names("code"), _OTHER_THINGS),
     named_with="--set catalogue.item=COLUMN",
 )
 _EVENTS = "event order invoice purchase transaction click view visit log"
 TIME = Role(
     "time",
     (
-        _bare("timestamp ts datetime eventtime eventtimestamp eventts 时间戳"),
+        _names("timestamp ts datetime eventtime eventtimestamp eventts 时间戳"),
         frozenset(event + end for event in _EVENTS.split() for end in ("time", "date", "timestamp", "datetime", "ts"))
-        | _bare("occurredat purchasedat orderedat viewedat clickedat unixtime epoch 下单时间 访问时间"),
-        _bare("date 日期"),  # beside a date, a column called time holds only the clock
-        _bare("time 时间"),
-        _bare("createdat created createtime"),
-        _bare("day dt ds tdat"),
-        _bare("unixreviewtime unixtimestamp timestampms timestamputc utctimestamp"),
+        | _names("occurredat purchasedat orderedat viewedat clickedat unixtime epoch 下单时间 访问时间"),
+        _names("date 日期"),  # beside a date, a column called time holds only the clock
+        _names("time 时间"),
+        _names("createdat created createtime"),
+        _names("day dt ds tdat"),
+        _names("unixreviewtime unixtimestamp timestampms timestamputc utctimestamp"),
     ),
     kind="time",
     required=False,
@@ -167,29 +178,29 @@ TIME = Role(
 EVENT_ROLES = (USER, ITEM, TIME)
 #: These are too, but are read only when named. Their usual names are what `covisit check` points out.
 DETAIL_ROLES = (
-    Role("event", (_bare("event eventtype eventname action behavior behaviour behaviortype 行为"), _bare("type"))),
-    Role("session", (_ids("session visit 会话") | _bare("session visit"),)),
-    Role("order", (_ids(_ORDERS) | _bare(_ORDERS),)),
-    Role("position", (_bare("position pos seq sequence step lineno linenumber addtocartorder"),), "number"),
-    Role("quantity", (_bare("quantity qty units 数量"),), "number"),
+    Role("event", (_names("event eventtype eventname action behavior behaviour behaviortype 行为"), _names("type"))),
+    Role("session", (_id_names("session visit 会话") | _names("session visit"),)),
+    Role("order", (_id_names(_ORDERS) | _names(_ORDERS),)),
+    Role("position", (_names("position pos seq sequence step lineno linenumber addtocartorder"),), "number"),
+    Role("quantity", (_names("quantity qty units 数量"),), "number"),
 )
 #: A row with one of these is kept without a user. In a log with no users at all, the first stands for them.
 VISITS = ("session", "order")
 #: Columns that are not ids, though they may stand where ids do.
-MEASURES = _bare("rating ratings score stars quantity qty count counts price amount weight plays clicks views rank")
-WEIGHT = Role("weight", (_bare("weight"),), kind="number", required=False)
+MEASURES = _names("rating ratings score stars quantity qty count counts price amount weight plays clicks views rank")
+WEIGHT = Role("weight", (_names("weight"),), kind="number", required=False)
 #: These can only be an item's name. The rest of `TITLE`'s may be a customer's, in a log.
-PRODUCT_TITLES = _bare("itemname productname itemtitle producttitle movietitle lineitemname 商品名称")
+PRODUCT_TITLES = _names("itemname productname itemtitle producttitle movietitle lineitemname 商品名称")
 TITLE = Role(
     "name",
     (
-        _bare("name"),
-        PRODUCT_TITLES | _bare("title displayname 名称 标题"),
-        _bare("description label itemdescription productdescription"),
+        _names("name"),
+        PRODUCT_TITLES | _names("title displayname 名称 标题"),
+        _names("description label itemdescription productdescription"),
     ),
 )
 #: These mark a row as some customer's. They are fewer than a user's, since a product may have a `uid` or a `buyer`.
-CUSTOMER_NAMES = _ids("user customer cust visitor shopper 用户 客户 会员 买家") | _bare(
+CUSTOMER_NAMES = _id_names("user customer cust visitor shopper 用户 客户 会员 买家") | _names(
     "user customer email customeremail billingemail buyeremail"
 )
-ORDER_NAMES = _ids("order invoice transaction receipt 订单") | _bare("invoice")
+ORDER_NAMES = _id_names("order invoice transaction receipt 订单") | _names("invoice")

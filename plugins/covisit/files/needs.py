@@ -38,6 +38,7 @@ def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> No
 
 
 def needing_times(settings: Settings) -> list[str]:
+    """The names of the settings in use that need the events to have times."""
     given = {
         "window_days": settings.window_days,
         "half_life_days": settings.half_life_days,
@@ -49,7 +50,7 @@ def needing_times(settings: Settings) -> list[str]:
 
 
 def warn_of_idle(settings: Settings, has_catalogue: bool) -> None:
-    """Name the settings that wait for another. They are not refused, since one run's params may switch that on."""
+    """Warn of settings that have no effect without another. A run's params may supply that, so they are not refused."""
     methods = [definition.method for definition in settings.possible_definitions]
     measures = {method.measure for method in methods}
     needs = {
@@ -78,7 +79,9 @@ def require_event_types(settings: Settings) -> None:
     """Stop if the settings name a type that no event has. Where only Spark can read the types, the run tells."""
     named = settings.event_types
     found = {source.name or "" for source in settings.sources if "event" not in source.details}
-    for source in (source for source in settings.sources if named and "event" in source.details):
+    for source in settings.sources:
+        if not named or "event" not in source.details:
+            continue
         reader = EventReader(source, settings.timezone) if source.is_local else None
         if reader is None or "event" in reader.expressions:
             return

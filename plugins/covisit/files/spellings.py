@@ -16,17 +16,17 @@ class IdCounts:
     """How many rows each id of a column has."""
 
     def __init__(self) -> None:
-        self._parts: list[pa.Table] = []
+        self._batch_counts: list[pa.Table] = []
 
     def add(self, ids: pa.ChunkedArray) -> None:
         values, rows = ids.value_counts().flatten()
-        self._parts.append(pa.table({"id": values.cast(pa.string()), "rows": rows}).drop_null())
-        if len(self._parts) > _BATCHES_AT_ONCE:
-            self._parts = [self._total()]
+        self._batch_counts.append(pa.table({"id": values.cast(pa.string()), "rows": rows}).drop_null())
+        if len(self._batch_counts) > _BATCHES_AT_ONCE:
+            self._batch_counts = [self._total()]
 
     def lookalikes(self, role: str) -> Iterator[str]:
         """The words of a warning, if an id differs from a commoner one only by case, accent form or width."""
-        if not self._parts:
+        if not self._batch_counts:
             return
         counts = self._total()
         ids = counts["id"]
@@ -35,10 +35,12 @@ class IdCounts:
         if folded.equals(ids):
             return
         counts = counts.append_column("folded", folded)
-        alike = counts.filter(pc.is_in(folded, _repeated(folded))).sort_by(
-            [("rows", "descending"), ("id", "ascending")]
-        )
-        if len(alike) and (common := alike[:1].to_pylist()[0])["rows"] > 1:
+        alike = counts.filter(pc.is_in(folded, _repeated(folded)))
+        if not len(alike):
+            return
+        alike = alike.sort_by([("rows", "descending"), ("id", "ascending")])
+        common = alike[:1].to_pylist()[0]
+        if common["rows"] > 1:
             rare = alike.filter(pc.equal(alike["folded"], common["folded"])).to_pylist()[-1]
             yield (
                 f"the {role} {shown(rare['id'])} differs from {shown(common['id'])} only by letter case, accent form "
@@ -47,9 +49,9 @@ class IdCounts:
             )
 
     def _total(self) -> pa.Table:
-        if len(self._parts) == 1:
-            return self._parts[0]
-        summed = pa.concat_tables(self._parts).group_by("id").aggregate([("rows", "sum")])
+        if len(self._batch_counts) == 1:
+            return self._batch_counts[0]
+        summed = pa.concat_tables(self._batch_counts).group_by("id").aggregate([("rows", "sum")])
         return pa.table({"id": summed["id"], "rows": summed["rows_sum"]})
 
 

@@ -27,27 +27,39 @@ class Staged:
 
 
 def stage_events(source: Source, timezone: str, out: Path, days: Collection[date] | None = None) -> Staged:
-    """Empty ids, `ignore_users`, `where` and `namespace` are left to Spark, which applies them to every source."""
-    log = EventReader(source, timezone, days)
-    schema = log.schema(whole=bool(log.expressions))
-    # The roles go under names that leave the file's own free for SQL expressions.
+    """Write a source's events, or those of some `days`, to `out`.
+
+    Empty ids, `ignore_users`, `where` and `namespace` are left to Spark, which applies them to every source.
+    """
+    reader = EventReader(source, timezone, days)
+    schema = reader.schema(whole=bool(reader.expressions))
+    names = _staged_names(schema, source)
+    tables = reader.batches(schema)
+    if source.partition and days is not None:  # needed where the partition is a column of the files, not a folder
+        tables = (table.filter(pc.is_in(reader.days(table), pa.array(days, pa.date32()))) for table in tables)
+
+    staged_schema = pa.schema(schema.field(name).with_name(new) for name, new in names.items())
+    rows = 0
+    with (
+        replacing(out) as draft,
+        pq.ParquetWriter(draft, staged_schema, use_dictionary=False, write_statistics=False) as writer,
+    ):
+        for group in regrouped(tables):
+            writer.write_table(group.select(list(names)).rename_columns(staged_schema.names))
+            rows += len(group)
+
+    sql: dict[str, Any] = {}
+    for role in (*EVENT_ROLES, *DETAIL_ROLES):
+        sql[role.name] = f"`{names[role.name]}`" if role.name in reader.chosen else reader.expressions.get(role.name)
+    if "time" in reader.chosen:
+        sql["time_format"] = None
+    return Staged(out, rows, dict(+reader.dropped), replace(source, **sql))
+
+
+def _staged_names(schema: pa.Schema, source: Source) -> dict[str, str]:
+    """Each column's name in the staged file. The roles get names that leave the file's own free for SQL expressions."""
     names = {name: name.removeprefix(OWN) if name.startswith(OWN) else f"_covisit_{name}" for name in schema.names}
-    tables = log.batches(schema)
     if source.partition:
         names = {name: new for name, new in names.items() if new.casefold() != source.partition.column.casefold()}
         names["partition"] = source.partition.column
-        if days is not None:  # needed where the partition is a column of the files, not a folder
-            tables = (table.filter(pc.is_in(log.days(table), pa.array(days, pa.date32()))) for table in tables)
-    rows, staged = 0, pa.schema(schema.field(name).with_name(new) for name, new in names.items())
-    with (
-        replacing(out) as draft,
-        pq.ParquetWriter(draft, staged, use_dictionary=False, write_statistics=False) as writer,
-    ):
-        for group in regrouped(tables):
-            writer.write_table(group.select(list(names)).rename_columns(staged.names))
-            rows += len(group)
-    sql: dict[str, Any] = {role.name: log.expressions.get(role.name) for role in (*EVENT_ROLES, *DETAIL_ROLES)}
-    sql |= {role: f"`{names[role]}`" for role in sql if role in log.chosen}
-    if "time" in log.chosen:
-        sql["time_format"] = None
-    return Staged(out, rows, dict(+log.dropped), replace(source, **sql))
+    return names

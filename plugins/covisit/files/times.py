@@ -37,9 +37,10 @@ class TimeReader:
     """Converts one source's times, batch by batch. A value that is no time becomes null."""
 
     def __init__(self, timezone: str, stated: str | None, batches: Iterable[pa.ChunkedArray], where: str) -> None:
-        """`batches` are read only as far as it takes to tell days from months."""
-        self.timezone, self.stated = timezone, stated
-        self.dates = (*(() if stated else _order(batches, where)), *PLAIN_DATES)
+        """`stated` is the source's `time_format`. `batches` are read only until they tell days from months."""
+        self.timezone = timezone
+        self.stated = stated
+        self.dates = PLAIN_DATES if stated else (*_day_month_formats(batches, where), *PLAIN_DATES)
         self.formats: list[str] = []
         self.units: set[str] = set()  # in which numbers have come
 
@@ -83,28 +84,34 @@ class TimeReader:
         return times.cast(INSTANT) if times.type.tz else localised(times, self.timezone)
 
     def _from_numbers(self, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-        def whole(values: pa.ChunkedArray) -> pa.ChunkedArray:
-            return pc.round(values).cast(pa.int64(), safe=False)
-
-        readings = {}
-        least, most = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
-        for low, high, spelling in COMPACT:
-            if least < high and most >= low:
-                readings[spelling] = self._parsed(whole(_within(numbers, low, high)).cast(pa.string()), [spelling])
-        for name, (low, high, unit) in zip(UNITS, EPOCHS, strict=True):
-            if least < high and most >= low:
-                readings[name] = whole(pc.multiply(_within(numbers, low, high), unit)).cast(INSTANT)
-        if least < SERIAL_2100:
-            seconds = whole(pc.multiply(pc.subtract(_within(numbers, SERIAL_1970, SERIAL_2100), SERIAL_1970), 86_400))
-            readings["spreadsheet days"] = localised(seconds.cast(pa.timestamp("s")), self.timezone)
+        """Each number takes the first reading that gives it a time."""
         times = pa.chunked_array([pa.nulls(len(numbers), INSTANT)])
-        for unit_name, reading in readings.items():
+        for unit, reading in self._readings(numbers).items():
+            # The first test is a cheap way to the same answer.
             if reading.null_count < times.null_count or pc.any(pc.and_(reading.is_valid(), times.is_null())).as_py():
                 times = pc.coalesce(times, reading) if times.null_count < len(times) else reading
-                self.units.add(unit_name)
+                self.units.add(unit)
         return times
 
+    def _readings(self, numbers: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
+        """The numbers as times in each unit whose range holds some of them. Those outside its range are null."""
+        readings = {}
+        least, most = (bound.as_py() or 0 for bound in pc.min_max(numbers).values())
+        for low, high, spelling in COMPACT:  # such as 20240131
+            if least < high and most >= low:
+                digits = _rounded(_within(numbers, low, high)).cast(pa.string())
+                readings[spelling] = self._parsed(digits, [spelling])
+        for unit, (low, high, microseconds) in zip(UNITS, EPOCHS, strict=True):
+            if least < high and most >= low:
+                readings[unit] = _rounded(pc.multiply(_within(numbers, low, high), microseconds)).cast(INSTANT)
+        if least < SERIAL_2100:
+            days = pc.subtract(_within(numbers, SERIAL_1970, SERIAL_2100), SERIAL_1970)
+            seconds = _rounded(pc.multiply(days, 86_400))
+            readings["spreadsheet days"] = localised(seconds.cast(pa.timestamp("s")), self.timezone)
+        return readings
+
     def _from_text(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Try Arrow's fast casts, to ISO times without and with a zone and to numbers, before the slow formats."""
         for kind, finish in ((LOCAL, self), (INSTANT, self), (pa.float64(), self._from_numbers)):
             with suppress(pa.ArrowInvalid):
                 text[:100].cast(kind)  # Arrow is slow to refuse a whole batch
@@ -118,8 +125,9 @@ class TimeReader:
         if rest.null_count == len(rest):
             return times
         rest = self._with_offsets(rest)
-        for pattern, replacement in ((r" ?(Z|UTC|GMT)$", "+00"), (r" ([+-][\d:]+)$", r"\1"), (r"(\.\d{6})\d+", r"\1")):
-            rest = pc.replace_substring_regex(rest, pattern, replacement)
+        rest = pc.replace_substring_regex(rest, r" ?(Z|UTC|GMT)$", "+00")
+        rest = pc.replace_substring_regex(rest, r" ([+-][\d:]+)$", r"\1")  # no space before an offset
+        rest = pc.replace_substring_regex(rest, r"(\.\d{6})\d+", r"\1")  # no more than microseconds
         zoned = [f"{spelling}%z" for spelling in self._likeliest_first(rest, "%z") if "%M" in spelling]
         numbers = self._from_numbers(select(rest, "try_cast(v AS DOUBLE)")[0])
         return pc.coalesce(times, self._parsed(rest, zoned), numbers, self._parsed(rest, self.formats))
@@ -146,6 +154,10 @@ def finite(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_finite(values), values, None) if pa.types.is_floating(values.type) else values
 
 
+def _rounded(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.round(values).cast(pa.int64(), safe=False)
+
+
 def _within(values: pa.ChunkedArray, low: object, high: object) -> pa.ChunkedArray:
     inside = pc.and_(pc.greater_equal(values, low), pc.less(values, high))
     return values if pc.all(inside).as_py() else pc.if_else(inside, values, None)
@@ -165,9 +177,10 @@ def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
-    """Whether 01/02/2024 has its day or its month first, as shown by the first number above 12."""
-    doubtful = None
+def _day_month_formats(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
+    """The formats for dates such as 01/02/2024, if there are any. The first number above 12 shows where the day is."""
+    has_such_dates = False
+    ambiguous = None  # the first that would be another date the other way round
     for values in batches:
         if values.null_count == len(values):
             continue
@@ -179,10 +192,12 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
             break
         text = as_text(values)
         dates = text.filter(pc.match_substring_regex(text, EITHER_ORDER))
-        if not len(dates) and doubtful is None:
+        if not len(dates) and not has_such_dates:
             break
+        has_such_dates = True
         first, second = (numbers.cast(pa.int8()) for numbers in pc.extract_regex(dates, EITHER_ORDER).flatten())
-        day_first, month_first = (dates.filter(pc.greater(numbers, 12)) for numbers in (first, second))
+        day_first = dates.filter(pc.greater(first, 12))
+        month_first = dates.filter(pc.greater(second, 12))
         if len(day_first) and len(month_first):
             raise UnreadableTimes(
                 f"{where} mixes days first ({shown(day_first[0].as_py())}) with months first "
@@ -190,13 +205,13 @@ def _order(batches: Iterable[pa.ChunkedArray], where: str) -> tuple[str, ...]:
             )
         if len(day_first) or len(month_first):
             return DAY_FIRST if len(day_first) else MONTH_FIRST
-        doubtful = doubtful or next(iter(dates.filter(pc.not_equal(first, second))[:1].to_pylist()), "")
-    if doubtful:
+        ambiguous = ambiguous or next(iter(dates.filter(pc.not_equal(first, second))[:1].to_pylist()), None)
+    if ambiguous:
         raise UnreadableTimes(
-            f"{where}: {shown(doubtful)} could have its day or its month first, and no date settles it. "
+            f"{where}: {shown(ambiguous)} could have its day or its month first, and no date settles it. "
             f"Say which with {FORMAT_OPTION}, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y'."
         )
-    return () if doubtful is None else DAY_FIRST
+    return DAY_FIRST if has_such_dates else ()
 
 
 def select(values: pa.ChunkedArray, columns: str, *parameters: object) -> pa.Table:

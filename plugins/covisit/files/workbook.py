@@ -32,9 +32,9 @@ class Workbook(Grid):
         self.file = file
         with _opened(file) as book:
             samples = {page.title: list(islice(_rows(page), SAMPLE_ROWS)) for page in book.worksheets}
-        filled = [title for title, rows in samples.items() if any(map(any, rows))]
-        fitting = [title for title in filled if named_row(samples[title], roles) is not None]
-        choices = [sheet] if sheet else fitting or filled or list(samples)[:1]
+        with_cells = [title for title, rows in samples.items() if any(map(any, rows))]
+        with_header = [title for title in with_cells if named_row(samples[title], roles) is not None]
+        choices = [sheet] if sheet else with_header or with_cells or list(samples)[:1]
         if len(choices) != 1 or choices[0] not in samples:
             raise CovisitError(
                 f"{file} has the sheets {listed(list(samples))}. Name one in the setting `sheet`, or save it alone."
@@ -44,11 +44,13 @@ class Workbook(Grid):
         sample = [row + [""] * (width - len(row)) for row in samples[self.sheet]]
         header = find_header(sample, roles, file)
         self.set_header(sample, header)
-        self.form = f"xlsx, sheet {self.sheet!r}, " + ("no header" if header is None else f"header on row {header + 1}")
+        where = "no header" if header is None else f"header on row {header + 1}"
+        self.form = f"xlsx, sheet {self.sheet!r}, {where}"
 
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
         with _opened(self.file) as book:
-            rows = islice(_rows(book[self.sheet]), self.rows_above + bool(self.header), None)
+            first_data_row = self.rows_above + (1 if self.header else 0)
+            rows = islice(_rows(book[self.sheet]), first_data_row, None)
             while batch := list(islice(rows, BATCH_ROWS)):
                 # Cells cannot shift in a sheet, so those right of the table are only notes.
                 yield self.table_of((row[: len(self.columns)] for row in batch), dropped)
@@ -56,6 +58,7 @@ class Workbook(Grid):
 
 @contextmanager
 def _opened(file: Path) -> Iterator[Any]:
+    """Open the workbook, or a repaired copy of it if openpyxl cannot read the original."""
     with ExitStack() as stack:
         stream = stack.enter_context(file.open("rb"))
         try:

@@ -22,7 +22,7 @@ _HEAD = "covisit.json"
 
 
 def write(parts: Parts, file: IO[bytes]) -> None:
-    """The same parts give the same bytes. Each is taken out of `parts`, so its memory is free once it is written."""
+    """Write the parts as a zip; the same parts give the same bytes. It empties `parts` as it goes, to free memory."""
     head: dict[str, Any] = {"format": FORMAT.version, "values": {}, "arrays": [], "tables": [], "rows": {}}
     with zipfile.ZipFile(file, "w") as archive:
 
@@ -53,7 +53,7 @@ def write(parts: Parts, file: IO[bytes]) -> None:
 
 
 def read(file: IO[bytes]) -> Parts:
-    """Call it, and whatever uses the parts, within `intact`."""
+    """Read the parts back, in the current format. Call it, and whatever uses the parts, within `intact`."""
     with zipfile.ZipFile(file) as archive:
 
         def array(name: str) -> Any:
@@ -74,7 +74,7 @@ def read(file: IO[bytes]) -> Parts:
 
 @contextmanager
 def intact(what: str, fix: str) -> Iterator[None]:
-    """Damage can show as any error of the readers underneath."""
+    """Report any error as damage to `what`, since damage can make the readers underneath fail in any way."""
     try:
         yield
     except (CovisitError, MemoryError):
@@ -84,9 +84,9 @@ def intact(what: str, fix: str) -> Iterator[None]:
 
 
 def require_within(rows: Rows, size: int) -> Rows:
-    """The kernels check no bounds, so rows of item numbers that come from outside are checked once."""
-    cells = {len(column) for column in rows.columns.values()}
-    is_whole = rows.starts[0] == 0 and cells == {rows.starts[-1]} and rows.lengths.min(initial=0) >= 0
+    """Give `rows` back if they are well formed and their items are under `size`. The kernels check no bounds."""
+    column_sizes = {len(column) for column in rows.columns.values()}
+    is_whole = rows.starts[0] == 0 and column_sizes == {rows.starts[-1]} and rows.lengths.min(initial=0) >= 0
     if not is_whole or rows.items.min(initial=0) < 0 or rows.items.max(initial=-1) >= size:
         raise ValueError("its arrays do not fit together")
     return rows

@@ -7,9 +7,11 @@ from covisit_spark.kernels.core.attributes import PREFIX, names_in
 
 
 def with_safe_items(parts: Parts) -> Parts:
+    """Give the parts without any item attributes that could hold customers' details."""
     if parts["settings"].get("format", 1) >= FIRST_SAFE_FORMAT:
         return parts
-    items, settings = parts["items"], config.restore(parts["settings"])
+    items = parts["items"]
+    settings = config.restore(parts["settings"])
     origins = safe_attributes(settings, names_in(items))
     if origins is None:
         return parts

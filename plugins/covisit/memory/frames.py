@@ -29,14 +29,15 @@ class Frame(Part):
         else:
             raise CovisitError(f"Give a pandas DataFrame, or an Arrow or polars table, not a {type(frame).__name__}.")
         require_width(name, len(cells))
-        self.file, self.columns = name, distinct(str(label) for label, _ in cells)
+        self.file = name
+        self.columns = distinct(str(label) for label, _ in cells)
         self._cells = {name: column for name, (_, column) in zip(self.columns, cells, strict=True)}
 
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         def column(name: str) -> pa.ChunkedArray:
             if kinds[name] == "id":
-                return _ids(self._cells[name])
-            values = _arrow(self._cells[name])
+                return _id_column(self._cells[name])
+            values = _to_arrow(self._cells[name])
             if kinds[name] == "time" and pa.types.is_duration(values.type):  # as numbers, they would pass for times
                 return values
             return values.cast(plain_type(values.type), safe=False)
@@ -46,11 +47,11 @@ class Frame(Part):
         yield pa.table(columns, list(kinds))
 
     def schema(self) -> pa.Schema:
-        return pa.schema((name, _arrow(cells).type) for name, cells in self._cells.items())
+        return pa.schema((name, _to_arrow(cells).type) for name, cells in self._cells.items())
 
     def sample(self, columns: Sequence[str]) -> pa.Table:
         first = {name: self._cells[name].take(np.arange(min(SAMPLE_ROWS, len(self._cells[name])))) for name in columns}
-        return pa.table({name: _arrow(cells) for name, cells in first.items()})
+        return pa.table({name: _to_arrow(cells) for name, cells in first.items()})
 
 
 def id_texts(ids: Iterable[object]) -> pa.Array:
@@ -65,17 +66,20 @@ def _pandas_columns(frame: pd.DataFrame, name: str) -> list[tuple[object, pd.Ser
             f"{name} looks like a pivot table, since its columns have a name or levels. Give one row for each user and "
             "item, as frame.stack().loc[lambda cells: cells > 0].reset_index() does; or clear frame.columns.name."
         )
-    levels = (frame.index.get_level_values(n) for n in range(frame.index.nlevels))
-    return [
-        (level.name or "index", level.to_series())
-        for level in levels
-        if (level.name not in frame.columns if level.name else not pd.api.types.is_integer_dtype(level) and len(level))
-    ] + list(frame.items())
+    columns = []
+    for number in range(frame.index.nlevels):
+        level = frame.index.get_level_values(number)
+        if level.name:
+            if level.name not in frame.columns:
+                columns.append((level.name, level.to_series()))
+        elif len(level) and not pd.api.types.is_integer_dtype(level):
+            columns.append(("index", level.to_series()))
+    return columns + list(frame.items())
 
 
-def _arrow(cells: Any) -> pa.ChunkedArray:
+def _to_arrow(cells: Any) -> pa.ChunkedArray:
     if isinstance(cells, pd.Series):
-        if isinstance(cells.dtype, pd.PeriodDtype | pd.IntervalDtype) or _are_keys(cells):
+        if isinstance(cells.dtype, pd.PeriodDtype | pd.IntervalDtype) or _holds_compound_ids(cells):
             cells = cells.astype(object).map(str, na_action="ignore")
         try:
             cells = pa.array(cells)
@@ -85,24 +89,25 @@ def _arrow(cells: Any) -> pa.ChunkedArray:
     return cells.cast(pa.large_string()) if cells.type == pa.string_view() else cells
 
 
-def _are_keys(cells: pd.Series) -> bool:
+def _holds_compound_ids(cells: pd.Series) -> bool:
     """Tuples of one length are ids of several parts. Of different lengths, they are lists."""
     first = cells.head(SAMPLE_ROWS).dropna() if cells.dtype == object else []
     return all(isinstance(cell, tuple) for cell in first) and len(set(map(len, first))) == 1
 
 
-def _ids(cells: Any) -> pa.ChunkedArray:
-    """pandas' readers make one Python object for many equal cells. Told by its address, each is converted once."""
+def _id_column(cells: Any) -> pa.ChunkedArray:
+    """Convert a column of ids. pandas' readers share one Python object among equal cells, so each is converted once."""
     if not isinstance(cells, pd.Series) or cells.dtype != object:
-        return _encoded(_arrow(cells))
-    objects = pa.array(np.frombuffer(cells.to_numpy().tobytes(), np.uintp)).dictionary_encode()
-    rows = np.empty(len(objects.dictionary), np.intp)
+        return _dictionary_encoded(_to_arrow(cells))
+    addresses = np.frombuffer(cells.to_numpy().tobytes(), np.uintp)
+    objects = pa.array(addresses).dictionary_encode()
+    rows = np.empty(len(objects.dictionary), np.intp)  # one row that holds each object
     rows[np.asarray(objects.indices)] = np.arange(len(cells))
-    return _encoded(_arrow(cells.take(rows))).take(objects.indices)
+    return _dictionary_encoded(_to_arrow(cells.take(rows))).take(objects.indices)
 
 
-def _encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """As a dictionary, so that no row is turned into text."""
+def _dictionary_encoded(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Encode the ids as a dictionary, so that only the distinct ones are later turned into text."""
     if pa.types.is_signed_integer(ids.type) and len(ids) and not ids.null_count:
         values = np.asarray(ids, np.int64)
         least = int(values.min())

@@ -17,21 +17,27 @@ from covisit_spark.settings.reading import shown
 def read_histories(
     histories: Iterable[Iterable[object]], numbers: Mapping[str, int], types: Sequence[str], prediction: Prediction
 ) -> Rows:
-    """An unknown item is NULL. An event without a type has the commonest, and one of an unknown type has none."""
+    """Give a row of events per history. `numbers` has the item number of each id.
+
+    An unknown item or type becomes NULL. An event without a type gets the first of `types`, which is the commonest.
+    """
     if isinstance(histories, str | Mapping) or _is_frame(histories) or not isinstance(histories, Iterable):
         raise CovisitError("Give the histories as a list of lists, such as [['a', 'b'], ['c']].")
-    starts, items, kinds, steps = [0], [], [], []
     type_places = {None: 0 if types else NULL} | {name: place for place, name in enumerate(types)}
+    starts = [0]
+    items = []
+    event_types = []
+    steps = []
     for history in histories:
-        for step, item, kind in _events(history, prediction.predict == "next_basket"):
+        for step, item, event_type in _events(history, prediction.predict == "next_basket"):
             items.append(numbers.get(item, NULL))
-            kinds.append(type_places.get(kind, NULL))
+            event_types.append(type_places.get(event_type, NULL))
             steps.append(step)
         starts.append(len(items))
     moments = np.array(steps, np.int32)
     columns: dict[str, Array] = {
         "items": np.array(items, np.int32),
-        "event": np.array(kinds, np.int16),
+        "event": np.array(event_types, np.int16),
         "moment": moments if prediction.is_ordered else np.zeros_like(moments),
         "order": moments,
     }
@@ -39,30 +45,35 @@ def read_histories(
 
 
 def _events(history: Iterable[object], in_baskets: bool) -> Iterator[tuple[int, str, str | None]]:
-    """Each event's step, item and type. Where steps are baskets, loose events share one until an item comes again."""
+    """Give each event's step, item and type. Each element of the history is a step.
+
+    With `in_baskets`, loose events (those outside a basket) share one step until an item comes again.
+    """
     if _is_frame(history):
         raise CovisitError("A history is a list of items, not a frame. Give its column of items, as in frame['item'].")
     if isinstance(history, str | bytes | Mapping) or not isinstance(history, Iterable):
         raise CovisitError(f"Give the basket as a list, such as [{history!r}].")
-    step, loose = -1, set[str]()
+    step = -1
+    loose: set[str] = set()  # the current step's loose items
     for part in history:
         is_basket = isinstance(part, list | set | np.ndarray)
-        events = [_event(each) for each in (part if is_basket else [part])]  # type: ignore[attr-defined]
-        known = [(str(as_id(item)), kind) for item, kind in events if pd.notna(item)]
+        events = [_item_and_type(each) for each in (part if is_basket else [part])]  # type: ignore[attr-defined]
+        known = [(str(as_id(item)), event_type) for item, event_type in events if pd.notna(item)]
         if is_basket or not in_baskets or not loose or any(item in loose for item, _ in known):
-            step, loose = step + 1, set()
-        for item, kind in known:
-            yield step, item, kind
+            step += 1
+            loose = set()
+        for item, event_type in known:
+            yield step, item, event_type
             if not is_basket:
                 loose.add(item)
 
 
 def _is_frame(value: object) -> bool:
-    """Of pandas, Arrow or polars. Going through one gives its columns or their names, which are no items."""
+    """Whether it is a pandas, Arrow or polars frame. Iterating over one gives its columns, which are not items."""
     return hasattr(value, "columns")
 
 
-def _event(event: object) -> tuple[object, str | None]:
+def _item_and_type(event: object) -> tuple[object, str | None]:
     if isinstance(event, list | set | np.ndarray):
         raise CovisitError("A history holds events, or baskets of events. For many histories, use recommend_many.")
     if not isinstance(event, Mapping):

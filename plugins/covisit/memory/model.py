@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from covisit.memory import results
 from covisit.memory.events import places
-from covisit.memory.fitted import Fitted
-from covisit.memory.ranking import counts_of, trails_in
+from covisit.memory.fitted import NeighbourModel
+from covisit.memory.ranking import customer_sequences, feature_counts
 from covisit.memory.recommender import Ranker, Recommender
 from covisit.memory.results import Made, in_parts
 from covisit.memory.threads import batches, each
 from covisit.memory.training import sample_limit, train
+from covisit.settings import Settings
 from covisit.settings.lists import why_empty
 from covisit_spark.figures import Training
 from covisit_spark.kernels.core.jit import Array
@@ -31,7 +32,7 @@ from covisit_spark.settings.lists import PER_ITEM, Definition, Grouping
 logger = logging.getLogger(__name__)
 
 
-class Model(Fitted):
+class Model(NeighbourModel):
     """The lists as frames, each made when it is first asked for."""
 
     @property
@@ -62,23 +63,30 @@ class Model(Fitted):
 
     def recommend_many(self, histories: Iterable[Iterable[object]]) -> pd.DataFrame:
         """history (its place in the input, from 0), rank, item_id and score. Each is as `recommend` takes it."""
-        recommender, rows = self.recommender, self.recommender.read(histories)
-        parts = each(lambda some: recommender.lists(rows.take(some), explain=False), batches(np.arange(rows.count)))
+        recommender = self.recommender
+        rows = recommender.read(histories)
+        parts = each(lambda batch: recommender.lists(rows.take(batch), explain=False), batches(np.arange(rows.count)))
         lists = Rows.concat(parts)
-        places = {"history": lists.spread(np.arange(lists.count))}
-        return results.frame([places | results.ranked(lists, self.log.item_ids)])
+        history_column = {"history": lists.spread(np.arange(lists.count))}
+        return results.frame([history_column | results.ranked(lists, self.log.item_ids)])
+
+    @property
+    def _settings(self) -> Settings:
+        """The log's settings, with this model's method."""
+        return replace(self.log.settings, **vars(self.method))
 
     @cached_property
     def recommender(self) -> Recommender:
         """All that was learnt, without the events."""
-        settings, index = replace(self.log.settings, **vars(self.method)), self.fill_index
-        ranker = None if self.is_plain else Ranker(self.signals.counts, self.trees)
-        factors, built = (index.values, index.vectors, index.pieces), (self.items, index)
-        return Recommender(settings, self.table, self.stored, factors, ranker, self.training, built)
+        index = self.fill_index
+        ranker = None if self.is_plain else Ranker(self.features.counts, self.trees)
+        factors = (index.values, index.vectors, index.pieces)
+        prebuilt = (self.items, index)
+        return Recommender(self._settings, self.table, self.stored, factors, ranker, self.training, prebuilt)
 
     @property
     def training(self) -> Training | None:
-        """Whether the ranker is used, its held-out gain and the signals that matter. None if it is not enabled."""
+        """Whether the ranker is used, its held-out gain and the features that matter. None if it is not enabled."""
         return self._trained[0]
 
     @property
@@ -86,13 +94,14 @@ class Model(Fitted):
         return self._trained[1]
 
     @property
-    def trails(self) -> Rows:
-        """A row per customer of the packed log."""
-        return self._part("trails", None, lambda _: trails_in(self))
+    def sequences(self) -> Rows:
+        """The event sequence of each customer in the packed log."""
+        return self._cached("sequences", None, lambda _: customer_sequences(self))
 
     @cached_property
-    def signals(self) -> Signals:
-        counts = self._part("links", None, lambda _: counts_of(self, self.trails, self.further.packed))
+    def features(self) -> Signals:
+        """What chooses a history's candidates, and describes them for the ranker."""
+        counts = self._cached("links", None, lambda _: feature_counts(self, self.sequences, self.further.packed))
         return Signals(counts, self.stored, self.items, self.fill_index, self.method, self.log.settings.prediction)
 
     @property
@@ -105,23 +114,27 @@ class Model(Fitted):
         if self.is_plain:
             return self.voted_lists(users, explain)
         ids = self.log.events.user_ids.take(users)
-        return self.trail_lists(self.trails.take(places(ids, self.further.packed.user_ids)), explain, ids)
+        rows = places(ids, self.further.packed.user_ids)
+        return self.sequence_lists(self.sequences.take(rows), explain, ids)
 
-    def trail_lists(self, trails: Rows, explain: bool = True, keys: pa.Array | None = None) -> Rows:
+    def sequence_lists(self, sequences: Rows, explain: bool = True, user_ids: pa.Array | None = None) -> Rows:
+        """A list for each event sequence. `user_ids` has each one's user, for pins that name users."""
         if self.is_plain:
-            return self.summed(held_by(trails).rows, np.arange(trails.count), explain, keys)
-        trees, signals = self.trees, self.signals
+            return self.sum_votes(held_by(sequences).rows, np.arange(sequences.count), explain, user_ids)
+        trees = self.trees
+        features = self.features
 
-        def lists(some: Array) -> Rows:
-            return ranked_lists(trails.take(some), signals, trees, explain, None if keys is None else keys.take(some))
+        def lists(batch: Array) -> Rows:
+            users = None if user_ids is None else user_ids.take(batch)
+            return ranked_lists(sequences.take(batch), features, trees, explain, users)
 
-        return Rows.concat(each(lists, batches(np.arange(trails.count))))
+        return Rows.concat(each(lists, batches(np.arange(sequences.count))))
 
     @cached_property
     def _trained(self) -> tuple[Training | None, Trees | None]:
         if not self.log.settings.prediction.learns:
             return None, None
-        settings = replace(self.log.settings, **vars(self.method))
+        settings = self._settings
         log = self.further.packed
         sample = log.take(np.flatnonzero(log.keys < sample_limit(len(log.events.items), settings)))
         training, text = train(sample, self.further.item_ids, self.log.catalogue, settings)
@@ -129,16 +142,17 @@ class Model(Fitted):
         return training, Trees(text) if text else None
 
     def made(self, definition: Definition) -> Made:
-        """Any list, which is not kept."""
+        """Make the whole of any list. It is not cached."""
         if definition.recipe:
-            return self.further.made(definition)
-        items, ids = self.log.item_ids, self.log.events.user_ids
+            return self.further.make_list(definition)
+        item_ids = self.log.item_ids
         if definition.shape == PER_ITEM:
-            return results.per_item(self._item_lists(self.log.by_id), items, self.method)
-        users = np.asarray(pc.sort_indices(ids), np.int64)
+            return results.per_item(self._item_list_batches(self.log.by_id), item_ids, self.method)
+        user_ids = self.log.events.user_ids
+        users = np.asarray(pc.sort_indices(user_ids), np.int64)
         users = users[self.log.histories.lengths[users] > 0]
         parts = in_parts(users, self.user_lists(users))
-        return Made("user_id", ids, parts, lambda some: results.explained(some, items, self.method))
+        return Made("user_id", user_ids, parts, lambda rows: results.explained(rows, item_ids, self.method))
 
     @cached_property
     def _similar_items(self) -> Made:
@@ -154,7 +168,7 @@ class Model(Fitted):
         definition = self.log.settings.definition(name)
         if definition.recipe is None:
             return self.similar_items() if definition.shape == PER_ITEM else self.user_recommendations()
-        frame = self._part(f"list {name}", definition, self.made).frame()
+        frame = self._cached(f"list {name}", definition, self.made).frame()
         if frame.empty and isinstance(definition.recipe, Grouping):
             logger.warning("%s.", why_empty(definition, self.log.settings.sources))
         return frame

@@ -1,10 +1,10 @@
-"""The counts behind the ranker's signals, from a log in memory."""
+"""The counts that the ranker's features are computed from, for a log in memory."""
 
 import numpy as np
 import pyarrow as pa
 
 from covisit.memory.events import places
-from covisit.memory.fitted import Fitted
+from covisit.memory.fitted import NeighbourModel
 from covisit.memory.threads import each, slices
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
@@ -13,26 +13,30 @@ from covisit_spark.kernels.learning.trails import trails_of
 from covisit_spark.settings.method import Method
 
 
-def renumbered(events: Rows, ids: pa.Array, fitted: Fitted) -> Rows:
-    """From places in `ids` to the model's item numbers, without the items that no user has."""
-    numbers = fitted.items.counted(places(ids, fitted.log.item_ids))[events.items]
+def to_item_numbers(events: Rows, ids: pa.Array, model: NeighbourModel) -> Rows:
+    """Turn the events' items from places in `ids` into the model's item numbers. Items without users are dropped."""
+    numbers = model.items.counted(places(ids, model.log.item_ids))[events.items]
     return events.with_columns(items=numbers).where(numbers >= 0)
 
 
-def trails_in(fitted: Fitted) -> Rows:
-    """A row per customer of the packed log."""
-    further = fitted.further
-    events = renumbered(further.packed.events, further.item_ids, fitted)
-    return trails_of(events, fitted.log.settings.prediction, fitted.items.active)
+def customer_sequences(model: NeighbourModel) -> Rows:
+    """The event sequence of each customer in the model's packed log."""
+    events = to_item_numbers(model.further.packed.events, model.further.item_ids, model)
+    return trails_of(events, model.log.settings.prediction, model.items.active)
 
 
-def counts_of(fitted: Fitted, trails: Rows, log: Log) -> Counts:
-    """`trails` are those of the events that `fitted` counted, and of any guests, with a row per customer of `log`."""
-    items, method, prediction = fitted.items, fitted.method, fitted.log.settings.prediction
+def feature_counts(model: NeighbourModel, sequences: Rows, log: Log) -> Counts:
+    """Count the links between items, and each item's own tallies.
+
+    `sequences` has a row per customer of `log`. It holds the events that `model` was fitted to, and any guests'.
+    """
+    items = model.items
+    prediction = model.log.settings.prediction
 
     def count(link: Link) -> Rows:
-        linker = Linker(link, trails, log.keys, log.types, items, method)
+        linker = Linker(link, sequences, log.keys, log.types, items, model.method)
         return Rows.concat(each(linker.rows, slices(np.arange(items.active), Method())))
 
     links = interleaved([count(link) for link in links_of(prediction).values()])
-    return Counts(links, tallies_of(trails, log.types, prediction, items.active, latest_time(trails)), log.types)
+    tallies = tallies_of(sequences, log.types, prediction, items.active, latest_time(sequences))
+    return Counts(links, tallies, log.types)

@@ -29,6 +29,8 @@ from covisit_spark.settings.method import Method
 
 _FACTORS = ("values", "vectors", "pieces")
 _TALLY = "ranker/tallies/{}"
+#: Sections of the settings that may hold secrets, and so are saved as their defaults.
+_SERVICES = ("hive", "spark", "notify", "serving")
 
 
 class Ranker(NamedTuple):
@@ -41,57 +43,72 @@ class Wish(NamedTuple):
     """How one list departs from the settings."""
 
     length: int | None = None
-    #: Per item number. It applies before any cut, as the rules do.
+    #: Whether each item number may be listed. It applies before the list is cut, as the rules do.
     allowed: Array | None = None
 
     def of(self, items: Items, method: Method) -> tuple[Items, Method]:
+        """Give the items and the method with these options applied."""
         if self.allowed is not None:
             items = items._replace(eligible=items.eligible & self.allowed, spare=items.spare & self.allowed)
-        return items, method if self.length is None else replace(method, top_n=self.length)
+        if self.length is not None:
+            method = replace(method, top_n=self.length)
+        return items, method
 
 
 @dataclass
 class Recommender:
-    """It is stored as what the kernels' arrays are built from, so that a later release can build its own."""
+    """All that was learnt from the events.
+
+    It is saved as the inputs of the kernels' arrays, not as those arrays, so that a later release can build its own.
+    """
 
     settings: Settings
     #: A row per item number: `item_id`, and what `describe` reads.
     table: pa.Table
     neighbours: Rows
-    #: The singular values, the item vectors and the pieces.
+    #: The singular values, the item vectors and the connected components.
     factors: tuple[Array, Array, Array]
     #: None where the neighbours' votes alone make the lists.
     ranker: Ranker | None = None
     training: Training | None = None
     #: What the table and the factors give, if the caller has it already.
-    built: tuple[Items, FillIndex] | None = None
+    prebuilt: tuple[Items, FillIndex] | None = None
 
     def parts(self) -> Parts:
-        services = {name: getattr(Settings(), name) for name in ("hive", "spark", "notify", "serving")}
+        """Give what `archive.write` saves, and `Recommender.of` reads back."""
+        defaults = Settings()
+        without_secrets = replace(self.settings, **{name: getattr(defaults, name) for name in _SERVICES})
         parts: Parts = {
-            "settings": config.stored(replace(self.settings, **services)),  # whose conf may hold secrets
+            "settings": config.stored(without_secrets),
             "items": self.table,
             **dict(zip(_FACTORS, self.factors, strict=True)),
             "neighbours": self.neighbours,  # if mapped, they are read in only once the vectors are written
             "training": self.training and TypeAdapter(Training).dump_python(self.training, mode="json"),
         }
         if self.ranker:
-            (links, tallies, types), trees = self.ranker
-            parts |= {"ranker": {"types": types, "tallies": list(tallies), "trees": trees and trees.text}}
-            parts |= {"ranker/links": links} | {_TALLY.format(n): tally for n, tally in enumerate(tallies.values())}
+            links, tallies, types = self.ranker.counts
+            trees = self.ranker.trees
+            parts["ranker"] = {"types": types, "tallies": list(tallies), "trees": trees.text if trees else None}
+            parts["ranker/links"] = links
+            for number, tally in enumerate(tallies.values()):
+                parts[_TALLY.format(number)] = tally
         return parts
 
     @classmethod
     def of(cls, parts: Parts) -> "Recommender":
-        table, ranker = parts["items"].combine_chunks(), None
-        if learnt := parts.get("ranker"):
-            tallies = {name: parts[_TALLY.format(n)] for n, name in enumerate(learnt["tallies"])}
-            counts = Counts(require_within(parts["ranker/links"], len(table)), tallies, tuple(learnt["types"]))
-            ranker = Ranker(counts, Trees(learnt["trees"]) if learnt["trees"] else None)
-        values, vectors, pieces = (parts[name] for name in _FACTORS)
+        """Build a recommender from saved parts."""
+        table = parts["items"].combine_chunks()
+        ranker = None
+        if saved := parts.get("ranker"):
+            tallies = {name: parts[_TALLY.format(number)] for number, name in enumerate(saved["tallies"])}
+            links = require_within(parts["ranker/links"], len(table))
+            trees = Trees(saved["trees"]) if saved["trees"] else None
+            ranker = Ranker(Counts(links, tallies, tuple(saved["types"])), trees)
+        values, vectors, components = (parts[name] for name in _FACTORS)
         training = parts["training"] and TypeAdapter(Training).validate_python(parts["training"])
         neighbours = require_within(parts["neighbours"], len(table))
-        return cls(config.restore(parts["settings"]), table, neighbours, (values, vectors, pieces), ranker, training)
+        settings = config.restore(parts["settings"])
+        return cls(settings, table, neighbours, (values, vectors, components), ranker, training)
 
     @cached_property
     def method(self) -> Method:
@@ -107,37 +124,43 @@ class Recommender:
 
     @cached_property
     def items(self) -> Items:
-        return self.built[0] if self.built else describe(self.table, self.method)
+        return self.prebuilt[0] if self.prebuilt else describe(self.table, self.method)
 
     @cached_property
     def fill_index(self) -> FillIndex:
-        return self.built[1] if self.built else build_fill_index(*self.factors, self.items, self.method)
+        return self.prebuilt[1] if self.prebuilt else build_fill_index(*self.factors, self.items, self.method)
 
     def read(self, histories: Iterable[Iterable[object]]) -> Rows:
-        """From ids and events, as `lists` takes them: trails for a ranker, and otherwise distinct `items`."""
+        """Turn histories of ids into what `lists` takes: event sequences for a ranker, or else weighted items."""
         prediction = self.settings.prediction
         weights = {"": 1.0, **dict(prediction.event_weights)}  # an event without a type has the first
         types = self.ranker.counts.types if self.ranker else list(weights)
-        trails = trails_of(read_histories(histories, self.numbers, types, prediction), prediction, len(self.ids))
+        events = read_histories(histories, self.numbers, types, prediction)
+        sequences = trails_of(events, prediction, len(self.ids))
         if self.ranker:
-            return trails
-        held = held_by(trails)
-        return held.rows.with_columns(weights=held.most(np.array([*weights.values(), 1.0])[trails.columns["event"]]))
+            return sequences
+        weight_of_type = np.array([*weights.values(), 1.0])  # an unknown type is at −1
+        distinct = held_by(sequences)
+        return distinct.rows.with_columns(weights=distinct.most(weight_of_type[sequences.columns["event"]]))
 
     def lists(
-        self, histories: Rows, wish: Wish | None = None, explain: bool = True, users: pa.Array | None = None
+        self, histories: Rows, options: Wish | None = None, explain: bool = True, users: pa.Array | None = None
     ) -> Rows:
-        """Rows of `items`, `score` and, if `explain`, `source` and `because`. `users` get the pins that name them."""
-        items, method = (wish or Wish()).of(self.items, self.method)
+        """Give a list per history: `items`, `score` and, if `explain`, `source` and `because`.
+
+        `users` has each history's user, for pins that name users.
+        """
+        items, method = (options or Wish()).of(self.items, self.method)
         if not self.ranker:
             return recommend(histories, self.neighbours, items, self.fill_index, method, explain, users)
-        signals = copy(self._signals)
-        signals.items, signals.method = items, method
-        signals.count = max(signals.count, min(method.top_n, len(self.ids)))
-        return ranked_lists(histories, signals, self.ranker.trees, explain, users)
+        features = copy(self._features)
+        features.items = items
+        features.method = method
+        features.count = max(features.count, min(method.top_n, len(self.ids)))
+        return ranked_lists(histories, features, self.ranker.trees, explain, users)
 
     @cached_property
-    def _signals(self) -> Signals:
+    def _features(self) -> Signals:
         assert self.ranker
         prediction = self.settings.prediction
         return Signals(self.ranker.counts, self.neighbours, self.items, self.fill_index, self.method, prediction)

@@ -23,11 +23,12 @@ _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 class Made:
     """A whole list, by key and rank. It is kept as numbers, which take a tenth of the memory of ids."""
 
+    #: The name of the first column, such as `user_id`, and the ids that it can hold.
     key: str
     owners: pa.Array
-    #: Some places in `owners`, and their lists.
+    #: Batches, each with some places in `owners` and their lists.
     parts: list[tuple[Array, Rows]]
-    #: The columns that follow the key.
+    #: Turns some lists into the columns that follow the key.
     entries: Callable[[Rows], Columns]
 
     def __iter__(self) -> Iterator[pa.Table]:
@@ -42,15 +43,19 @@ class Made:
 
 
 def in_parts(places: Array, lists: Rows) -> list[tuple[Array, Rows]]:
+    """Cut the lists, and their owners' places, into batches for `ListResult.parts`. There is at least one."""
     step = max(1, SLICE_PAIRS // max(1, lists.lengths.max(initial=0)))
     return [(places[at : at + step], lists.slice(at, at + step)) for at in range(0, max(len(places), 1), step)]
 
 
 def ranked(lists: Rows, ids: pa.Array, listed: str = "item_id") -> Columns:
+    """The columns that every list has: the rank, the listed item's id and the score."""
     return {"rank": lists.ranks, listed: ids.take(lists.items), "score": lists.columns["score"]}
 
 
 def per_item(parts: list[tuple[Array, Rows]], ids: pa.Array, method: Method) -> Made:
+    """The result for a list per item, which has the columns of `similar_items`."""
+
     def entries(lists: Rows) -> Columns:
         return ranked(lists, ids, "similar_id") | {"source": _sources(lists, method), "co_count": lists.columns["co"]}
 
@@ -58,6 +63,7 @@ def per_item(parts: list[tuple[Array, Rows]], ids: pa.Array, method: Method) -> 
 
 
 def explained(lists: Rows, ids: pa.Array, method: Method) -> Columns:
+    """The columns of users' lists: those of `ranked`, with `source` and `because_id`."""
     because = lists.columns["because"]
     extras = {"source": _sources(lists, method), "because_id": ids.take(pa.array(because, mask=because < 0))}
     return ranked(lists, ids) | extras
@@ -69,12 +75,13 @@ def frame(parts: list[Columns]) -> pd.DataFrame:
 
 
 def _sources(lists: Rows, method: Method) -> pa.Array:
-    names, sources = pa.array(source_names(method), pa.large_string()), lists.columns["source"]
+    names = pa.array(source_names(method), pa.large_string())
+    sources = lists.columns["source"]
     return names.take(sources) if sources.any() else repeated(method.measure, len(sources))
 
 
 def repeated(text: str, count: int) -> pa.Array:
-    """Short runs of one text share their memory."""
+    """An array that holds `text`, `count` times. Short arrays of one text share their memory."""
     if count > 2 * SLICE_PAIRS:
         return pa.repeat(pa.scalar(text, pa.large_string()), count)
     return _run_of(text)[:count]

@@ -14,6 +14,7 @@ from covisit_spark.kernels.lists.roster import counted_as, roster_of
 
 
 def needs_dates(settings: Settings) -> bool:
+    """Whether any list needs to know when its items had their first or last event."""
     return any(definition.method.needs_dates for definition in settings.possible_definitions)
 
 
@@ -28,22 +29,31 @@ def item_spans(events: Events) -> pa.Table:
 
 
 def seen_of(events: Events, end: float, settings: Settings) -> pa.Table | None:
-    """None unless a list needs it. Guests' events count. Returns and bots' do not."""
+    """Give each item's `own_users`, its `age` (days since its first event) and its `idle` days (since its last).
+
+    It is None unless a list needs it. Guests' events count. Returns and bots' events do not.
+    """
     if not any(definition.method.needs_seen for definition in settings.definitions):
         return None
     events = _without_returns(events)
-    size, is_user = len(events.item_ids), events.users >= 0
-    users, items = np.divmod(np.unique(events.users[is_user].astype(np.int64) * size + events.items[is_user]), size)
-    is_bot = np.bincount(users, minlength=len(events.user_ids) + 1) > (settings.max_user_items or size)
+    item_count = len(events.item_ids)
+    is_user = events.users >= 0
+    pairs = np.unique(events.users[is_user].astype(np.int64) * item_count + events.items[is_user])
+    users, items = np.divmod(pairs, item_count)
+    items_per_user = np.bincount(users, minlength=len(events.user_ids) + 1)  # the extra 0 is for guests, at −1
+    is_bot = items_per_user > (settings.max_user_items or item_count)
+    own_users = np.bincount(items[~is_bot[users]], minlength=item_count)
+
     events = events.take(~is_bot[events.users])
-    days = np.full(len(events), np.nan) if events.times is None else (end - events.times) / DAY
-    age, idle = np.full((2, size), np.nan)
-    np.fmax.at(age, events.items, np.nan_to_num(days, nan=np.inf))
-    np.fmin.at(idle, events.items, np.nan_to_num(days))
-    own_users = np.bincount(items[~is_bot[users]], minlength=size)
+    days_ago = np.full(len(events), np.nan) if events.times is None else (end - events.times) / DAY
+    age = np.full(item_count, np.nan)
+    np.fmax.at(age, events.items, np.nan_to_num(days_ago, nan=np.inf))
+    idle = np.full(item_count, np.nan)
+    np.fmin.at(idle, events.items, np.nan_to_num(days_ago))
     seen = pa.table({"item_id": events.item_ids, "own_users": own_users, "age": age, "idle": idle})
     if not events.earlier:
         return seen
+
     spans = pa.concat_tables(events.earlier)
     age = (end - spans["first"].to_numpy()) / DAY
     idle = (end - spans["last"].to_numpy()) / DAY
@@ -54,24 +64,25 @@ def _without_returns(events: Events) -> Events:
     return events.take(~(np.asarray(events.details["quantity"]) <= 0)) if "quantity" in events.details else events
 
 
-def pooled(events: Events, catalogue: pa.Table | None, seen: pa.Table | None, settings: Settings) -> Events:
-    """The events, each on the variant that stands for its item's family."""
+def pool_variants(events: Events, catalogue: pa.Table | None, seen: pa.Table | None, settings: Settings) -> Events:
+    """Move each event to the variant that stands for its item's family."""
     if not settings.variant_of:
         return events
-    roster = with_seen(roster_of(events.item_ids, catalogue), seen)
-    ids = roster["item_id"].combine_chunks()
-    heads = ids.take(counted_as(roster, settings)[places(events.item_ids, ids)])
-    known = pc.unique(pa.concat_arrays([events.item_ids, heads]))  # the codes that there were stay
-    return replace(events, items=places(heads, known)[events.items], item_ids=known)
+    table = with_seen(roster_of(events.item_ids, catalogue), seen)
+    ids = table["item_id"].combine_chunks()
+    head_ids = ids.take(counted_as(table, settings)[places(events.item_ids, ids)])
+    all_ids = pc.unique(pa.concat_arrays([events.item_ids, head_ids]))  # new ids go last, so old codes still hold
+    return replace(events, items=places(head_ids, all_ids)[events.items], item_ids=all_ids)
 
 
-def pooled_log(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Settings) -> Log:
-    """A sample of the packed log, each event on the variant that has most of its family's events in that sample."""
+def pool_log_variants(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Settings) -> Log:
+    """Move each event in a sample of the packed log to the variant that has most of its family's events there."""
     if not settings.variant_of:
         return log
-    met, counts = np.unique(log.events.items, return_counts=True)
-    roster = roster_of(ids.take(met), catalogue)
-    roster = roster.take(places(ids.take(met), roster["item_id"].combine_chunks())).append_column("own_users", [counts])
+    items, counts = np.unique(log.events.items, return_counts=True)
+    table = roster_of(ids.take(items), catalogue)
+    rows = places(ids.take(items), table["item_id"].combine_chunks())
+    table = table.take(rows).append_column("own_users", [counts])
     heads = np.zeros(len(ids), np.int32)
-    heads[met] = met[counted_as(roster, settings)]
+    heads[items] = items[counted_as(table, settings)]
     return log._replace(events=log.events.with_columns(items=heads[log.events.items]))

@@ -1,6 +1,10 @@
-"""Training the ranker, for `fit` and the DAG alike: hold events out, count the rest, and learn to predict them."""
+"""Trains the ranker, for `fit` and the DAG alike.
 
-from collections.abc import Callable, Iterator
+A case is a customer's history with the held-out items that followed it: its answers. Trees learn to tell the answers
+from the other candidates. They are used only if they beat the fixed mix on customers whom they did not learn from.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -8,12 +12,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from covisit.memory.events import Events
-from covisit.memory.fitted import Fitted
-from covisit.memory.interactions import in_window, numbered
-from covisit.memory.metrics import Scores, pair_keys, score_lists, standard_error
-from covisit.memory.ranking import counts_of, renumbered
-from covisit.memory.seen import pooled_log
+from covisit.memory.folds import FoldFeatures, fold_features, usable_folds
+from covisit.memory.metrics import Scores, item_keys, score_lists, standard_error
+from covisit.memory.seen import pool_log_variants
 from covisit.memory.threads import each
 from covisit.settings import Settings
 from covisit_spark.figures import Training
@@ -21,21 +22,19 @@ from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
-from covisit_spark.kernels.learning.held_out import Fold, hold_out
 from covisit_spark.kernels.learning.ranker import AT_ONCE, best_candidates
-from covisit_spark.kernels.learning.signals import Candidates, Signals
+from covisit_spark.kernels.learning.signals import Candidates
 from covisit_spark.kernels.learning.trails import trails_of
 from covisit_spark.kernels.learning.trees import LEAVES, Trees, feature_name
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.settings.method import Method
 
-MOST_CANDIDATES = 6_000_000  # of all the cases that the trees learn from, with at least 100 counted for each
+MOST_CANDIDATES = 6_000_000  # over all training cases, where each counts for at least 100
 LEAST_CASES = 300
-EARLIER_FOLDS, RANDOM_FOLDS = 3, 6  # the most, where each is further back and where each is a new draw
-JUDGED = 0.2  # of the customers, whom the trees never learn from
-SURE = 1.645  # standard errors by which they must lead there
-KEPT = 0.3  # of a case's wrong candidates
-PARAMETERS = {
+VALIDATION_SHARE = 0.2  # of the customers
+REQUIRED_LEAD = 1.645  # standard errors by which the trees must beat the fixed mix
+NEGATIVE_SAMPLE_RATE = 0.3  # the share of a case's wrong candidates that the trees learn from
+LIGHTGBM_PARAMETERS = {
     "objective": "binary",
     "learning_rate": 0.1,
     "min_data_in_leaf": 200,
@@ -50,23 +49,23 @@ PARAMETERS = {
     "seed": 0,
     "verbosity": -1,
 }
-ROUNDS = 220
+BOOSTING_ROUNDS = 220
 ANSWERS_PER_LEAF = 1200
 
 T = TypeVar("T")
 
 
-class Lessons(NamedTuple):
-    """Cases that have an answer among their candidates."""
+class TrainingSet(NamedTuple):
+    """The candidates of a batch of cases. Only cases that have an answer among their candidates are in it."""
 
-    signals: Array  # candidates × signals
+    features: Array  # candidates × features
     is_answer: Array
     cases: int
-    names: list[str]
+    feature_names: list[str]
 
 
-class Exam(NamedTuple):
-    """Cases to judge the trees on."""
+class ValidationSet(NamedTuple):
+    """A batch of cases on which the trees are compared with the fixed mix."""
 
     candidates: Candidates
     items: Items
@@ -75,143 +74,137 @@ class Exam(NamedTuple):
     fixed_mix: Scores
 
 
-class Recount(NamedTuple):
-    """The signals of one fold, from counts that lack its answers."""
-
-    signals: Signals
-    fitted: Fitted
-    trails: Rows
-    ids: pa.Array
-    fold: Fold
-
-    def histories(self, cases: Array) -> Rows:
-        return renumbered(self.fold.histories(self.trails, cases), self.ids, self.fitted)
-
-    def answers(self, cases: Array) -> Rows:
-        """One that the counts lack gets a number beyond theirs."""
-        answers = self.fold.answers.take(cases)
-        numbers = self.fitted.log.numbers[answers.items]
-        return answers.with_columns(items=np.where(numbers >= 0, numbers, len(self.fitted.items.users) + answers.items))
-
-
 def sample_limit(events: int, settings: Settings) -> int:
-    """The ranker learns from the customers whose key is under this, given the packed log's events."""
+    """The ranker learns from the customers whose key is under this limit. `events` is the size of the packed log."""
     return 2**62 * settings.ranker.events // events if events > settings.ranker.events else 2**63 - 1
 
 
 def train(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Settings) -> tuple[Training, str | None]:
-    """The outcome, and LightGBM's text if the trees are to be used. `log` is the sample, with places in `ids`."""
-    log = pooled_log(log.take(np.argsort(log.keys, kind="stable")), ids, catalogue, settings)
+    """Train on `log`, a sample of the packed log whose items are places in `ids`.
+
+    Gives the outcome, and the trees as LightGBM's text if they are good enough to use.
+    """
+    log = log.take(np.argsort(log.keys, kind="stable"))
+    log = pool_log_variants(log, ids, catalogue, settings)
     settings = replace(settings.unmerchandised(), variant_of=None, max_idle_days=None)
-    trails = trails_of(log.events, settings.prediction, len(ids))
-    log, events = log._replace(events=trails), len(trails.items)
-    rng = np.random.default_rng(0)
-    is_judged = rng.random(trails.count) < JUDGED
-    lessons: list[Lessons] = []
-    exams: list[Exam] = []
-    cases, most = 0, MOST_CANDIDATES // max(100, min(max(settings.ranker.candidates, settings.top_n), len(ids)))
-    for fold in _folds(log, settings):
-        recount, order = recounted(log, ids, catalogue, settings, fold), rng.permutation(len(fold.customers))
-        is_exam, room = is_judged[fold.customers[order]], most - cases
-        learnt = order[~is_exam][:room]
-        lessons += _in_parts(_lessons, recount, learnt)
-        exams += _in_parts(_exam, recount, order[is_exam][: int(room * JUDGED)])
-        del recount
-        if (cases := cases + len(learnt)) > most / 2:
-            break
-    found = Training(False, "", events, cases, sum(len(exam.customers) for exam in exams))
-    if found.judged < LEAST_CASES * JUDGED or sum(part.cases for part in lessons) < LEAST_CASES:
+    log = log._replace(events=trails_of(log.events, settings.prediction, len(ids)))
+
+    training_sets, validation_sets, cases = _collect_cases(log, ids, catalogue, settings)
+    usable_cases = sum(batch.cases for batch in training_sets)
+    validation_cases = sum(len(batch.customers) for batch in validation_sets)
+    outcome = Training(False, "", len(log.events.items), cases, validation_cases)
+    if validation_cases < LEAST_CASES * VALIDATION_SHARE or usable_cases < LEAST_CASES:
         verdict = f"The fixed mix is used: the log gives only {cases:,} held-out cases, too few to train a ranker on."
-        return replace(found, verdict=verdict), None
-    text, shares = _boost(lessons)
-    found = _judge(exams, Trees(text), settings.method, replace(found, signals=shares))
-    return found, text if found.is_used else None
+        return replace(outcome, verdict=verdict), None
+
+    trees_text, importances = _fit_trees(training_sets)
+    outcome = replace(outcome, signals=importances)
+    outcome = _compare_with_fixed_mix(validation_sets, Trees(trees_text), settings.method, outcome)
+    return outcome, trees_text if outcome.is_used else None
 
 
-def recounted(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Settings, fold: Fold) -> Recount:
-    """`log` holds trails."""
-    counted = log.events.where(fold.counted)
-    own = counted.where(counted.spread(log.is_user))
-    times = own.columns["time"] / 1000 if settings.prediction.is_timed else None
-    users = own.spread(np.arange(own.count, dtype=np.int32))
-    events = Events(users, own.items, log.user_ids.fill_null(""), ids, times)
-    end = in_window(events, replace(settings, window_days=None))[1]
-    fitted = Fitted(numbered(events, events, end, catalogue, replace(settings, min_catalogue_match=0)), settings.method)
-    counts = counts_of(fitted, renumbered(counted, ids, fitted), log)
-    signals = Signals(counts, fitted.stored, fitted.items, fitted.fill_index, fitted.method, settings.prediction)
-    return Recount(signals, fitted, log.events, ids, fold)
+def _collect_cases(
+    log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Settings
+) -> tuple[list[TrainingSet], list[ValidationSet], int]:
+    """Go through the folds until there are enough cases. Also gives how many were drawn for training."""
+    rng = np.random.default_rng(0)
+    is_validation_customer = rng.random(log.events.count) < VALIDATION_SHARE
+    candidates_per_case = min(max(settings.ranker.candidates, settings.top_n), len(ids))
+    most_cases = MOST_CANDIDATES // max(100, candidates_per_case)
+
+    training_sets: list[TrainingSet] = []
+    validation_sets: list[ValidationSet] = []
+    drawn = 0
+    for fold in usable_folds(log, settings):
+        shuffled = rng.permutation(len(fold.customers))
+        is_validation = is_validation_customer[fold.customers[shuffled]]
+        room = most_cases - drawn
+        training_cases = shuffled[~is_validation][:room]
+        validation_cases = shuffled[is_validation][: int(room * VALIDATION_SHARE)]
+
+        features = fold_features(log, ids, catalogue, settings, fold)
+        training_sets += _in_batches(_training_set, features, training_cases)
+        validation_sets += _in_batches(_validation_set, features, validation_cases)
+        del features  # frees this fold's model before the next is fitted
+        drawn += len(training_cases)
+        if drawn > most_cases / 2:
+            break
+    return training_sets, validation_sets, drawn
 
 
-def _folds(log: Log, settings: Settings) -> Iterator[Fold]:
-    """Those that leave something to predict, and some user to count."""
-    goes_back = settings.prediction.is_timed or settings.prediction.predict == "next_basket"
-    for number in range((EARLIER_FOLDS if goes_back else RANDOM_FOLDS) if len(log.events.items) else 0):
-        fold = hold_out(log.events, log.types, settings.prediction, number)
-        if len(fold.customers) >= LEAST_CASES / RANDOM_FOLDS and (fold.counted & log.events.spread(log.is_user)).any():
-            yield fold
+def _in_batches(make: Callable[[FoldFeatures, Array], T], fold: FoldFeatures, cases: Array) -> list[T]:
+    if not len(cases):
+        return []
+    size = max(1, AT_ONCE // fold.features.count)
+    return each(partial(make, fold), np.split(cases, range(size, len(cases), size)))
 
 
-def _in_parts(make: Callable[[Recount, Array], T], recount: Recount, cases: Array) -> list[T]:
-    step = max(1, AT_ONCE // recount.signals.count)
-    return each(partial(make, recount), np.split(cases, range(step, len(cases), step))) if len(cases) else []
+def _training_set(fold: FoldFeatures, cases: Array) -> TrainingSet:
+    candidates = fold.features.of(fold.histories(cases))
+    rows = candidates.rows
+    is_answer = np.isin(item_keys(rows), item_keys(fold.answers(cases)))
+    has_answer = np.bincount(rows.spread(np.arange(len(cases))), is_answer, len(cases)) > 0
+    # At random: if wrong candidates were dropped by their rank, a low rank would give the answer away.
+    is_sampled = np.random.default_rng(cases[0]).random(len(is_answer)) < NEGATIVE_SAMPLE_RATE
+    keep = (is_answer | is_sampled) & rows.spread(has_answer)
+    features = np.stack([column[keep] for column in candidates.signals.values()], axis=1)
+    return TrainingSet(features, is_answer[keep], int(has_answer.sum()), list(candidates.signals))
 
 
-def _lessons(recount: Recount, cases: Array) -> Lessons:
-    candidates, answers, places = (
-        recount.signals.of(recount.histories(cases)),
-        recount.answers(cases),
-        np.arange(len(cases)),
-    )
-    rows, owners = candidates.rows, candidates.rows.spread(places)
-    is_answer = np.isin(pair_keys(owners, rows.items), pair_keys(answers.spread(places), answers.items))
-    # Evenly: if wrong candidates were dropped by their place, a low place would give the answer away.
-    keep = is_answer | (np.random.default_rng(cases[0]).random(len(owners)) < KEPT)
-    keep &= rows.spread(np.bincount(owners, is_answer, len(cases)) > 0)
-    signals = np.stack([column[keep] for column in candidates.signals.values()], axis=1)
-    return Lessons(signals, is_answer[keep], rows.where(keep).without_empty().count, list(candidates.signals))
-
-
-def _exam(recount: Recount, cases: Array) -> Exam:
-    signals, answers = recount.signals, recount.answers(cases)
-    candidates, items, method = signals.of(recount.histories(cases)), signals.items, signals.method
-    if signals.prediction.hides_seen:
-        fixed = recommend(candidates.histories, signals.neighbours, items, signals.index, method, explain=False)
+def _validation_set(fold: FoldFeatures, cases: Array) -> ValidationSet:
+    features = fold.features
+    items = features.items
+    method = features.method
+    answers = fold.answers(cases)
+    candidates = features.of(fold.histories(cases))
+    if features.prediction.hides_seen:
+        lists = recommend(candidates.histories, features.neighbours, items, features.index, method, explain=False)
     else:
-        fixed = best_candidates(candidates, items, method, None)
-    return Exam(candidates, items, answers, recount.fold.customers[cases], score_lists(fixed, answers, method.top_n))
+        lists = best_candidates(candidates, items, method, None)
+    fixed_mix = score_lists(lists, answers, method.top_n)
+    return ValidationSet(candidates, items, answers, fold.fold.customers[cases], fixed_mix)
 
 
-def _boost(lessons: list[Lessons]) -> tuple[str, tuple[tuple[str, float], ...]]:
-    """The trees, and each signal's share of their gain."""
+def _fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float], ...]]:
+    """Give the trees' text, and each feature's share of their gain. It empties `batches`, to free their memory."""
     import lightgbm
 
-    names = lessons[0].names
-    labels = np.concatenate([part.is_answer for part in lessons])
+    names = batches[0].feature_names
+    labels = np.concatenate([batch.is_answer for batch in batches])
     leaves = int(np.clip(labels.sum() // ANSWERS_PER_LEAF, 6, LEAVES))
     data = lightgbm.Dataset(
-        [part.signals for part in lessons if part.cases],
+        [batch.features for batch in batches if batch.cases],
         labels,
         feature_name=list(map(feature_name, names)),
-        params=PARAMETERS,
+        params=LIGHTGBM_PARAMETERS,
     ).construct()
-    lessons.clear()
-    booster = lightgbm.train(PARAMETERS | {"num_leaves": leaves}, data, ROUNDS)
+    batches.clear()
+    booster = lightgbm.train(LIGHTGBM_PARAMETERS | {"num_leaves": leaves}, data, BOOSTING_ROUNDS)
     gains = booster.feature_importance("gain")
-    shares = ((names[n], float(gains[n] / gains.sum())) for n in np.argsort(-gains, kind="stable") if gains[n])
-    return booster.model_to_string(), tuple(shares)
+    best_first = np.argsort(-gains, kind="stable")
+    importances = tuple((names[n], float(gains[n] / gains.sum())) for n in best_first if gains[n])
+    return booster.model_to_string(), importances
 
 
-def _judge(exams: list[Exam], trees: Trees, method: Method, training: Training) -> Training:
-    def sit(exam: Exam) -> Scores:
-        return score_lists(best_candidates(exam.candidates, exam.items, method, trees), exam.answers, method.top_n)
+def _compare_with_fixed_mix(batches: list[ValidationSet], trees: Trees, method: Method, outcome: Training) -> Training:
+    """Complete `outcome` with the scores of both, and with whether the trees are to be used."""
 
-    ours, theirs = (Scores(*np.hstack(parts)) for parts in (each(sit, exams), [exam.fixed_mix for exam in exams]))
-    gains, customers = ours.merit - theirs.merit, np.concatenate([exam.customers for exam in exams])
-    is_used = bool(gains.mean() > SURE * standard_error(gains, customers))
-    ranker, fixed = ({name: float(each.mean()) for name, each in one._asdict().items()} for one in (ours, theirs))
+    def score_trees(batch: ValidationSet) -> Scores:
+        lists = best_candidates(batch.candidates, batch.items, method, trees)
+        return score_lists(lists, batch.answers, method.top_n)
+
+    ranker_scores = Scores.concat(each(score_trees, batches))
+    fixed_scores = Scores.concat([batch.fixed_mix for batch in batches])
+    gains = ranker_scores.merit - fixed_scores.merit
+    customers = np.concatenate([batch.customers for batch in batches])
+    is_used = bool(gains.mean() > REQUIRED_LEAD * standard_error(gains, customers))
+
+    ranker = ranker_scores.means()
+    fixed = fixed_scores.means()
+    choice = "The ranker is used" if is_used else "The fixed mix is used, since the ranker does not clearly beat it"
     verdict = (
-        f"{'The ranker is used' if is_used else 'The fixed mix is used, since the ranker does not clearly beat it'}: "
-        f"on {len(gains):,} held-out cases the ranker's recall@{method.top_n} and NDCG are {ranker['recall']:.4f} and "
-        f"{ranker['ndcg']:.4f}, and the fixed mix's {fixed['recall']:.4f} and {fixed['ndcg']:.4f}."
+        f"{choice}: on {len(gains):,} held-out cases the ranker's recall@{method.top_n} and NDCG are "
+        f"{ranker['recall']:.4f} and {ranker['ndcg']:.4f}, "
+        f"and the fixed mix's {fixed['recall']:.4f} and {fixed['ndcg']:.4f}."
     )
-    return replace(training, is_used=is_used, verdict=verdict, ranker=ranker, fixed_mix=fixed)
+    return replace(outcome, is_used=is_used, verdict=verdict, ranker=ranker, fixed_mix=fixed)

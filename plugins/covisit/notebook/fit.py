@@ -20,14 +20,14 @@ from covisit.settings import Settings
 from covisit.settings.lists import merged
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import warn_of_unknown_pins
-from covisit_spark.settings.inputs import DETAILS, Catalogue, snake
+from covisit_spark.settings.inputs import Catalogue, snake
 from covisit_spark.settings.method import Method
 from covisit_spark.settings.prediction import PREDICTING
 
 logger = logging.getLogger(__name__)
 #: The settings that bear on lists made in memory.
-USED = {*vars(Method()), "min_catalogue_match", "window_days", "timezone", "max_work", "steps"}
-USED |= {"lists", "event_weights", "session_gap_minutes", *PREDICTING}
+FIT_SETTINGS = {*vars(Method()), "min_catalogue_match", "window_days", "timezone", "max_work", "steps"}
+FIT_SETTINGS |= {"lists", "event_weights", "session_gap_minutes", *PREDICTING}
 
 
 def fit(
@@ -59,13 +59,23 @@ def fit(
     They win over those of `config`, a YAML file such as `covisit tune` writes. `progress` shows or hides the line that
     long work prints; by default it shows in a notebook and on a terminal.
     """
-    labels = (user, item, time, event, session, order, position, quantity, time_format)
-    keys = zip(("user", "item", "time", *DETAILS, "time_format"), labels, strict=True)
+    named = {
+        "user": user,
+        "item": item,
+        "time": time,
+        "event": event,
+        "session": session,
+        "order": order,
+        "position": position,
+        "quantity": quantity,
+        "time_format": time_format,
+    }
     ignored = id_texts([ignore_users] if isinstance(ignore_users, str | int) else ignore_users).to_pylist()
     source = {"name": "events", "path": "the frame", "ignore_users": ignored, "trim": trim}
-    parsed = _parsed(settings, config, source | {key: str(label) for key, label in keys if label is not None})
-    shown = Progress(progress)
-    with shown.of("reading the events"):
+    source |= {key: str(label) for key, label in named.items() if label is not None}
+    parsed = _parse_settings(settings, config, source)
+    progress_line = Progress(progress)
+    with progress_line.stage("reading the events"):
         events = encode_events(frame, parsed, parsed.sources[0], None if weight is None else str(weight))
         warn_of_idle(parsed, catalogue is not None)
         if catalogue is not None:
@@ -74,39 +84,42 @@ def fit(
             catalogue = merge_catalogue(catalogue)
             if not pc.any(catalogue["eligible"]).as_py():
                 logger.warning("No item is eligible, so every list is empty. Check the catalogue's `eligible` column.")
-        model = Model.of(events, catalogue, parsed, shown)
+        model = Model.from_events(events, catalogue, parsed, progress_line)
     if bots := model.log.bots.count:
         logger.warning("%s users have more than max_user_items items, and are left out as bots.", f"{bots:,}")
     warn_of_unknown_pins(model.log.settings, model.log.item_ids)
     return model
 
 
-def load(path: saved.Place, *, progress: bool | None = None) -> Model:
+def load(path: saved.PathOrFile, *, progress: bool | None = None) -> Model:
     """The model that `model.save` wrote, in this release or an earlier one.
 
     `path` may also be a file that is open for bytes. `progress` is as in `fit`.
     """
-    shown = Progress(progress)
-    with shown.of("loading"):
-        learnt, events, catalogue = saved.read(path)
-        model = Model.of(events, catalogue, learnt.settings, shown)
-        model.restore(learnt)
+    progress_line = Progress(progress)
+    with progress_line.stage("loading"):
+        recommender, events, catalogue = saved.read(path)
+        model = Model.from_events(events, catalogue, recommender.settings, progress_line)
+        model.restore(recommender)
     return model
 
 
 load.__module__ = "covisit"  # the name by which pickled models call it
 
 
-def _parsed(settings: dict[str, Any], file: str | os.PathLike[str] | None, source: dict[str, Any]) -> Settings:
-    """A whole config may be passed. What it says of the DAG alone is refused, or among other settings warned of."""
-    filed = {} if file is None else configs.read(Path(file).expanduser())
-    if unknown := {name: value for name, value in filed.items() if name not in vars(Settings())}:
+def _parse_settings(settings: dict[str, Any], file: str | os.PathLike[str] | None, source: dict[str, Any]) -> Settings:
+    """Merge `fit`'s keyword settings over those of the config file.
+
+    Keywords that only the DAG uses are refused if they are all that was given, and otherwise warned of.
+    """
+    from_file = {} if file is None else configs.read(Path(file).expanduser())
+    if unknown := {name: value for name, value in from_file.items() if name not in vars(Settings())}:
         configs.parse(unknown)  # which refuses them, with the nearest name
-    filed = {name: value for name, value in filed.items() if name in USED}
-    parsed = configs.parse(merged(filed, settings) | {"sources": [source]})
-    if idle := [name for name in settings if name not in USED]:
-        message = f"Only the DAG uses {' and '.join(idle)}: fit reads the frame that it is given, and stores nothing."
-        if len(idle) == len(settings) and not filed:
+    from_file = {name: value for name, value in from_file.items() if name in FIT_SETTINGS}
+    parsed = configs.parse(merged(from_file, settings) | {"sources": [source]})
+    if unused := [name for name in settings if name not in FIT_SETTINGS]:
+        message = f"Only the DAG uses {' and '.join(unused)}: fit reads the frame that it is given, and stores nothing."
+        if len(unused) == len(settings) and not from_file:
             raise CovisitError(f"{message} Remove it, or use `covisit run`.")
         logger.warning("%s", message)
     return parsed.respelled(snake)

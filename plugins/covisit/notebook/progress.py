@@ -12,22 +12,23 @@ from covisit.memory.threads import watcher
 T = TypeVar("T")
 QUIET_SECONDS, REDRAW_SECONDS = 2.0, 0.5
 #: Fewer parts are one for each core, and all end together.
-_LEAST_PARTS = 9
+_LEAST_PARTS_FOR_PERCENT = 9
 
 
 class Progress:
     def __init__(self, wanted: bool | None) -> None:
         """By default it shows in a notebook and on a terminal."""
-        self._wanted, self._share = wanted, ""
+        self._wanted = wanted
+        self._percent = ""
         self._stages: list[str] = []
 
     @contextmanager
-    def of(self, stage: str) -> Iterator[None]:
-        """Stages nest, and the innermost is shown."""
+    def stage(self, name: str) -> Iterator[None]:
+        """Show `name` while the block runs. Stages nest, and the innermost is shown."""
         with ExitStack() as stack:
             if not self._stages and self._is_shown():
                 stack.enter_context(self._drawing())
-            self._stages.append(stage)
+            self._stages.append(name)
             stack.callback(self._stages.pop)
             yield
 
@@ -36,26 +37,29 @@ class Progress:
             return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         return self._wanted
 
-    def _counted(self, done: Iterable[T], parts: int) -> Iterator[T]:
+    def _count_parts(self, done: Iterable[T], parts: int) -> Iterator[T]:
         for count, result in enumerate(done, 1):
-            self._share = f", {count / parts:.0%}" if count < parts >= _LEAST_PARTS else ""
+            shows_percent = parts >= _LEAST_PARTS_FOR_PERCENT and count < parts
+            self._percent = f", {count / parts:.0%}" if shows_percent else ""
             yield result
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
-        started, ended = time.monotonic(), threading.Event()
+        started = time.monotonic()
+        ended = threading.Event()
 
         def draw() -> None:
             width = 0
             with suppress(OSError):
                 while not ended.wait(REDRAW_SECONDS if width else QUIET_SECONDS):
-                    line = f"covisit: {''.join(self._stages[-1:])}{self._share} ({time.monotonic() - started:.0f} s)"
+                    line = f"covisit: {''.join(self._stages[-1:])}{self._percent} ({time.monotonic() - started:.0f} s)"
                     print(f"\r{line:{width}}", end="", file=sys.stderr, flush=True)
                     width = max(width, len(line))
                 if width:
                     print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
 
-        drawer, token = threading.Thread(target=draw, daemon=True), watcher.set(self._counted)
+        token = watcher.set(self._count_parts)
+        drawer = threading.Thread(target=draw, daemon=True)
         drawer.start()
         try:
             yield

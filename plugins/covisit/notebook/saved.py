@@ -17,19 +17,20 @@ from covisit.memory.recommender import Recommender
 from covisit_spark.errors import CovisitError
 
 #: A path, or a file that is open for bytes.
-Place = str | os.PathLike[str] | IO[bytes]
-_CELLS = ("users", "items", "times", "weights")
+PathOrFile = str | os.PathLike[str] | IO[bytes]
+_EVENT_ARRAYS = ("users", "items", "times", "weights")
 
 
 @contextmanager
-def writing(place: Place) -> Iterator[IO[bytes]]:
+def writing(target: PathOrFile) -> Iterator[IO[bytes]]:
     """A path gets all of the file or none. A file object is left open."""
-    if not isinstance(place, str | os.PathLike):
-        stream, whole = _binary(place, "write"), BytesIO()
+    if not isinstance(target, str | os.PathLike):
+        stream = _require_binary(target, "write")
+        whole = BytesIO()
         yield whole  # a zip is written with seeks, which a stream cannot do
         stream.write(whole.getbuffer())
         return
-    path = Path(place).expanduser()
+    path = Path(target).expanduser()
     if path.is_dir() or not path.parent.is_dir():
         raise CovisitError(f"Cannot save the model as {path}. Give a file's name, in a folder that exists.")
     with replacing(path) as draft, draft.open("wb") as file:
@@ -37,11 +38,11 @@ def writing(place: Place) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _reading(place: Place) -> Iterator[IO[bytes]]:
-    if not isinstance(place, str | os.PathLike):
-        yield BytesIO(_binary(place, "read").read())  # a zip is read from its end, which a stream cannot be
+def _reading(target: PathOrFile) -> Iterator[IO[bytes]]:
+    if not isinstance(target, str | os.PathLike):
+        yield BytesIO(_require_binary(target, "read").read())  # a zip is read from its end, which a stream cannot be
         return
-    path = Path(place).expanduser()
+    path = Path(target).expanduser()
     try:
         file = path.open("rb")
     except OSError as error:
@@ -50,30 +51,44 @@ def _reading(place: Place) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _binary(file: IO[bytes], method: str) -> IO[bytes]:
+def _require_binary(file: IO[bytes], method: str) -> IO[bytes]:
     if isinstance(file, TextIOBase) or not hasattr(file, method):
         raise CovisitError(f"Give a path, or a file that is open in the mode '{method[0]}b'.")
     return file
 
 
 def write(file: IO[bytes], recommender: Recommender, events: Events, catalogue: pa.Table | None) -> None:
-    parts = recommender.parts() | {f"events/{name}": getattr(events, name) for name in (*_CELLS, "columns", "dropped")}
-    parts |= {f"events/{name}": pa.table({"id": getattr(events, name)}) for name in ("user_ids", "item_ids")}
-    parts |= {"events/details": pa.table(dict(events.details)), "catalogue": catalogue}
+    parts = recommender.parts()
+    for name in (*_EVENT_ARRAYS, "columns", "dropped"):
+        parts[f"events/{name}"] = getattr(events, name)
+    parts["events/user_ids"] = pa.table({"id": events.user_ids})
+    parts["events/item_ids"] = pa.table({"id": events.item_ids})
+    parts["events/details"] = pa.table(dict(events.details))
+    parts["catalogue"] = catalogue
     archive.write(parts, file)
 
 
-def read(place: Place) -> tuple[Recommender, Events, pa.Table | None]:
-    name = os.fspath(place) if isinstance(place, str | os.PathLike) else "The file"
-    with _reading(place) as file, archive.intact(name, "Copy it again, or fit the model and save it again."):
+def read(target: PathOrFile) -> tuple[Recommender, Events, pa.Table | None]:
+    """Give the recommender, the events and the catalogue that `write` saved."""
+    name = os.fspath(target) if isinstance(target, str | os.PathLike) else "The file"
+    with _reading(target) as file, archive.intact(name, "Copy it again, or fit the model and save it again."):
         parts = archive.read(file)
-        user_ids, item_ids = (parts[f"events/{name}"]["id"].combine_chunks() for name in ("user_ids", "item_ids"))
-        users, items, times, weights = (parts[f"events/{name}"] for name in _CELLS)
-        details = dict(zip(parts["events/details"].column_names, parts["events/details"].columns, strict=True))
-        events = Events(
-            users, items, user_ids, item_ids, times, weights, details, parts["events/columns"], parts["events/dropped"]
-        )
-        is_known = (users >= -1) & (users < len(user_ids)) & (items >= 0) & (items < len(item_ids))
-        if not np.all(is_known):
-            raise ValueError("its events name ids that it lacks")
+        events = _events_from(parts)
         return Recommender.of(parts), events, parts["catalogue"]
+
+
+def _events_from(parts: archive.Parts) -> Events:
+    details = parts["events/details"]
+    events = Events(
+        user_ids=parts["events/user_ids"]["id"].combine_chunks(),
+        item_ids=parts["events/item_ids"]["id"].combine_chunks(),
+        **{name: parts[f"events/{name}"] for name in _EVENT_ARRAYS},
+        details=dict(zip(details.column_names, details.columns, strict=True)),
+        columns=parts["events/columns"],
+        dropped=parts["events/dropped"],
+    )
+    has_user = (events.users >= -1) & (events.users < len(events.user_ids))  # −1 is a guest
+    has_item = (events.items >= 0) & (events.items < len(events.item_ids))
+    if not np.all(has_user & has_item):
+        raise ValueError("its events name ids that it lacks")
+    return events

@@ -49,14 +49,14 @@ PRESETS = {
 }
 
 #: Tables, views, steps and files. A list is a view, a step and a file of its name, and has tables of these endings.
-TAKEN = {
+RESERVED_NAMES = {
     *("basic", "build_log", "builds", "catalogue_file", "co_count", "erasure_log", "event_days", "events", "fi"),
     *("format_version", "fu", "histories", "item_index", "item_vectors", "iteminfo", "items", "jaccard", "log"),
     *("log_items", "sim", "summary", "svd", "top_n", "user_top_n", "userinfo", "write_check"),
     *("ranker_links", "ranker_model", "ranker_tallies"),
     *("release", "loader", "loading"),  # in the serving stores
 }
-_ENDINGS = ("_by_build", "_by_release", "_history", "_json")
+_RESERVED_ENDINGS = ("_by_build", "_by_release", "_history", "_json")
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -67,9 +67,13 @@ def _own_keys(kind: type[Recipe]) -> list[str]:
 
 
 def define(name: str, given: Mapping[str, Any], top: Method) -> Definition:
-    """A list's own keys over its preset's, over the top level's. Raises pydantic's error for a bad value."""
+    """Define a list from its own keys, over its preset's, over those of the top level's method, `top`.
+
+    Raises pydantic's error for a bad value.
+    """
     kind, _, preset = PRESETS.get(name, Preset())
-    values = merged(_adapter(Method).dump_python(top, include=set(kind.uses)), preset)
+    inherited = _adapter(Method).dump_python(top, include=set(kind.uses))
+    values = merged(inherited, preset)
     if "min_co_count" in given:  # whoever says how much evidence is enough gets no second, unseen limit
         values.pop("min_users", None)
     elif "min_co_count" in preset:
@@ -88,17 +92,19 @@ def define(name: str, given: Mapping[str, Any], top: Method) -> Definition:
 
 
 def typed(given: Mapping[str, Any], definition: Definition) -> dict[str, Any]:
-    """The given keys, with their values as `define` read them."""
-    parts = (definition.method, definition.recipe)
-    method, recipe = (_adapter(type(part)).dump_python(part, mode="json", by_alias=True) for part in parts)
+    """Give the keys of `given`, with their values as `define` read them."""
+    values: dict[str, Any] = {}
+    for section in (definition.method, definition.recipe):
+        values |= _adapter(type(section)).dump_python(section, mode="json", by_alias=True)
+    result = _picked(given, values)
+    if "block" in given:  # the definition also has the top level's blocked items, which are not the list's own
+        result["block"] = list(given["block"])
+    return result
 
-    def picked(keys: Mapping[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: picked(inner, values[key]) if isinstance(inner, dict) else values[key] for key, inner in keys.items()
-        }
 
-    # The top level's blocked items are not the list's own.
-    return picked(given, method | recipe) | ({"block": list(given["block"])} if "block" in given else {})
+def _picked(keys: Mapping[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """The part of `values` that has the same keys as `keys`, at every depth."""
+    return {key: _picked(inner, values[key]) if isinstance(inner, dict) else values[key] for key, inner in keys.items()}
 
 
 def respelled(given: Any, spell: Callable[[str], str]) -> Any:
@@ -107,9 +113,15 @@ def respelled(given: Any, spell: Callable[[str], str]) -> Any:
         return [respelled(each, spell) for each in given]
     if not isinstance(given, dict):
         return given
-    one = {key: spell(given[key]) for key in ("by", "column", "vectors") if given.get(key)}
-    many = {key: list(map(spell, given[key])) for key in ("same", "differ", "attributes", "text") if key in given}
-    return {key: respelled(value, spell) for key, value in given.items()} | one | many
+    result = {}
+    for key, value in given.items():
+        if key in ("by", "column", "vectors") and value:
+            result[key] = spell(value)
+        elif key in ("same", "differ", "attributes", "text"):
+            result[key] = list(map(spell, value))
+        else:
+            result[key] = respelled(value, spell)
+    return result
 
 
 def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:
@@ -118,21 +130,24 @@ def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:
         yield f"lists: {name!r} cannot name a view. Use up to 40 of a-z, 0-9 and _, starting with a letter"
     elif name in ("similar_items", "user_recommendations"):
         yield f"lists.{name}: this list is always built, from the top level's settings. Set its keys there"
-    elif name in TAKEN or name.endswith(_ENDINGS) or name.split("_")[0] == "sqlite":
+    elif name in RESERVED_NAMES or name.endswith(_RESERVED_ENDINGS) or name.split("_")[0] == "sqlite":
         yield f"lists.{name}: covisit has a table or view of this name or ending. Rename it, say to {name}_list"
     kind = PRESETS.get(name, Preset()).kind
     keys = [*_own_keys(kind), *kind.uses]
-    others = {*vars(Method()), *(key for preset in PRESETS.values() for key in _own_keys(preset.kind))}
-    for key in (key for key in given if key not in keys):
+    keys_of_any_list = set(vars(Method()))
+    for preset in PRESETS.values():
+        keys_of_any_list.update(_own_keys(preset.kind))
+    for key in given:
+        if key in keys:
+            continue
         if key in TOP_LEVEL:
             yield f"lists.{name}.{key}: set this at the top level, where a pin or a boost names its `list`"
-        elif key in others:
+        elif key in keys_of_any_list:
             yield f"lists.{name}.{key}: this has no effect on {name}; remove it. Its keys are {', '.join(keys)}"
         else:
             near = get_close_matches(key, keys, n=1)
-            yield f"lists.{name}.{key}: no such setting; " + (
-                f"did you mean {near[0]}?" if near else "see docs/lists.md"
-            )
+            advice = f"did you mean {near[0]}?" if near else "see docs/lists.md"
+            yield f"lists.{name}.{key}: no such setting; {advice}"
 
 
 def lacking(definition: Definition, carried: set[str]) -> str | None:
@@ -144,10 +159,12 @@ def lacking(definition: Definition, carried: set[str]) -> str | None:
 
 
 def why_empty(definition: Definition, sources: Sequence[Source]) -> str:
-    """That an item list has no rows, with the likeliest causes and their fixes."""
-    recipe, name = definition.recipe, definition.name
+    """The message for an item list without rows: the likeliest causes, and their fixes."""
+    recipe = definition.recipe
+    name = definition.name
     assert isinstance(recipe, Grouping)
-    group, causes = recipe.within, []
+    group = recipe.within
+    causes = []
     if recipe.direction == "forward" and not any("position" in source.details for source in sources):
         causes.append(
             f"the events of a {group} all have one time, as dates without a clock do, so that none is next "
@@ -165,6 +182,7 @@ def why_empty(definition: Definition, sources: Sequence[Source]) -> str:
 
 
 def needed(keys: tuple[str, ...]) -> str:
+    """The end of a message that asks for a column in one of these roles."""
     return (
         f"the events' {' or '.join(keys)}. Name that column, as "
         f"`{keys[0]}` in a source, --{keys[0]} in a command or {keys[0]}= in fit"
@@ -172,8 +190,9 @@ def needed(keys: tuple[str, ...]) -> str:
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    laid = dict(below)
+    """Lay `above` over `below`. Sections that both have are merged key by key."""
+    result = dict(below)
     for key, value in above.items():
         both = isinstance(value, dict) and isinstance(below.get(key), dict)
-        laid[key] = merged(below[key], value) if both else value
-    return laid
+        result[key] = merged(below[key], value) if both else value
+    return result

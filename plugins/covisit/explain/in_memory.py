@@ -42,7 +42,7 @@ def explain(model: Model, definition: Definition, key: object, other: object) ->
         return unruled_scores(log.slice(row, row + 1), further.item_ids, definition, model.log.end * 1000)
 
     def charted(chart: Chart) -> tuple[pa.Table, list[Array]]:
-        return further.roster, further.chart_users(definition.method, chart)
+        return further.roster, further.users(definition.method, chart)
 
     return tallies.reason(_Facts(model, definition), key, other, charted, ordered)
 

@@ -145,7 +145,7 @@ class _CountedPair:
             limit = self.method.max_user_items if self.definition.recipe else None
             large = f", nor does any {unit} of more than {limit:,} items" if limit else ""
             unscored = " The SVD does not score the pair either." if self.method.svd.mode == "merge" else ""
-            none = f"No {unit} has {self._meeting()} in the window. Bots and returns do not count{large}."
+            none = f"No {unit} has {self._what_counts()} in the window. Bots and returns do not count{large}."
             yield Reason(f"no shared {unit}s", none + unscored)
             return
         for rule, least, found, what in (

@@ -80,7 +80,7 @@ class Further:
             self._last_item_list = definition, ItemList(self, method, grouping)
         return self._last_item_list[1]
 
-    def chart_users(self, method: Method, chart: Chart) -> list[Array]:
+    def users(self, method: Method, chart: Chart) -> list[Array]:
         """For each of the chart's periods, how many users each of `item_ids` has."""
         numbers = places(self.item_ids, self._log.item_ids)
         # An item without a number is at −1, where it finds the appended 0.
@@ -88,7 +88,7 @@ class Further:
         return pooled(self.roster, users, method)
 
     def _make_chart(self, method: Method, chart: Chart) -> Made:
-        groups, lists = chart_lists(self.roster, self.chart_users(method, chart), method, chart)
+        groups, lists = chart_lists(self.roster, self.users(method, chart), method, chart)
         parts = in_parts(np.arange(lists.count), lists)
         return Made("group_id", groups, parts, lambda rows: results.ranked(rows, self.item_ids))
 

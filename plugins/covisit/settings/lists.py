@@ -113,7 +113,7 @@ def respelled(given: Any, spell: Callable[[str], str]) -> Any:
         return [respelled(each, spell) for each in given]
     if not isinstance(given, dict):
         return given
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in given.items():
         if key in ("by", "column", "vectors") and value:
             result[key] = spell(value)

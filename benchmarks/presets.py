@@ -15,12 +15,12 @@ import pandas as pd
 
 from covisit import config
 from covisit.accuracy.evaluate import evaluate
-from covisit.accuracy.groups import item_cases, item_list
 from covisit.accuracy.held_file import source_of
 from covisit.accuracy.inputs import load
-from covisit.accuracy.knobs import changed
+from covisit.accuracy.item_cases import item_cases, item_list
+from covisit.accuracy.search_space import changed
 from covisit.accuracy.split import Split, hold_out
-from covisit.memory.further import Further
+from covisit.memory.further_lists import FurtherLists
 from covisit.memory.interactions import prepare
 
 ORDERS, CLICKS = {"user": "user", "order": "order"}, {"user": "session", "session": "session", "position": "position"}
@@ -84,7 +84,7 @@ def measure(folder: Path, work: Path, on_test: bool) -> None:
                 print(folder.name, point, f"{who}, {report.cases} cases", *cells, sep="\t", flush=True)
         return
     train, test, _ = hold_out(load(settings, 0.2).events, 0.2, 0, definition.recipe)
-    further, cases = Further(prepare(train, None, settings)), None
+    further, cases = FurtherLists(prepare(train, None, settings)), None
     for point in GRIDS[name]:
         made = item_list(further, changed(definition.method, point), changed(definition.recipe, point))
         cases = cases or item_cases(made.numbering, test, settings, definition.recipe, 0, 20)

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from airflow.cli.cli_parser import get_parser
 from airflow.serialization.serialized_objects import DagSerialization
+from covisit.dags.item_similarity import create_dag
 
 from covisit import config
 from covisit.cli.backfill_dates import whole_days
-from covisit.dags.item_similarity import create_dag
 from covisit.scheduling.request import run_day
 
 COMMAND = ["backfill", "create", "--dag-id", "shop", "--from-date=2024-03-01", "--to-date", "2024-03-03"]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from covisit.dags.item_similarity import create_dags
 
 from covisit import CovisitError, config
 from covisit.cli import configs
-from covisit.dags.item_similarity import create_dags
 from covisit.embedded import processes, remembered, scheduled_config
 
 DAILY = config.parse({"database": "covisit_daily", "schedule": "0 3 * * *"})

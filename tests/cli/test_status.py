@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from covisit import config
-from covisit.embedded import keeper, processes, remembered
+from covisit.embedded import processes, remembered, supervisor
 from covisit.stores import Release, lag, open_store
 from support.harness import covisit, until
 
@@ -41,10 +41,10 @@ def server(home):
     server = processes.start("warehouse", command, env, ports, tethered=False)
     try:
         server.wait_until(lambda: psutil.Process(server.pid).children())
-        keeper.keep(server, env, command)
+        supervisor.keep(server, env, command)
         yield server
     finally:
-        keeper.release(server.name)
+        supervisor.release(server.name)
         (processes.last(server.name) or server).stop(grace=0)
 
 
@@ -61,7 +61,7 @@ def test_a_server_that_dies_comes_back_on_its_port_until_down(server, home):
     (worker,) = psutil.Process(server.pid).children()
     os.kill(server.pid, signal.SIGKILL)
     server.wait_for_end(60)
-    new = keeper.wait_for(server.name)
+    new = supervisor.wait_for(server.name)
     until(lambda: processes.is_open(server.ports["hive"]), "the port", 60, 0.05)
     assert new.pid != server.pid and worker.pid not in working_in(home)
     assert (home / "logs" / "warehouse.1.log").read_text().split()[:2] == [str(server.pid), "kept"]
@@ -87,7 +87,7 @@ def test_one_that_keeps_dying_is_tried_less_often_and_fails_status(server, home)
 
 
 def test_down_ends_the_orphans_of_one_that_died_with_its_keeper(server, home):
-    for each in (processes.find(keeper.PREFIX + server.name), server):
+    for each in (processes.find(supervisor.PREFIX + server.name), server):
         os.kill(each.pid, signal.SIGKILL)
         each.wait_for_end(60)
     printed = covisit("status", check=False)

@@ -15,9 +15,9 @@ from airflow.providers.apache.spark.operators.spark_pyspark import PySparkOperat
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk.exceptions import ParamValidationError
 from airflow.serialization.serialized_objects import DagSerialization
+from covisit.dags.item_similarity import create_dag, create_dags
 
 from covisit import CovisitError, config
-from covisit.dags.item_similarity import create_dag, create_dags
 from covisit.pipeline.table import Kind
 from covisit.scheduling.params import with_params
 from covisit.scheduling.request import run_day

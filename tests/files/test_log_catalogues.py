@@ -6,7 +6,7 @@ import pytest
 import covisit
 from covisit import config
 from covisit.files import read_catalogue
-from covisit.files.earlier_logs import made_safe
+from covisit.files.earlier_logs import without_customer_details
 from covisit.files.shown import shown_attributes
 from support.orders import PRODUCTS, orders, write
 
@@ -103,5 +103,5 @@ def test_only_what_a_shop_shows_is_shown():
 )
 def test_what_stays_of_the_attributes_that_an_earlier_release_stored(stored, safe):
     values = {"sources": [{"path": "/logs"}], "same": ["shelf"]}
-    assert made_safe(stored, config.parse(values | {"catalogue": {"path": "/logs/a.csv"}})) == safe
-    assert made_safe(stored, config.parse(values | {"catalogue": {"path": "/items.csv"}})) == stored
+    assert without_customer_details(stored, config.parse(values | {"catalogue": {"path": "/logs/a.csv"}})) == safe
+    assert without_customer_details(stored, config.parse(values | {"catalogue": {"path": "/items.csv"}})) == stored

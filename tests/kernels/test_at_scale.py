@@ -13,7 +13,7 @@ from covisit_spark.kernels.ranking import fill, search
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.vectors import svd
-from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
+from covisit_spark.kernels.vectors.components import merge_components, pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, cut, in_strips
 from covisit_spark.settings.method import MEASURES
 
@@ -126,7 +126,7 @@ def test_shards_change_nothing():
     basis = in_strips(np.linalg.qr(np.random.default_rng(0).random((size, 100)))[0], np.ones(size))
     products = [Multiplier(part, items.users, method)(basis) for part in [histories, *parts]]
     np.testing.assert_array_equal(products[0], sum(products[1:]))
-    merged = merge_pieces(pieces(parts[3], size), merge_pieces(pieces(parts[0], size), pieces(parts[2], size)))
+    merged = merge_components(pieces(parts[3], size), merge_components(pieces(parts[0], size), pieces(parts[2], size)))
     np.testing.assert_array_equal(merged, pieces(histories, size))
     assert len(set(merged)) > 1
     wanted = np.arange(0, size, 50)

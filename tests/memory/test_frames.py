@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from covisit import CovisitError, fit
-from covisit.memory.threads import one_blas_thread
+from covisit.blas import one_blas_thread
 
 USERS, ITEMS = [1, 1, 2, 2, 3], [10, 20, 10, 30, 20]
 DAYS = ["2024-01-01", "2024-01-01", "2024-01-30", "2024-01-31", "2024-01-31"]

@@ -239,5 +239,5 @@ def test_lists_stay_whole_and_runs_succeed_through_hundreds_of_kills(soak):
 
     reader.done.set()
     service.command("down")
-    time.sleep(3)  # in which a keeper would have started something
+    time.sleep(3)  # in which a supervisor would have started something
     assert service.processes() == []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from covisit import CovisitError, config
-from covisit.settings.lists import misnamed
+from covisit.settings.lists import name_and_key_errors
 
 SHOP = "sources=[{table: t, user: u, item: i, time: ts, order: o, session: s}]"
 PLAIN = "sources=[{table: t, user: u, item: i}]"
@@ -99,4 +99,4 @@ def test_no_list_can_take_the_name_of_a_table_or_view():
     sql = Path(__file__).parents[2] / "include" / "sql"
     tables = re.findall(r"create\('(\w+)'\)", "".join(file.read_text() for file in sql.rglob("*.sql")))
     names = {re.sub("_by_build|_by_release", "", name) for name in [*tables, *(f.stem for f in sql.glob("views/*"))]}
-    assert [name for name in names - {"list"} if not any(misnamed(name, {}))] == []
+    assert [name for name in names - {"list"} if not any(name_and_key_errors(name, {}))] == []

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from covisit.accuracy.cases import Cases
 from covisit.accuracy.given import GivenLists, align_with_cases
-from covisit.accuracy.groups import grouping_of, item_cases, item_list
+from covisit.accuracy.item_cases import grouping_of, item_cases, item_list
 from covisit.accuracy.split import Split
 from covisit.accuracy.user_cases import cases_for_users, next_items, recommendations
 from covisit.memory.events import Events, places

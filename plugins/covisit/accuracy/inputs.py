@@ -14,7 +14,7 @@ from covisit.files import read_catalogue, read_events
 from covisit.files.events import EventReader
 from covisit.files.names import listed
 from covisit.memory.events import Events, as_sourced, merge_catalogue
-from covisit.memory.interactions import in_window
+from covisit.memory.window import in_window
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Source

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
-from covisit.accuracy.knobs import (
+from covisit.accuracy.search_space import (
     BALANCE,
     SEARCH_SPACE,
     Point,

@@ -5,14 +5,14 @@ import pyarrow as pa
 
 from covisit.accuracy.cases import Cases
 from covisit.memory.events import Events, places
-from covisit.memory.further import pack_events
+from covisit.memory.further_lists import pack_events
 from covisit.memory.model import Model
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log, of_types
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of, last_steps
 from covisit_spark.kernels.learning.held_out import Fold, cases_of
-from covisit_spark.kernels.learning.trails import last_steps, trails_of
 
 MOST_CASES = 100_000
 MOST_EVENTS = 10_000_000  # in all their histories
@@ -68,6 +68,6 @@ def _whole_sequences(model: Model, test_log: Log, item_count: int) -> tuple[Rows
     empty_row = Rows.empty(1, *model.sequences.columns)  # for new customers, whose row is −1
     before = Rows.concat([model.sequences, empty_row]).take(rows)
     first_held_step = last_steps(before) + 1
-    after = trails_of(test_log.events, model.log.settings.prediction, item_count)
+    after = event_sequences_of(test_log.events, model.log.settings.prediction, item_count)
     after = after.with_columns(moment=after.columns["moment"] + after.spread(first_held_step))
     return before.extend(after), first_held_step

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from covisit.accuracy.groups import grouping_of, item_cases, item_list
-from covisit.accuracy.knobs import BALANCE, Point, changed
+from covisit.accuracy.item_cases import grouping_of, item_cases, item_list
+from covisit.accuracy.search_space import BALANCE, Point, changed
 from covisit.accuracy.split import Split, user_draws
 from covisit.accuracy.user_cases import cases_for_users, items_in_hand, recommendations
+from covisit.blas import one_blas_thread
 from covisit.memory.interactions import prepare
 from covisit.memory.metrics import Scores, score_lists, standard_error
 from covisit.memory.model import Model
-from covisit.memory.threads import one_blas_thread
 from covisit.settings import Settings
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows

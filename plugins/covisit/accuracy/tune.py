@@ -9,9 +9,9 @@ import pyarrow as pa
 import yaml
 from pydantic import TypeAdapter
 
-from covisit.accuracy.groups import grouping_of
-from covisit.accuracy.knobs import BALANCE
+from covisit.accuracy.item_cases import grouping_of
 from covisit.accuracy.search import Search
+from covisit.accuracy.search_space import BALANCE
 from covisit.accuracy.split import by_time, hold_out, sample_users
 from covisit.accuracy.trials import MOST_CASES, Trial, Validation
 from covisit.memory.events import Events

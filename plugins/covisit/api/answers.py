@@ -14,7 +14,7 @@ from covisit.api.schema import MAX_ITEMS, RecommendRequest, StoredListQuery
 from covisit.api.serving_model import Entries, ServingModel
 from covisit.api.store_reader import StoreReader
 from covisit.api.watcher import ReleaseWatcher
-from covisit.memory.recommender import Wish
+from covisit.memory.recommender import ListOptions
 from covisit.settings.lists import define
 from covisit.stores.base import HISTORIES
 from covisit_spark.errors import CovisitError
@@ -34,7 +34,7 @@ async def stored_list(watcher: ReleaseWatcher, name: str, query: StoredListQuery
     entries = await _read_list(watcher.reader, release, name, key)
     if entries is None and release.model:
         release_id, model = await watcher.loader.wait_for_model(release, or_previous=True)
-        options = Wish(query.n, model.allowed(query.exclude, {}))
+        options = ListOptions(query.n, model.allowed(query.exclude, {}))
         return _best_sellers(release_id, model, name, options)
     if entries is None:
         entries = await _read_list(watcher.reader, release, BEST_SELLERS, ALL) or []
@@ -56,7 +56,7 @@ async def recommend(watcher: ReleaseWatcher, request: RecommendRequest, release:
     needs_no_records = request.user is None and name is None
     release_id, model = await watcher.loader.wait_for_model(release, or_previous=needs_no_records)
     try:
-        options = Wish(request.n, model.allowed(request.exclude, request.where))
+        options = ListOptions(request.n, model.allowed(request.exclude, request.where))
     except CovisitError as error:
         raise HTTPException(422, str(error)) from None
 
@@ -160,7 +160,7 @@ async def _revise(
 
 
 def _cart_list(
-    model: ServingModel, name: str, history: Rows, lists: dict[str, Entries], options: Wish, has_exclusions: bool
+    model: ServingModel, name: str, history: Rows, lists: dict[str, Entries], options: ListOptions, has_exclusions: bool
 ) -> Rows:
     """As in a stored list, fill takes the places that `exclude` or the end of a pin frees in a full list."""
     rows = model.sum_item_lists(name, history, lists, options)
@@ -172,5 +172,5 @@ def _cart_list(
     return model.filled(name, rows, model.distinct_items(history), options._replace(length=length))
 
 
-def _best_sellers(release_id: str, model: ServingModel, name: str, options: Wish) -> Answer:
+def _best_sellers(release_id: str, model: ServingModel, name: str, options: ListOptions) -> Answer:
     return {"items": model.entries(model.best_sellers(name, options)), "release_id": release_id}

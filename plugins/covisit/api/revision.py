@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from covisit.api.serving_model import Entries, Entry, ServingModel
-from covisit.memory.recommender import Wish
+from covisit.memory.recommender import ListOptions
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import alone
@@ -37,7 +37,7 @@ def revised(
 ) -> Entries:
     """The list that takes the place of the stored `entries`. For a list per user, `history` is the user's."""
     method = model.methods[name]
-    options = Wish(allowed=model.allowed(exclude, {}))
+    options = ListOptions(allowed=model.allowed(exclude, {}))
     if name == USER_RECOMMENDATIONS:
         return model.entries(model.recommender.lists(history, options, users=pa.array([key])), method)
     if name == BEST_SELLERS:
@@ -119,7 +119,7 @@ def _fill_entries(
     known = np.array([numbers[entry["item_id"]] for entry in listed if entry["item_id"] in numbers], np.int32)
     rows = Rows(np.array([0, len(known)]), {"items": known}).with_constants(score=0, source=0)
     missing = length - len(listed)
-    options = Wish(len(known) + missing, _allowed_as_fill(model, name, key, exclude, history))
+    options = ListOptions(len(known) + missing, _allowed_as_fill(model, name, key, exclude, history))
     if definition.shape == PER_ITEM and key in numbers:
         filled = model.filled(name, rows, alone(np.array([numbers[key]])), options, for_users=False)
     else:

@@ -14,14 +14,14 @@ from covisit.api.expiry import Expiry
 from covisit.api.schema import MAX_ITEMS
 from covisit.files.shown import shown_attributes
 from covisit.memory.archive import Parts
-from covisit.memory.recommender import Recommender, Wish
+from covisit.memory.recommender import ListOptions, Recommender
 from covisit_spark.kernels.core.attributes import matching, names_in
 from covisit_spark.kernels.core.items import PREFIX, Items, attribute, describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import DTYPES, Rows, starts_of
 from covisit_spark.kernels.core.rules import alone
-from covisit_spark.kernels.learning.trails import in_order, last_steps, trails_of
-from covisit_spark.kernels.lists.roster import items_of, under
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of, last_steps, sort_sequences
+from covisit_spark.kernels.lists.item_table import items_of, under
 from covisit_spark.kernels.ranking.fill import fill, source_names
 from covisit_spark.kernels.ranking.merchandise import merchandise
 from covisit_spark.kernels.ranking.recommend import recommend
@@ -151,7 +151,9 @@ class ServingModel:
             return self._join_event_sequences(record, history)
         return _join_weighted_items(record, history)
 
-    def sum_item_lists(self, name: str, history: Rows, lists: Mapping[str, Sequence[Any]], options: Wish) -> Rows:
+    def sum_item_lists(
+        self, name: str, history: Rows, lists: Mapping[str, Sequence[Any]], options: ListOptions
+    ) -> Rows:
         """A cart's list, made by adding up the stored `lists` of its items."""
         items, fill_index, method = self._rules[name]
         neighbours = self._as_neighbours(name, lists)
@@ -166,7 +168,7 @@ class ServingModel:
         items, method = options.of(items, method)
         return recommend(self.distinct_items(history), neighbours, items, fill_index, method, keys=pa.array([name]))
 
-    def similar_items(self, item: str, options: Wish) -> Rows:
+    def similar_items(self, item: str, options: ListOptions) -> Rows:
         """An item's list, made again from the model's neighbours."""
         rules = self._rules[SIMILAR_ITEMS]
         items, method = options.of(rules.items, rules.method)
@@ -179,13 +181,13 @@ class ServingModel:
         neighbours = neighbours.where(items.eligible[neighbours.items])
         return similar_lists(numbers, neighbours, items, self._similar_index, method)
 
-    def filled(self, name: str, rows: Rows, history: Rows, options: Wish, for_users: bool = True) -> Rows:
+    def filled(self, name: str, rows: Rows, history: Rows, options: ListOptions, for_users: bool = True) -> Rows:
         """One list, brought to the length in `options` by its own fill or, if it has none, by popular items."""
         items, fill_index, method = self._rules[name]
         items, method = options.of(items, _with_fill(method))
         return fill(rows, history, items, fill_index, method, for_users)
 
-    def best_sellers(self, name: str, options: Wish, group: str = ALL) -> Rows:
+    def best_sellers(self, name: str, options: ListOptions, group: str = ALL) -> Rows:
         """A group's best sellers, as one row of `items` and `score`. They obey the rules of the list `name` too."""
         if options.allowed is not None:
             options = options._replace(allowed=options.allowed[self._id_order])
@@ -216,12 +218,12 @@ class ServingModel:
             columns[name] = np.frombuffer(b64decode(text), big_endian).astype(DTYPES[name])
         columns["items"] = self._model_numbers[columns["items"]]
         prediction = self.recommender.settings.prediction
-        earlier = trails_of(_one_row(**columns), prediction, len(self.recommender.ids))
+        earlier = event_sequences_of(_one_row(**columns), prediction, len(self.recommender.ids))
         # Where events have no order, the ranker learnt from histories that are all one step.
         has_steps = prediction.is_ordered or prediction.predict == "next_basket"
         first_step = int(last_steps(earlier)[0] + 1) if has_steps else 0
         later = history.with_columns(moment=history.columns["moment"] + first_step)
-        return in_order(earlier.extend(later))
+        return sort_sequences(earlier.extend(later))
 
     def _as_neighbours(self, name: str, lists: Mapping[str, Sequence[Any]]) -> Rows:
         """Stored lists as a row of neighbours per item number. Fill is left out, so it adds nothing to a score."""
@@ -295,7 +297,7 @@ class ServingModel:
 
     def _load_kernels(self) -> None:
         """Make one list of each kind. They are long, so that they need every kind of fill."""
-        options = Wish(MAX_ITEMS)
+        options = ListOptions(MAX_ITEMS)
         first_item = self.recommender.ids[:1].to_pylist()  # empty if there are no items
         history = self.recommender.read([first_item])
         self.recommender.lists(history, options)

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from covisit.api.errors import ReleaseChanged, Unavailable
 from covisit.api.release_cache import ReleaseCache
-from covisit.files.earlier_logs import made_safe
+from covisit.files.earlier_logs import without_customer_details
 from covisit.files.shown import shown_attributes
 from covisit.settings import Settings
 from covisit.stores import Store, StoreUnavailable
@@ -93,7 +93,7 @@ class StoreReader:
         for item, text in self.records_blocking(release, "items", items).items():
             attributes = from_json(text)["attributes"]
             if SHOWN not in release.held.kinds:  # an earlier covisit may have stored customers' details
-                attributes = made_safe(attributes, self._settings)
+                attributes = without_customer_details(attributes, self._settings)
             by_item[item] = {name: attributes[name] for name in shown_attributes(attributes, names)}
         return by_item
 

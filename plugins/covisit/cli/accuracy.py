@@ -60,8 +60,8 @@ def evaluate(
     """Measure the lists on held-out events, beside the most popular items."""
     from covisit.accuracy.evaluate import evaluate as measure
     from covisit.accuracy.given import read_given
-    from covisit.accuracy.groups import grouping_of
     from covisit.accuracy.held_file import source_of
+    from covisit.accuracy.item_cases import grouping_of
     from covisit.accuracy.split import Split, hold_out
     from covisit.files import with_times
 
@@ -151,7 +151,7 @@ def _require_writable_out(out: Path, inputs: list[Path | None]) -> None:
 
 
 def _describe_trial(trial: "Trial") -> str:
-    from covisit.accuracy.knobs import BALANCE
+    from covisit.accuracy.search_space import BALANCE
 
     shown = {key: value for key, value in trial.point.items() if key not in (BALANCE, "svd.mode", "blend.weight")}
     if BALANCE in trial.point:

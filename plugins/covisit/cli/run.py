@@ -107,7 +107,7 @@ def _warn_of_idle_settings(settings: Settings) -> None:
     with session.importing():
         from covisit import files
 
-    files.warn_of_idle(settings, bool(settings.catalogue))
+    files.warn_of_unused_settings(settings, bool(settings.catalogue))
 
 
 def _check_files(settings: Settings) -> date | None:

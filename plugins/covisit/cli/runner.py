@@ -26,7 +26,7 @@ from covisit.warehouse.build import Build, Mode
 from covisit_spark.errors import CovisitError
 
 if TYPE_CHECKING:
-    from covisit.embedded.lanes import Lanes
+    from covisit.embedded.parallel_runner import ParallelRunner
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Runner(ABC):
 
 @dataclass
 class _DagRunner(Runner):
-    forks: "Lanes | None"
+    forks: "ParallelRunner | None"
 
     def _run(self, request: RunRequest, watcher: "_Watcher", meanwhile: Callable[[Build], object] | None) -> Outcome:
         """It has no use for `meanwhile`, since a process can have only one Spark session."""
@@ -145,7 +145,7 @@ def _locally(settings: Settings) -> Iterator[Runner]:
 @contextmanager
 def _with_airflow(settings: Settings, is_small: bool) -> Iterator[Runner]:
     """Start Airflow and the warehouse. Someone is watching, so a fault is shown at once and not retried or mailed."""
-    from covisit.embedded import dag_run, lanes, warehouse
+    from covisit.embedded import dag_run, parallel_runner, warehouse
     from covisit.warehouse.spark import by_connect
 
     if os.environ.get(session.OWN_AIRFLOW):
@@ -155,7 +155,7 @@ def _with_airflow(settings: Settings, is_small: bool) -> Iterator[Runner]:
     progress.print("Starting Airflow")
     with session.connected(attended, meanwhile=dag_run.prepare, light=is_small, runs_dag=True) as command:
         # By a master URL, each fork would start a driver of its own.
-        count = lanes.count(warehouse.cores()) if by_connect(settings) else 1
+        count = parallel_runner.count(warehouse.cores()) if by_connect(settings) else 1
         if command.own_server or count > 1:
             from covisit.embedded import warm_up  # and with it Spark's client, once for all forks
         forking = dag_run.side_by_side(count) if count > 1 else nullcontext()

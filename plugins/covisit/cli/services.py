@@ -63,17 +63,17 @@ def up(
 
 def down() -> None:
     """Stop everything that `covisit up` started. The lists stay."""
-    from covisit.embedded import airflow, api, keeper, warehouse
+    from covisit.embedded import airflow, api, supervisor, warehouse
 
-    stopped = keeper.stop_services(*api.names(), *airflow.SERVICES, warehouse.NAME)
+    stopped = supervisor.stop_services(*api.names(), *airflow.SERVICES, warehouse.NAME)
     results.print(f"Stopped the {', '.join(stopped)}." if stopped else f"Nothing is running in {home()}.")
 
 
 def airflow(context: typer.Context) -> None:
     """Run an Airflow command, such as `backfill create`, against the Airflow of `covisit up`."""
-    from covisit.embedded import airflow, keeper, scheduled_config
+    from covisit.embedded import airflow, scheduled_config, supervisor
 
-    if not keeper.is_running_or_restarting("scheduler"):
+    if not supervisor.is_running_or_restarting("scheduler"):
         raise CovisitError("Airflow is not running. Start it with `covisit up`.")
     env = os.environ | airflow.environment("airflow", scheduled_config.current_path())
     os.execve(sys.executable, [*airflow.COMMAND, *backfill_dates.whole_days(context.args, scheduled)], env)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from covisit import config
 from covisit.cli.console import progress
-from covisit.embedded import airflow, api, keeper, processes, remembered, scheduled_config, session, warehouse
+from covisit.embedded import airflow, api, processes, remembered, scheduled_config, session, supervisor, warehouse
 from covisit.embedded.processes import Server
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
@@ -27,7 +27,7 @@ def start_everything(
         server = _start_warehouse(is_needed=bool(embedded))
         is_current = _airflow_is_current(path, needs_password=bool(embedded))
         if not is_current:
-            keeper.stop_services(*api.names())  # they may have read another config
+            supervisor.stop_services(*api.names())  # they may have read another config
         if not is_current or not _ui_is_on(ui_port):
             _restart_airflow(path, embedded, server, ui_port)
         _start_apis(path, dags, api_port)
@@ -68,23 +68,23 @@ def _start_warehouse(is_needed: bool) -> Server | None:
     if is_needed and not server:
         progress.print("Starting the warehouse")
         # A running Airflow has the earlier ports in its connections.
-        return _restart_warehouse(keeper.ports(warehouse.NAME) if _airflow_is_running() else None)
+        return _restart_warehouse(supervisor.ports(warehouse.NAME) if _airflow_is_running() else None)
     return server
 
 
 def _restart_warehouse(ports: dict[str, int] | None) -> Server:
-    keeper.stop_services(warehouse.NAME)
+    supervisor.stop_services(warehouse.NAME)
     return warehouse.start(tethered=False, ports=ports)
 
 
 def _supervise_warehouse(server: Server) -> None:
     warehouse.wait(server)
     if not server.tethered:  # a tethered one belongs to another command
-        keeper.keep(server, os.environ)
+        supervisor.keep(server, os.environ)
 
 
 def _airflow_is_running() -> bool:
-    return keeper.is_running_or_restarting("api-server")
+    return supervisor.is_running_or_restarting("api-server")
 
 
 def _airflow_is_current(path: Path, needs_password: bool) -> bool:
@@ -107,7 +107,7 @@ def _restart_airflow(path: Path, embedded: list[Settings], server: Server | None
         assert server
         connections |= warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id)
     progress.print("Starting Airflow")
-    keeper.stop_services(*airflow.SERVICES)
+    supervisor.stop_services(*airflow.SERVICES)
     env = airflow.prepare(path, connections, _choose_port(ui_port, _USUAL_UI_PORT, "--port"))
     scheduled_config.record(path, has_password=bool(embedded))
     if server:
@@ -128,7 +128,7 @@ def _start_apis(path: Path, dags: Dags, port: int | None) -> None:
 def _api_is_current(settings: Settings, port: int | None) -> bool:
     name = api.name_of(settings.database)
     server = processes.find(name)
-    if not server or not keeper.is_kept(name):
+    if not server or not supervisor.is_supervised(name):
         return False
     return port in (None, 0, server.ports["api"]) and not api.is_outdated(server, settings)
 
@@ -138,7 +138,7 @@ def _restart_api(path: Path, dag_id: str, settings: Settings, port: int | None) 
     progress.print("Starting the API")
     name = api.name_of(settings.database)
     last_port = (processes.last_ports(name) or {}).get("api")
-    keeper.stop_services(name)
+    supervisor.stop_services(name)
     if not port and last_port and not processes.is_open(last_port):
         port = last_port
     port = _choose_port(port, _USUAL_API_PORT, "--api-port")
@@ -150,7 +150,7 @@ def _restart_api(path: Path, dag_id: str, settings: Settings, port: int | None) 
 
 def _is_up(name: str) -> bool:
     """Whether a service is running, and would be restarted if it died."""
-    return bool(processes.find(name)) and keeper.is_kept(name)
+    return bool(processes.find(name)) and supervisor.is_supervised(name)
 
 
 def _choose_port(given: int | None, usual: int, flag: str) -> int:

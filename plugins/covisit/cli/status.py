@@ -17,11 +17,11 @@ from covisit_spark.errors import CovisitError
 
 def status() -> None:
     """Show the services, what is live and the last runs. Exits with 1 if something that should be up is not."""
-    from covisit.embedded import airflow, api, keeper, warehouse
+    from covisit.embedded import airflow, api, supervisor, warehouse
 
-    names = [name for name in (warehouse.NAME, *api.names()) if keeper.ports(name)]
+    names = [name for name in (warehouse.NAME, *api.names()) if supervisor.ports(name)]
     scheduled, faults = [], []
-    if any(map(keeper.ports, airflow.SERVICES)):
+    if any(map(supervisor.ports, airflow.SERVICES)):
         try:
             scheduled = list(services.scheduled().values())
         except (CovisitError, OSError) as error:
@@ -40,15 +40,15 @@ def status() -> None:
 
 
 def _show_services(names: list[str]) -> list[str]:
-    from covisit.embedded import airflow, keeper, processes
+    from covisit.embedded import airflow, processes, supervisor
 
     ui = processes.find("api-server")
     healthy, rows, faults = airflow.healthy(ui.ports["ui"]) if ui else set(), [], []
     for name in names:
-        server, is_kept, deaths = processes.find(name), keeper.is_kept(name), keeper.deaths(name)
-        ports = {} if name in ("scheduler", "dag-processor") else keeper.ports(name) or {}
+        server, is_supervised, deaths = processes.find(name), supervisor.is_supervised(name), supervisor.deaths(name)
+        ports = {} if name in ("scheduler", "dag-processor") else supervisor.ports(name) or {}
         if not server:
-            state = "restarting" if is_kept else "down"
+            state = "restarting" if is_supervised else "down"
         elif name in airflow.SERVICES:  # only the API server can tell of the other two
             state = "up" if name in healthy or (server != ui and not healthy) else "not answering"
         else:
@@ -56,7 +56,7 @@ def _show_services(names: list[str]) -> list[str]:
         if state != "up":
             fix = "`covisit up` starts it" if state == "down" else f"Its logs are in {folder('logs')}"
             faults.append(f"The {name} is {state}. {fix}.")
-        elif server and not (is_kept or server.tethered):
+        elif server and not (is_supervised or server.tethered):
             progress.print(f"Warning: nothing would restart the {name}. `covisit up` mends that.")
         since = _time(datetime.fromtimestamp(server.started)) if server else ""
         rows.append((name, state, since, " ".join(map(str, ports.values())), deaths.restarts, deaths.last))

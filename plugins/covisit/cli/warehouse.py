@@ -24,10 +24,10 @@ def warehouse(
     demo: Annotated[bool, typer.Option("--demo", help="Keep the demo portal's logs loaded up to yesterday.")] = False,
 ) -> None:
     """Run the warehouse in the foreground. Once it can be used, run/warehouse.ready exists in the home."""
-    from covisit.embedded import keeper, processes
+    from covisit.embedded import processes, supervisor
     from covisit.embedded import warehouse as embedded
 
-    if keeper.is_running_or_restarting(embedded.NAME):
+    if supervisor.is_running_or_restarting(embedded.NAME):
         raise CovisitError(f"A warehouse is already running in {home()}. Stop it with `covisit down`.")
     ready_file = folder("run") / "warehouse.ready"
     ready_file.unlink(missing_ok=True)

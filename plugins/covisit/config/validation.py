@@ -82,7 +82,7 @@ def _validate_lists(settings: Settings) -> dict[str, Any] | None:
     """A list inherits the top-level settings, so its own can be validated only after those."""
     validated: dict[str, Any] = dict(settings.lists or {})
     for name, given in settings.asked.items():
-        if problems := list(lists.misnamed(name, given)):
+        if problems := list(lists.name_and_key_errors(name, given)):
             raise _bad_settings(problems)
         try:
             validated[name] = lists.typed(given, lists.define(name, given, settings.method))

@@ -8,7 +8,7 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-from covisit.embedded import keeper, processes, remembered
+from covisit.embedded import processes, remembered, supervisor
 from covisit.embedded.processes import LOOPBACK, Server, ask
 from covisit.settings.home import folder, require_usable
 from covisit_spark.errors import CovisitError
@@ -91,7 +91,7 @@ def start(env: dict[str, str]) -> None:
     wait_until_healthy(scheduler)
     wait_until_healthy(processor)
     for server in (api_server, processor, scheduler):
-        keeper.keep(server, env, commands[server.name])
+        supervisor.keep(server, env, commands[server.name])
 
 
 def password() -> str:

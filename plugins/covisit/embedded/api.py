@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from covisit.embedded import keeper, processes
+from covisit.embedded import processes, supervisor
 from covisit.embedded.processes import Server
 from covisit.settings import Settings
 from covisit.settings.home import folder
@@ -20,7 +20,7 @@ def name_of(database: str) -> str:
 def names() -> list[str]:
     """The service names of the APIs that were started and not stopped."""
     records = folder("run").glob(f"*{_PREFIX}*.json")
-    return sorted({record.stem.removeprefix(keeper.PREFIX) for record in records})
+    return sorted({record.stem.removeprefix(supervisor.PREFIX) for record in records})
 
 
 def is_outdated(server: Server, settings: Settings) -> bool:
@@ -39,7 +39,7 @@ def start(settings: Settings, config: Path, dag_id: str, env: Mapping[str, str],
     _serving_file(name).write_text(repr(settings.serving))
     server = processes.start(name, command, env, {"api": port}, tethered=False)
     server.wait_until(lambda: processes.is_open(port))
-    keeper.keep(server, env, command)
+    supervisor.keep(server, env, command)
     return server
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from covisit.embedded import lanes
+from covisit.embedded import parallel_runner
 from covisit.embedded.session import log_file
 from covisit.pipeline.outcome import Outcome
 from covisit.warehouse import hive
@@ -58,8 +58,8 @@ def prepare() -> None:
 
 
 @contextmanager
-def side_by_side(count: int) -> Iterator[lanes.Lanes]:
-    """Lanes for runs of the configured DAG."""
+def side_by_side(count: int) -> Iterator[parallel_runner.ParallelRunner]:
+    """A ParallelRunner for runs of the configured DAG."""
     from airflow import settings
     from airflow.sdk.execution_time.supervisor import in_process_api_server
 
@@ -69,7 +69,7 @@ def side_by_side(count: int) -> Iterator[lanes.Lanes]:
     # Each lane makes its own, since this one's thread stays behind. Were it collected there, it would wait for it.
     _transport = in_process_api_server().transport
     del in_process_api_server().transport
-    with lanes.forked(count, _run_in_lane) as forks:
+    with parallel_runner.forked(count, _run_in_lane) as forks:
         yield forks
 
 
@@ -79,7 +79,7 @@ def run(
     on_start: Callable[[str], object],
     on_end: Callable[[str, float], object],
     logical_date: datetime | None = None,
-    forks: lanes.Lanes | None = None,
+    forks: parallel_runner.ParallelRunner | None = None,
 ) -> Outcome:
     """Airflow first deletes the earlier run of this logical date, so by default only the last run is kept."""
     outcome = _watch(dag, on_start, on_end)

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import NoReturn
 
 from covisit import config
-from covisit.embedded import airflow, keeper, warehouse
+from covisit.embedded import airflow, supervisor, warehouse
 from covisit.embedded.processes import Server
 from covisit.settings import Settings
 from covisit.settings.home import folder, locked, waits
@@ -67,7 +67,7 @@ def connected(
         if not has_connections(settings):
             if not runs_dag and not (server := _visit(stack)):
                 stack.enter_context(turn())
-            if not (server := server or keeper.wait_for(warehouse.NAME)):
+            if not (server := server or supervisor.wait_for(warehouse.NAME)):
                 server = session.own_server = warehouse.start(tethered=True, light=light)
                 stack.callback(_stop, server)
                 waits.info("Starting the warehouse")
@@ -103,7 +103,7 @@ def _visit(stack: ExitStack) -> Server | None:
     """The running warehouse. One that ends with another command is kept from doing so until the stack closes."""
     with ExitStack() as visit:
         visit.enter_context(_visitor())
-        server = keeper.wait_for(warehouse.NAME)
+        server = supervisor.wait_for(warehouse.NAME)
         if server and server.tethered:
             stack.enter_context(visit.pop_all())
         return server

@@ -16,7 +16,7 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.families import SEEN
 from covisit_spark.kernels.core.items import PREFIX
 from covisit_spark.kernels.core.jit import Array
-from covisit_spark.kernels.lists.roster import under
+from covisit_spark.kernels.lists.item_table import under
 from covisit_spark.settings.lists import PER_ITEM, Chart, Definition
 from covisit_spark.steps.reorder import unruled_scores
 
@@ -42,7 +42,7 @@ def explain(model: Model, definition: Definition, key: object, other: object) ->
         return unruled_scores(log.slice(row, row + 1), further.item_ids, definition, model.log.end * 1000)
 
     def charted(chart: Chart) -> tuple[pa.Table, list[Array]]:
-        return further.roster, further.users(definition.method, chart)
+        return further.item_table, further.users(definition.method, chart)
 
     return tallies.reason(_Facts(model, definition), key, other, charted, ordered)
 
@@ -53,7 +53,7 @@ class _Facts:
     def __init__(self, model: Model, definition: Definition) -> None:
         self._model = model
         self.definition = definition
-        table = under(model.further.roster, definition.method)
+        table = under(model.further.item_table, definition.method)
         has_catalogue = model.log.catalogue is not None
         self.size = len(table)
         self._items: dict[str, Item] = {}

@@ -12,7 +12,7 @@ from covisit.explain.rules import admitted, described
 from covisit.explain.text import text_scores
 from covisit.text import label
 from covisit_spark.kernels.core.items import NULL
-from covisit_spark.kernels.vectors.projection import LEAST
+from covisit_spark.kernels.vectors.projection import NOISE_FLOOR
 from covisit_spark.settings.lists import Definition
 from covisit_spark.settings.method import Fill, Measure
 
@@ -107,7 +107,7 @@ class Neighbourhood(Ranking):
         for kind in self._method.fill:
             offers = self._boosted(self._fill_offers(kind, rivals, ids))
             if kind == "svd":
-                offers = self._best_first(place for place in offers if place.score > LEAST)
+                offers = self._best_first(place for place in offers if place.score > NOISE_FLOOR)
             else:
                 offers.sort(key=lambda place: -np.float32(place.score))  # ties stay in the order of popularity
             for place in offers:
@@ -131,7 +131,7 @@ class Neighbourhood(Ranking):
         else:
             scores = self._attribute_scores(rivals)
         places = [Listed(0, other.id, scores.get(other.id, 0), kind, 0) for other in rivals]
-        return [place for place in places if place.score > LEAST]
+        return [place for place in places if place.score > NOISE_FLOOR]
 
     @cached_property
     def _text_scores(self) -> dict[str, float]:

@@ -24,7 +24,7 @@ from covisit_spark.steps import chart, reorder
 
 #: Every candidate whatever the rules, and what keeps the item in question from being one.
 Tally = tuple[list[Listed], list[Reason]]
-#: Gives the roster, and its items' users in each of a chart's periods.
+#: Gives the item table, and its items' users in each of a chart's periods.
 Charted = Callable[[Chart], tuple[pa.Table, list[Array]]]
 #: Gives the score of every item of a user's orders.
 Ordered = Callable[[str], dict[str, float]]
@@ -70,9 +70,11 @@ def _charted(facts: Facts, recipe: Chart, group: str, other: Item, items: dict[s
     if not members:
         groups = f"`{ALL}` or a value of {recipe.by}" if recipe.by else f"`{ALL}`"
         raise CovisitError(f"{name} has no group '{label(group)}'. As A, give {groups}.")
-    roster, users = charted(recipe)
+    item_table, users = charted(recipe)
     figures = (*users, chart_scores(users, facts.definition.method, recipe))
-    counted = dict(zip(roster["item_id"].to_pylist(), zip(*(f.tolist() for f in figures), strict=True), strict=True))
+    counted = dict(
+        zip(item_table["item_id"].to_pylist(), zip(*(f.tolist() for f in figures), strict=True), strict=True)
+    )
     places = [
         Listed(0, item, score, "")
         for item, (now, *_, score) in counted.items()

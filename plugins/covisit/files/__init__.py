@@ -2,7 +2,7 @@
 
 from covisit.files.catalogue import read_catalogue
 from covisit.files.events import last_day, partition_days, read_events
-from covisit.files.needs import require_event_types, require_times, warn_of_idle, with_times
+from covisit.files.needs import require_event_types, require_times, warn_of_unused_settings, with_times
 from covisit.files.stage import stage_events
 from covisit.files.write import check_extension, write_table
 
@@ -15,7 +15,7 @@ __all__ = [
     "require_event_types",
     "require_times",
     "stage_events",
-    "warn_of_idle",
+    "warn_of_unused_settings",
     "with_times",
     "write_table",
 ]

@@ -6,7 +6,7 @@ This says what may stay of such attributes. An item has only one row by now, so 
 from collections.abc import Mapping, Sequence
 
 from covisit.files.log_catalogue import is_log, named_attributes
-from covisit.files.names import PRODUCT_TITLES, TITLE, squash
+from covisit.files.names import PRODUCT_TITLES, TITLE, normalise_name
 from covisit.settings import Settings
 
 FIRST_SAFE_FORMAT = 4
@@ -18,13 +18,13 @@ def safe_attributes(settings: Settings, names: Sequence[str]) -> dict[str, str] 
         return None
     named = named_attributes(settings, names)
     titles = [name for name in names if TITLE.recognises(name)]
-    if sure := [name for name in titles if squash(name) in PRODUCT_TITLES]:
+    if sure := [name for name in titles if normalise_name(name) in PRODUCT_TITLES]:
         return {"name": sure[0]} | named
     # Beside a title or a description, `name` may have been the customer's.
     return {"name": "name"} | named if titles == ["name"] else named
 
 
-def made_safe(attributes: Mapping[str, str | None], settings: Settings) -> dict[str, str | None]:
+def without_customer_details(attributes: Mapping[str, str | None], settings: Settings) -> dict[str, str | None]:
     """One item's attributes, without what may not stay."""
     origins = safe_attributes(settings, list(attributes))
     return dict(attributes) if origins is None else {name: attributes[origin] for name, origin in origins.items()}

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files import doubts
+from covisit.files import input_warnings
 from covisit.files.formats import conform, reading
 from covisit.files.listing import folder_values, list_files
 from covisit.files.names import DETAIL_ROLES, EVENT_ROLES, VISITS, Role, find_column
@@ -75,7 +75,7 @@ class EventReader(Reader):
             source.refuse_idle("time_format")
             if "time" in self.roles and not source.partition:
                 with reading(self.model.file, source):
-                    self.hint = doubts.unused_times(self.model, self.chosen)
+                    self.hint = input_warnings.unused_times(self.model, self.chosen)
         # At once, so that every command gives it: a build goes on with `time: none`, which silences it.
         if self.hint:
             log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
@@ -108,7 +108,7 @@ class EventReader(Reader):
 
     def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
         """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
-        samples = {role: Counter[str | None]() for role in doubts.FIXES if role in self.chosen}
+        samples = {role: Counter[str | None]() for role in input_warnings.FIXES if role in self.chosen}
         empty, times, lasts = Counter[str](), list[pa.ChunkedArray](), list[datetime | None]()
         items = IdCounts()
         for table in super().batches(schema):
@@ -116,15 +116,15 @@ class EventReader(Reader):
                 items.add(table["item"])
             empty.update({role: pc.sum(self._lacks(table, role)).as_py() or 0 for role in self.chosen})
             for role, counts in samples.items():
-                counts.update(doubts.sampled(table[role]))
+                counts.update(input_warnings.sampled(table[role]))
             if "time" in self.chosen:
                 table = self._until(table, table["time"], horizon())
-                times.append(doubts.some(table["time"]))
+                times.append(input_warnings.some(table["time"]))
                 lasts.append(pc.max(table["time"]).as_py())
             if self.source.partition:
                 table = self._until(table, self.days(table), _last_possible_day(self.timezone))
             yield table
-        odd = doubts.odd_times(times, max(filter(None, lasts))) if any(lasts) else ()
+        odd = input_warnings.odd_time_warnings(times, max(filter(None, lasts))) if any(lasts) else ()
         for doubt in (*self._doubts(samples, empty), *odd, *items.lookalikes("item")) if self.rows else ():
             log.warning("%s: %s", self.root, doubt)
 
@@ -134,9 +134,9 @@ class EventReader(Reader):
             yield f"{count:,} of {self.rows:,} rows are dated in the future, and are left out.{advice}"
         for role, column in self.chosen.items():
             if self.roles[role].required or (role == "time" and not self.source.partition):
-                yield from doubts.mostly_empty(self.model, self.roles[role], column, empty[role] / self.rows)
+                yield from input_warnings.mostly_empty(self.model, self.roles[role], column, empty[role] / self.rows)
         for role, counts in samples.items():
-            yield from doubts.placeholders(role, counts, self.rows, self.source.ignore_users)
+            yield from input_warnings.placeholder_warnings(role, counts, self.rows, self.source.ignore_users)
 
     def events(self) -> Iterator[pa.Table]:
         """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
@@ -199,7 +199,9 @@ def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
     reader = EventReader(source, timezone)
     events = pa.concat_tables(conform(table, schema_of(source)) for table in reader.events())
-    few = {why: n for why, n in reader.dropped.items() if why.startswith("no_") and n <= doubts.MANY * reader.rows}
+    few = {
+        why: n for why, n in reader.dropped.items() if why.startswith("no_") and n <= input_warnings.MANY * reader.rows
+    }
     if lacking := counted(Counter(few)):  # of more, the reader has warned
         log.warning("%s: rows left out: %s.", reader.root, lacking)
     return events

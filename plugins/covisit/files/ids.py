@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.names import PLURALS, Role, listed, squash
+from covisit.files.names import PLURALS, Role, listed, normalise_name
 from covisit.files.part import SAMPLE_ROWS, Part
 from covisit_spark.errors import CovisitError
 from covisit_spark.settings.reading import MAX_ID_BYTES, ROUNDED_ID, shown
@@ -31,7 +31,7 @@ class IdReader:
         self.trim = trim or part.is_padded
         #: Whether the text was written from a float column, so that 7.0 means 7. None until the first ids tell.
         self.was_float: bool | None = None if part.spells_numbers else False
-        self.list_pattern = "[,;|]" if squash(column) in PLURALS else r"^[\[{].*,.*[\]}]$"
+        self.list_pattern = "[,;|]" if normalise_name(column) in PLURALS else r"^[\[{].*,.*[\]}]$"
         self.rows = 0
         self.warned: set[str] = set()
         #: The ids that came with spaces around them, trimmed.

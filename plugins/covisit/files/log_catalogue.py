@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.names import CUSTOMER_NAMES, ORDER_NAMES, PRODUCT_TITLES, TITLE, USER, squash
+from covisit.files.names import CUSTOMER_NAMES, ORDER_NAMES, PRODUCT_TITLES, TITLE, USER, normalise_name
 from covisit.settings import Settings
 from covisit_spark.settings.inputs import Location, snake
 
@@ -38,7 +38,7 @@ def is_log(settings: Settings, columns: Sequence[str]) -> bool:
     catalogue = settings.catalogue
     if catalogue and not catalogue.sql and any(_overlap(catalogue, source) for source in settings.sources):
         return True
-    names = set(map(squash, columns))
+    names = set(map(normalise_name, columns))
     return bool(names & CUSTOMER_NAMES and names & ORDER_NAMES)
 
 
@@ -52,8 +52,8 @@ def _owner_columns(settings: Settings, columns: Sequence[str]) -> list[str]:
     """The columns that say whose a row is: the customer's first, and then the order's."""
     users = [source.user for source in settings.sources if source.user]
     named = {snake(part) for user in users for part in (user, *re.findall(r"\w+", user))}  # it may be SQL
-    customers = [name for name in columns if snake(name) in named or squash(name) in CUSTOMER_NAMES]
-    return customers + [name for name in columns if squash(name) in ORDER_NAMES and name not in customers]
+    customers = [name for name in columns if snake(name) in named or normalise_name(name) in CUSTOMER_NAMES]
+    return customers + [name for name in columns if normalise_name(name) in ORDER_NAMES and name not in customers]
 
 
 def _overlap(catalogue: Location, source: Location) -> bool:
@@ -80,9 +80,9 @@ def _has_items_of_several_owners(owners: Sequence[str], sample: Sample) -> bool:
 
 def _title(columns: Sequence[str], owners: Sequence[str], sample: Sample) -> str | None:
     """The column of the items' names. A bare `name` or `title` may be the customer's, so its values must tell."""
-    if sure := [name for name in columns if squash(name) in PRODUCT_TITLES]:
+    if sure := [name for name in columns if normalise_name(name) in PRODUCT_TITLES]:
         return sure[0]
-    unsure = [name for tier in TITLE.tiers for name in columns if squash(name) in tier and name not in owners]
+    unsure = [name for tier in TITLE.tiers for name in columns if normalise_name(name) in tier and name not in owners]
     if not unsure:
         return None
     owner = owners[:1]

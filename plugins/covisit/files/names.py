@@ -15,7 +15,7 @@ Kind = Literal["id", "time", "number", "own", "text"]
 
 
 @lru_cache(maxsize=4096)
-def squash(name: str) -> str:
+def normalise_name(name: str) -> str:
     """The form in which `User ID`, `user_id`, `userId` and RecBole's `user_id:token` are one name."""
     return snake(re.sub(r":(token|float)(_seq)?$", "", name[:200])).replace("_", "")
 
@@ -27,7 +27,7 @@ def names_a_time(name: str) -> bool:
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:
     """The column that a name stands for, preferring the closest spelling."""
-    for form in (str, str.casefold, squash):
+    for form in (str, str.casefold, normalise_name):
         if form(name) and (found := [column for column in columns if form(column) == form(name)]):
             return found[0]
     return None
@@ -71,11 +71,11 @@ class Role:
         """Whether a header's cell could be this role's column, or one that its SQL expression reads."""
         if self.given:
             return self.column_in([cell]) is not None or (self.is_expression and snake(cell) in self._words)
-        return any(squash(cell) in tier for tier in self.tiers)
+        return any(normalise_name(cell) in tier for tier in self.tiers)
 
     def is_sure_of(self, cell: str) -> bool:
         """Whether the cell alone marks a header. A word such as `book` could as well be an id."""
-        return squash(cell) in self.tiers[0] | self.tiers[1] | {self.name}
+        return normalise_name(cell) in self.tiers[0] | self.tiers[1] | {self.name}
 
     @property
     def is_expression(self) -> bool:
@@ -92,7 +92,7 @@ class Role:
     def candidates(self, columns: Sequence[str]) -> list[str]:
         """The columns that have the best of the usual names."""
         for tier in self.tiers:
-            if found := [column for column in columns if squash(column) in tier]:
+            if found := [column for column in columns if normalise_name(column) in tier]:
                 return found
         return []
 

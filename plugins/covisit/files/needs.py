@@ -49,7 +49,7 @@ def needing_times(settings: Settings) -> list[str]:
     return [name for name, value in given.items() if value]
 
 
-def warn_of_idle(settings: Settings, has_catalogue: bool) -> None:
+def warn_of_unused_settings(settings: Settings, has_catalogue: bool) -> None:
     """Warn of settings that have no effect without another. A run's params may supply that, so they are not refused."""
     methods = [definition.method for definition in settings.possible_definitions]
     measures = {method.measure for method in methods}

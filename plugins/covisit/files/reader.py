@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.choice import choose_columns
+from covisit.files.column_choice import choose_columns
 from covisit.files.formats import common_schema, conform, open_parts, reading
 from covisit.files.ids import IdReader, flattened
 from covisit.files.listing import list_files

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from covisit.files.names import PRODUCT_TITLES, squash
+from covisit.files.names import PRODUCT_TITLES, normalise_name
 
 _USUAL_NAMES = {
     "name": f"name title displayname 名称 标题 {' '.join(PRODUCT_TITLES)}",
@@ -18,4 +18,4 @@ _SHOWN = frozenset(name for names in _USUAL_NAMES.values() for name in names.spl
 
 def shown_attributes(attributes: Iterable[str], listed: Container[str]) -> list[str]:
     """Those that have a usual name of what a shop shows, or are `listed` by the setting `serving.attributes`."""
-    return [name for name in attributes if squash(name) in _SHOWN or name in listed]
+    return [name for name in attributes if normalise_name(name) in _SHOWN or name in listed]

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from covisit.memory.events import Events
-from covisit.memory.fitted import NeighbourModel
+from covisit.memory.feature_counts import feature_counts, to_item_numbers
 from covisit.memory.interactions import number_interactions
-from covisit.memory.ranking import feature_counts, to_item_numbers
+from covisit.memory.neighbour_model import NeighbourModel
 from covisit.memory.window import in_window
 from covisit.settings import Settings
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
+from covisit_spark.kernels.learning.features import Features
 from covisit_spark.kernels.learning.held_out import Fold, hold_out
-from covisit_spark.kernels.learning.signals import Signals
 
 MOST_FOLDS_BY_TIME = 3  # each is further back than the last
 MOST_RANDOM_FOLDS = 6  # each is a new draw
@@ -27,7 +27,7 @@ LEAST_CASES_PER_FOLD = 50
 class FoldFeatures(NamedTuple):
     """The features of one fold, from a model that never saw the fold's answers."""
 
-    features: Signals
+    features: Features
     model: NeighbourModel
     sequences: Rows  # each customer's events, whose items are places in `ids`
     ids: pa.Array
@@ -69,5 +69,5 @@ def fold_features(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings:
     interactions = number_interactions(events, events, end, catalogue, replace(settings, min_catalogue_match=0))
     model = NeighbourModel(interactions, settings.method)
     counts = feature_counts(model, to_item_numbers(counted, ids, model), log)
-    features = Signals(counts, model.stored, model.items, model.fill_index, model.method, settings.prediction)
+    features = Features(counts, model.stored, model.items, model.fill_index, model.method, settings.prediction)
     return FoldFeatures(features, model, log.events, ids, fold)

@@ -28,8 +28,6 @@ from covisit_spark.runtime.match import NO_PAIRS, require_types
 from covisit_spark.settings.lists import Period
 from covisit_spark.settings.prediction import told_apart
 
-__all__ = ["Interactions", "in_window", "number_interactions", "prepare"]
-
 
 @dataclass(frozen=True)
 class Interactions:

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from covisit.memory import results
 from covisit.memory.events import places
-from covisit.memory.fitted import NeighbourModel
-from covisit.memory.ranking import customer_sequences, feature_counts
+from covisit.memory.feature_counts import customer_sequences, feature_counts
+from covisit.memory.neighbour_model import NeighbourModel
 from covisit.memory.recommender import Ranker, Recommender
-from covisit.memory.results import Made, in_parts
+from covisit.memory.results import ListResult, in_parts
 from covisit.memory.threads import batches, each
 from covisit.memory.training import sample_limit, train
 from covisit.settings import Settings
@@ -23,9 +23,9 @@ from covisit.settings.lists import why_empty
 from covisit_spark.figures import Training
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.learning.event_sequences import distinct_items
+from covisit_spark.kernels.learning.features import Features
 from covisit_spark.kernels.learning.ranker import ranked_lists
-from covisit_spark.kernels.learning.signals import Signals
-from covisit_spark.kernels.learning.trails import held_by
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.settings.lists import PER_ITEM, Definition, Grouping
 
@@ -99,10 +99,10 @@ class Model(NeighbourModel):
         return self._cached("sequences", None, lambda _: customer_sequences(self))
 
     @cached_property
-    def features(self) -> Signals:
+    def features(self) -> Features:
         """What chooses a history's candidates, and describes them for the ranker."""
         counts = self._cached("links", None, lambda _: feature_counts(self, self.sequences, self.further.packed))
-        return Signals(counts, self.stored, self.items, self.fill_index, self.method, self.log.settings.prediction)
+        return Features(counts, self.stored, self.items, self.fill_index, self.method, self.log.settings.prediction)
 
     @property
     def is_plain(self) -> bool:
@@ -120,7 +120,7 @@ class Model(NeighbourModel):
     def sequence_lists(self, sequences: Rows, explain: bool = True, user_ids: pa.Array | None = None) -> Rows:
         """A list for each event sequence. `user_ids` has each one's user, for pins that name users."""
         if self.is_plain:
-            return self.sum_votes(held_by(sequences).rows, np.arange(sequences.count), explain, user_ids)
+            return self.sum_votes(distinct_items(sequences).rows, np.arange(sequences.count), explain, user_ids)
         trees = self.trees
         features = self.features
 
@@ -141,7 +141,7 @@ class Model(NeighbourModel):
         logger.log(logging.INFO if training.is_used else logging.WARNING, "%s", training.verdict)
         return training, Trees(text) if text else None
 
-    def made(self, definition: Definition) -> Made:
+    def made(self, definition: Definition) -> ListResult:
         """Make the whole of any list. It is not cached."""
         if definition.recipe:
             return self.further.make_list(definition)
@@ -152,14 +152,14 @@ class Model(NeighbourModel):
         users = np.asarray(pc.sort_indices(user_ids), np.int64)
         users = users[self.log.histories.lengths[users] > 0]
         parts = in_parts(users, self.user_lists(users))
-        return Made("user_id", user_ids, parts, lambda rows: results.explained(rows, item_ids, self.method))
+        return ListResult("user_id", user_ids, parts, lambda rows: results.explained(rows, item_ids, self.method))
 
     @cached_property
-    def _similar_items(self) -> Made:
+    def _similar_items(self) -> ListResult:
         return self.made(self.log.settings.definitions[0])
 
     @cached_property
-    def _user_recommendations(self) -> Made:
+    def _user_recommendations(self) -> ListResult:
         return self.made(self.log.settings.definitions[1])
 
     # Last, since within the class it hides the built-in of its name.

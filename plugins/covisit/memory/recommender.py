@@ -19,9 +19,9 @@ from covisit_spark.kernels.core.items import Items, describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.learning.counts import Counts
+from covisit_spark.kernels.learning.event_sequences import distinct_items, event_sequences_of
+from covisit_spark.kernels.learning.features import Features
 from covisit_spark.kernels.learning.ranker import ranked_lists
-from covisit_spark.kernels.learning.signals import Signals
-from covisit_spark.kernels.learning.trails import held_by, trails_of
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
@@ -39,7 +39,7 @@ class Ranker(NamedTuple):
     trees: Trees | None
 
 
-class Wish(NamedTuple):
+class ListOptions(NamedTuple):
     """How one list departs from the settings."""
 
     length: int | None = None
@@ -136,21 +136,21 @@ class Recommender:
         weights = {"": 1.0, **dict(prediction.event_weights)}  # an event without a type has the first
         types = self.ranker.counts.types if self.ranker else list(weights)
         events = read_histories(histories, self.numbers, types, prediction)
-        sequences = trails_of(events, prediction, len(self.ids))
+        sequences = event_sequences_of(events, prediction, len(self.ids))
         if self.ranker:
             return sequences
         weight_of_type = np.array([*weights.values(), 1.0])  # an unknown type is at −1
-        distinct = held_by(sequences)
+        distinct = distinct_items(sequences)
         return distinct.rows.with_columns(weights=distinct.most(weight_of_type[sequences.columns["event"]]))
 
     def lists(
-        self, histories: Rows, options: Wish | None = None, explain: bool = True, users: pa.Array | None = None
+        self, histories: Rows, options: ListOptions | None = None, explain: bool = True, users: pa.Array | None = None
     ) -> Rows:
         """Give a list per history: `items`, `score` and, if `explain`, `source` and `because`.
 
         `users` has each history's user, for pins that name users.
         """
-        items, method = (options or Wish()).of(self.items, self.method)
+        items, method = (options or ListOptions()).of(self.items, self.method)
         if not self.ranker:
             return recommend(histories, self.neighbours, items, self.fill_index, method, explain, users)
         features = copy(self._features)
@@ -160,7 +160,7 @@ class Recommender:
         return ranked_lists(histories, features, self.ranker.trees, explain, users)
 
     @cached_property
-    def _features(self) -> Signals:
+    def _features(self) -> Features:
         assert self.ranker
         prediction = self.settings.prediction
-        return Signals(self.ranker.counts, self.neighbours, self.items, self.fill_index, self.method, prediction)
+        return Features(self.ranker.counts, self.neighbours, self.items, self.fill_index, self.method, prediction)

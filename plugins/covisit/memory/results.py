@@ -20,7 +20,7 @@ _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # what pandas 3 calls str
 
 
 @dataclass(frozen=True)
-class Made:
+class ListResult:
     """A whole list, by key and rank. It is kept as numbers, which take a tenth of the memory of ids."""
 
     #: The name of the first column, such as `user_id`, and the ids that it can hold.
@@ -53,13 +53,13 @@ def ranked(lists: Rows, ids: pa.Array, listed: str = "item_id") -> Columns:
     return {"rank": lists.ranks, listed: ids.take(lists.items), "score": lists.columns["score"]}
 
 
-def per_item(parts: list[tuple[Array, Rows]], ids: pa.Array, method: Method) -> Made:
+def per_item(parts: list[tuple[Array, Rows]], ids: pa.Array, method: Method) -> ListResult:
     """The result for a list per item, which has the columns of `similar_items`."""
 
     def entries(lists: Rows) -> Columns:
         return ranked(lists, ids, "similar_id") | {"source": _sources(lists, method), "co_count": lists.columns["co"]}
 
-    return Made("item_id", ids, parts, entries)
+    return ListResult("item_id", ids, parts, entries)
 
 
 def explained(lists: Rows, ids: pa.Array, method: Method) -> Columns:

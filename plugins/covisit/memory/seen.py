@@ -10,7 +10,7 @@ from covisit.memory.events import DAY, Events, places
 from covisit.settings import Settings
 from covisit_spark.kernels.core.families import with_earlier, with_seen
 from covisit_spark.kernels.counting.log import Log
-from covisit_spark.kernels.lists.roster import counted_as, roster_of
+from covisit_spark.kernels.lists.item_table import counted_as, item_table_of
 
 
 def needs_dates(settings: Settings) -> bool:
@@ -68,7 +68,7 @@ def pool_variants(events: Events, catalogue: pa.Table | None, seen: pa.Table | N
     """Move each event to the variant that stands for its item's family."""
     if not settings.variant_of:
         return events
-    table = with_seen(roster_of(events.item_ids, catalogue), seen)
+    table = with_seen(item_table_of(events.item_ids, catalogue), seen)
     ids = table["item_id"].combine_chunks()
     head_ids = ids.take(counted_as(table, settings)[places(events.item_ids, ids)])
     all_ids = pc.unique(pa.concat_arrays([events.item_ids, head_ids]))  # new ids go last, so old codes still hold
@@ -80,7 +80,7 @@ def pool_log_variants(log: Log, ids: pa.Array, catalogue: pa.Table | None, setti
     if not settings.variant_of:
         return log
     items, counts = np.unique(log.events.items, return_counts=True)
-    table = roster_of(ids.take(items), catalogue)
+    table = item_table_of(ids.take(items), catalogue)
     rows = places(ids.take(items), table["item_id"].combine_chunks())
     table = table.take(rows).append_column("own_users", [counts])
     heads = np.zeros(len(ids), np.int32)

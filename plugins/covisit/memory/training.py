@@ -22,9 +22,9 @@ from covisit_spark.kernels.core.items import Items
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
-from covisit_spark.kernels.learning.ranker import AT_ONCE, best_candidates
-from covisit_spark.kernels.learning.signals import Candidates
-from covisit_spark.kernels.learning.trails import trails_of
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of
+from covisit_spark.kernels.learning.features import Candidates
+from covisit_spark.kernels.learning.ranker import CANDIDATES_PER_BATCH, best_candidates
 from covisit_spark.kernels.learning.trees import LEAVES, Trees, feature_name
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.settings.method import Method
@@ -87,7 +87,7 @@ def train(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Setting
     log = log.take(np.argsort(log.keys, kind="stable"))
     log = pool_log_variants(log, ids, catalogue, settings)
     settings = replace(settings.unmerchandised(), variant_of=None, max_idle_days=None)
-    log = log._replace(events=trails_of(log.events, settings.prediction, len(ids)))
+    log = log._replace(events=event_sequences_of(log.events, settings.prediction, len(ids)))
 
     training_sets, validation_sets, cases = _collect_cases(log, ids, catalogue, settings)
     usable_cases = sum(batch.cases for batch in training_sets)
@@ -135,7 +135,7 @@ def _collect_cases(
 def _in_batches(make: Callable[[FoldFeatures, Array], T], fold: FoldFeatures, cases: Array) -> list[T]:
     if not len(cases):
         return []
-    size = max(1, AT_ONCE // fold.features.count)
+    size = max(1, CANDIDATES_PER_BATCH // fold.features.count)
     return each(partial(make, fold), np.split(cases, range(size, len(cases), size)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from covisit import config as configs
-from covisit.files import read_catalogue, warn_of_idle
+from covisit.files import read_catalogue, warn_of_unused_settings
 from covisit.memory.events import encode_events, merge_catalogue
 from covisit.memory.frames import Frame, id_texts
 from covisit.notebook import saved
@@ -77,7 +77,7 @@ def fit(
     progress_line = Progress(progress)
     with progress_line.stage("reading the events"):
         events = encode_events(frame, parsed, parsed.sources[0], None if weight is None else str(weight))
-        warn_of_idle(parsed, catalogue is not None)
+        warn_of_unused_settings(parsed, catalogue is not None)
         if catalogue is not None:
             location = Catalogue(path=parsed.sources[0].path if catalogue is frame else None, trim=trim)
             catalogue = read_catalogue(replace(parsed, catalogue=location), Frame(catalogue, "The catalogue"))

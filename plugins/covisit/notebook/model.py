@@ -33,8 +33,8 @@ R = TypeVar("R")
 _STAGES = {
     "stored": "counting neighbours",
     "fill_index": "finding the item vectors",
-    "links": "counting the signals",
-    "sequences": "making the trails",
+    "links": "counting the features",
+    "sequences": "ordering each user's events",
 }
 
 
@@ -123,7 +123,7 @@ class Model(model.Model):
         A row per figure: covisit's and the most popular items', each with its 95% interval. `attrs` has the rest.
         """
         from covisit.accuracy.evaluate import evaluate
-        from covisit.accuracy.groups import grouping_of
+        from covisit.accuracy.item_cases import grouping_of
         from covisit.accuracy.split import hold_out
 
         if not isinstance(share, float) or not 0.01 <= share <= 0.9 or not isinstance(seed, int) or seed < 0:

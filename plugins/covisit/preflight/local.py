@@ -59,7 +59,7 @@ def _lists(settings: Settings, readers: list[EventReader], report: Report) -> st
         for hint in hints(timed, source, reader.model.columns, used):
             report.say(f"Hint     {hint}")
     files.require_times(settings)
-    files.warn_of_idle(settings, bool(settings.catalogue))
+    files.warn_of_unused_settings(settings, bool(settings.catalogue))
     files.require_event_types(timed)
     return ", ".join(definition.name for definition in timed.definitions)
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from covisit.files.doubts import placeholders, sampled
+from covisit.files.input_warnings import placeholder_warnings, sampled
 from covisit.files.part import counted
 from covisit.settings import Settings
 from covisit.steps import remote_catalogue
@@ -40,7 +40,9 @@ def sample_source(frame: DataFrame, source: Source) -> tuple[str, pa.ChunkedArra
         raise CovisitError(f"Its first {rows.num_rows:,} rows are all dropped: {counted(dropped)}.")
     users, items, days = (kept[column].drop_null().unique() for column in ("user", "item", "day"))
     notes = [f"dropped: {counted(dropped)}"] if dropped else []
-    notes += [note for role in ("user", "item") for note in placeholders(role, sampled(kept[role]), kept.num_rows, ())]
+    notes += [
+        note for role in ("user", "item") for note in placeholder_warnings(role, sampled(kept[role]), kept.num_rows, ())
+    ]
     span = f", from {min(days.to_pylist())} to {max(days.to_pylist())}" if len(days) else ""
     size = f"the first {SAMPLE_ROWS:,}" if rows.num_rows == SAMPLE_ROWS else f"its {rows.num_rows:,}"
     finding = (

@@ -124,7 +124,7 @@ def respelled(given: Any, spell: Callable[[str], str]) -> Any:
     return result
 
 
-def misnamed(name: str, given: Mapping[str, Any]) -> Iterator[str]:
+def name_and_key_errors(name: str, given: Mapping[str, Any]) -> Iterator[str]:
     """What is wrong with a list's name and keys."""
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         yield f"lists: {name!r} cannot name a view. Use up to 40 of a-z, 0-9 and _, starting with a letter"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from tempfile import TemporaryFile
 
-from covisit.files.earlier_logs import made_safe
+from covisit.files.earlier_logs import without_customer_details
 from covisit.memory import archive
 from covisit.memory.earlier_logs import with_safe_items
 from covisit.settings import Settings
@@ -39,7 +39,7 @@ def reload(store: Store, settings: Settings, forgotten: Forgotten) -> None:
 def _safe_items(items: Iterable[tuple[str, str]], settings: Settings) -> Pairs:
     for item, text in items:
         record = json.loads(text)
-        record["attributes"] = made_safe(record["attributes"], settings)
+        record["attributes"] = without_customer_details(record["attributes"], settings)
         yield item, json.dumps(record, ensure_ascii=False, separators=(",", ":"))
 
 

@@ -13,7 +13,7 @@ from covisit.stores import pieces
 from covisit.warehouse.build_log import LogEntry
 from covisit_spark.kernels.core.items import describe
 from covisit_spark.kernels.core.jit import Array
-from covisit_spark.kernels.lists.chart import sellers
+from covisit_spark.kernels.lists.chart import seller_scores
 from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.learning import read_counts, read_numbers, read_trees
@@ -51,7 +51,7 @@ def read_parts(engine: Engine, release: LogEntry) -> archive.Parts:
 def _best_seller_scores(engine: Engine, job: Job, table: pa.Table) -> Array | None:
     for definition in job.definitions:
         if definition.name == BEST_SELLERS and isinstance(definition.recipe, Chart):
-            roster, (users,) = read_users(engine, job, definition.method, definition.recipe)
-            places = np.asarray(pc.index_in(table["item_id"], roster["item_id"]).fill_null(-1))
-            return sellers(users, definition.recipe, places)
+            item_table, (users,) = read_users(engine, job, definition.method, definition.recipe)
+            places = np.asarray(pc.index_in(table["item_id"], item_table["item_id"]).fill_null(-1))
+            return seller_scores(users, definition.recipe, places)
     return None

@@ -14,16 +14,16 @@ from covisit_spark.kernels.counting.expected import expected
 from covisit_spark.kernels.counting.grouped import GroupCounter
 from covisit_spark.kernels.counting.groups import groups_of
 from covisit_spark.kernels.counting.log import Log, pack
-from covisit_spark.kernels.learning.counts import Counts, Linker, interleaved, links_of, tallies_of
+from covisit_spark.kernels.learning.counts import Counts, LinkCounter, interleaved, links_of, tallies_of
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of
+from covisit_spark.kernels.learning.features import Features
 from covisit_spark.kernels.learning.ranker import ranked_lists
-from covisit_spark.kernels.learning.signals import Signals
-from covisit_spark.kernels.learning.trails import trails_of
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.kernels.ranking.blend import queries_of
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
+from covisit_spark.kernels.vectors.components import pieces
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
-from covisit_spark.kernels.vectors.pieces import pieces
 from covisit_spark.kernels.vectors.projection import plain_scaling
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose
 from covisit_spark.settings.lists import Grouping
@@ -83,13 +83,13 @@ def _warm_text_and_merchandising(table: pa.Table, stored: Rows) -> None:
 
 def _warm_ranker(log: Log, items: Items, index: FillIndex, stored: Rows, method: Method) -> None:
     prediction = Prediction()
-    sequences = trails_of(log.events, prediction, items.active)
+    sequences = event_sequences_of(log.events, prediction, items.active)
     links = []
     for link in links_of(prediction).values():
-        links.append(Linker(link, sequences, log.keys, (), items, method).rows(WANTED))
+        links.append(LinkCounter(link, sequences, log.keys, (), items, method).rows(WANTED))
     counts = Counts(interleaved(links), tallies_of(sequences, (), prediction, items.active, 0), ())
     one_leaf = Trees("feature_names=customers\nTree=0\nleft_child=\nleaf_value=0")
-    ranked_lists(sequences, Signals(counts, stored, items, index, method, prediction), one_leaf)
+    ranked_lists(sequences, Features(counts, stored, items, index, method, prediction), one_leaf)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.learning.counts import Counts, links_of, tallies_of
-from covisit_spark.kernels.learning.trails import trails_of
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
@@ -30,7 +30,7 @@ def read_numbers(engine: Engine, job: Job, listing: Listing) -> Array:
 def trails_in(batch: pa.RecordBatch, numbers: Array, job: Job) -> Rows:
     """The events of some rows of the packed log's table, as the ranker reads them."""
     events = from_bytes(batch, COLUMNS)
-    return trails_of(events.with_columns(items=numbers[events.items]), job.prediction, job.figures.items)
+    return event_sequences_of(events.with_columns(items=numbers[events.items]), job.prediction, job.figures.items)
 
 
 def no_tallies(job: Job) -> dict[str, Array]:

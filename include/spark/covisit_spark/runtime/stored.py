@@ -13,7 +13,7 @@ from covisit_spark.kernels.core.families import SEEN, families_of, heads_of, lea
 from covisit_spark.kernels.core.items import PREFIX, Items, describe
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.lists.roster import roster_of
+from covisit_spark.kernels.lists.item_table import item_table_of
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
@@ -85,8 +85,8 @@ def read_roster(engine: Engine, job: Job, logged: pa.Array) -> tuple[pa.Table, N
     catalogue = None
     if job.has_catalogue:
         catalogue = _with_departed_variants(read_catalogue(engine, job), history, job.method)
-    roster = with_seen(roster_of(logged, catalogue), history)
-    return roster, np.array(pc.index_in(logged, roster["item_id"]), np.int32)
+    item_table = with_seen(item_table_of(logged, catalogue), history)
+    return item_table, np.array(pc.index_in(logged, item_table["item_id"]), np.int32)
 
 
 def read_log_ids(engine: Engine, job: Job) -> pa.Array:

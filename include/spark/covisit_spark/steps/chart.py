@@ -17,9 +17,9 @@ from covisit_spark.settings.method import Method
 def run(engine: Engine, job: Job, definition: Definition) -> None:
     chart = definition.recipe
     assert isinstance(chart, Chart)
-    roster, users = read_users(engine, job, definition.method, chart)
-    groups, lists = chart_lists(roster, users, definition.method, chart)
-    listed_ids = roster["item_id"].combine_chunks().take(lists.items)
+    item_table, users = read_users(engine, job, definition.method, chart)
+    groups, lists = chart_lists(item_table, users, definition.method, chart)
+    listed_ids = item_table["item_id"].combine_chunks().take(lists.items)
     listed = entries(lists, item_id=listed_ids, score=lists.columns["score"])
     table = pa.table({"group_id": groups.cast(pa.string()), "entries": listed})
     job.write(engine, engine.from_arrow(table).repartition(1), definition.step)
@@ -28,8 +28,8 @@ def run(engine: Engine, job: Job, definition: Definition) -> None:
 def read_users(engine: Engine, job: Job, method: Method, chart: Chart) -> tuple[pa.Table, list[Array]]:
     """The table of items, and their users in each of the chart's periods."""
     index = read_index(engine, job, "item_id", "period_users")
-    roster, places = read_roster(engine, job, index["item_id"].combine_chunks())
-    users = np.zeros((len(chart.periods), roster.num_rows), np.int64)
+    item_table, places = read_roster(engine, job, index["item_id"].combine_chunks())
+    users = np.zeros((len(chart.periods), item_table.num_rows), np.int64)
     for row, period in enumerate(chart.periods):
         users[row, places] = pc.list_element(index["period_users"], job.periods.index(period)).to_numpy()
-    return roster, pooled(roster, list(users), method)
+    return item_table, pooled(item_table, list(users), method)

@@ -12,7 +12,7 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.groups import FIRST_FROM, Groups, columns_of, groups_of
 from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.lists.item_list import number_items, totals_of
-from covisit_spark.kernels.lists.roster import counted_as
+from covisit_spark.kernels.lists.item_table import counted_as
 from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
@@ -34,10 +34,10 @@ class Grouped:
         unused = {"session", "order", "time"} - {self.grouping.within}
         self._log = job.read(engine, "log", "user_id", "lot", *(name for name in COLUMNS if name not in unused))
 
-        roster, places = read_log_roster(engine, job)
-        places = counted_as(roster, self._method)[places]
-        item_totals, work = self._count_totals(places, roster.num_rows)
-        self.numbering = number_items(roster, item_totals, self._method)
+        item_table, places = read_log_roster(engine, job)
+        places = counted_as(item_table, self._method)[places]
+        item_totals, work = self._count_totals(places, item_table.num_rows)
+        self.numbering = number_items(item_table, item_totals, self._method)
         self._numbers = engine.share(self.numbering.numbers[places])
         items = self.numbering.items
         self.totals = Totals(self.numbering.groups, items.active, int(items.users.sum()), work)
@@ -61,7 +61,7 @@ class Grouped:
         """The groups in which one of the wanted items is the item in hand, brought to this process."""
 
         def choose(groups: Groups) -> Output:
-            origins = groups.playing(FIRST_FROM)
+            origins = groups.with_role(FIRST_FROM)
             chosen = origins.spread(np.arange(origins.count))[np.isin(origins.items, wanted)]
             yield {"block": pa.array([pickle.dumps(groups.take(chosen))])}
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from covisit_spark.figures import Totals
 from covisit_spark.kernels.counting.groups import FIRST_FROM, Groups
-from covisit_spark.kernels.lists.item_list import Lister
+from covisit_spark.kernels.lists.item_list import ItemListMaker
 from covisit_spark.runtime.engine import Batches, Engine, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import item_entries, rows_by_shard, slices
@@ -29,14 +29,14 @@ def run(engine: Engine, job: Job, definition: Definition, require_affordable: Ca
 
     def deal(groups: Groups) -> Output:
         # Groups cross the shuffle in blocks, since Spark takes longer over a row than the count does.
-        blocks = [pickle.dumps(groups.take(rows)) for rows in rows_by_shard(groups.playing(FIRST_FROM), shards)]
+        blocks = [pickle.dumps(groups.take(rows)) for rows in rows_by_shard(groups.with_role(FIRST_FROM), shards)]
         yield {"shard": np.arange(shards, dtype=np.int32), "block": pa.array(blocks, pa.binary())}
 
     def make_lists(shard: int, batches: Batches) -> Output:
         numbering, fill_index = shared.load()
         is_owned = numbering.items.head[numbering.listed] % shards == shard
         owned = numbering.listed[is_owned]
-        lister = Lister(unpickle_groups(batches, grouping), numbering, method, grouping, owned)
+        lister = ItemListMaker(unpickle_groups(batches, grouping), numbering, method, grouping, owned)
         for part in slices(len(owned)):
             wanted = owned[part]
             yield {

@@ -9,7 +9,7 @@ import pyarrow as pa
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, to_numpy
 from covisit_spark.kernels.counting.log import COLUMNS
-from covisit_spark.kernels.learning.counts import Linker, latest_time, links_of, tallies_of
+from covisit_spark.kernels.learning.counts import LinkCounter, latest_time, links_of, tallies_of
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output, Shared
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.learning import no_tallies, read_numbers, trails_in
@@ -32,17 +32,20 @@ def run(engine: Engine, job: Job) -> None:
     def deal(batches: Batches) -> Output:
         numbers = shared_numbers.load()
         for batch in batches:
-            trails = trails_in(batch, numbers, job).select(*_COUNTED)
+            event_sequences = trails_in(batch, numbers, job).select(*_COUNTED)
             keys = to_numpy(batch["lot"], np.int64)
-            blocks = [pickle.dumps((trails.take(rows), keys[rows])) for rows in rows_by_shard(trails, shards)]
+            blocks = [
+                pickle.dumps((event_sequences.take(rows), keys[rows]))
+                for rows in rows_by_shard(event_sequences, shards)
+            ]
             yield {"shard": np.arange(shards, dtype=np.int32), "block": pa.array(blocks, pa.binary())}
 
     def count(shard: int, batches: Batches) -> Output:
-        trails, keys = _unpickle_customers(batches)
+        event_sequences, keys = _unpickle_customers(batches)
         items = shared_items.load()
         owned = np.arange(shard, job.figures.items, shards, dtype=np.int32)
         for kind, link in enumerate(links):
-            linker = Linker(link, trails, keys, job.event_types, items, job.method, owned)
+            linker = LinkCounter(link, event_sequences, keys, job.event_types, items, job.method, owned)
             for part in slices(len(owned)):
                 wanted = owned[part]
                 yield {"link_no": wanted * np.int32(len(links)) + np.int32(kind)} | to_bytes(linker.rows(wanted))
@@ -58,13 +61,13 @@ def _unpickle_customers(batches: Batches) -> tuple[Rows, Array]:
 
     def parts() -> Iterator[Rows]:
         for block in (block for batch in batches for block in batch["block"]):
-            trails, block_keys = pickle.loads(block.as_buffer())
+            event_sequences, block_keys = pickle.loads(block.as_buffer())
             keys.append(block_keys)
-            yield trails
+            yield event_sequences
 
-    trails = gather(parts(), _COUNTED)
-    assert trails is not None
-    return trails, np.concatenate(keys)
+    event_sequences = gather(parts(), _COUNTED)
+    assert event_sequences is not None
+    return event_sequences, np.concatenate(keys)
 
 
 def _tallies(log: Frame, shared_numbers: Shared[Array], job: Job) -> Frame:
@@ -74,8 +77,10 @@ def _tallies(log: Frame, shared_numbers: Shared[Array], job: Job) -> Frame:
         sums = no_tallies(job)
         numbers = shared_numbers.load()
         for batch in batches:
-            trails = trails_in(batch, numbers, job)
-            for name, tally in tallies_of(trails, job.event_types, job.prediction, job.figures.items, now).items():
+            event_sequences = trails_in(batch, numbers, job)
+            for name, tally in tallies_of(
+                event_sequences, job.event_types, job.prediction, job.figures.items, now
+            ).items():
                 sums[name] += tally
         for name, tally in sums.items():
             items = np.flatnonzero(tally).astype(np.int32)

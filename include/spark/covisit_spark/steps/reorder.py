@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from covisit_spark.kernels.counting.log import COLUMNS, Log
+from covisit_spark.kernels.lists.item_table import item_table_of, items_of
 from covisit_spark.kernels.lists.reorder import reasons_of, reorder_lists
-from covisit_spark.kernels.lists.roster import items_of, roster_of
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, log_of
@@ -21,8 +21,8 @@ def run(engine: Engine, job: Job, definition: Definition) -> None:
     method = definition.method
     recipe = definition.recipe
     assert isinstance(recipe, Reorder)
-    roster, places = read_log_roster(engine, job)
-    shared = engine.share((roster["item_id"].combine_chunks(), items_of(roster, method), places))
+    item_table, places = read_log_roster(engine, job)
+    shared = engine.share((item_table["item_id"].combine_chunks(), items_of(item_table, method), places))
 
     def make_lists(batches: Batches) -> Output:
         ids, items, numbers = shared.load()
@@ -41,9 +41,9 @@ def scores_of(engine: Engine, job: Job, definition: Definition, user_id: str) ->
     rows = _read_log(engine, job).where("user_id", operator.eq, user_id).collect().combine_chunks()
     if not rows.num_rows:
         return {}
-    roster, places = read_log_roster(engine, job)
+    item_table, places = read_log_roster(engine, job)
     log = log_of(rows.to_batches()[0], job.event_types, places)
-    return unruled_scores(log, roster["item_id"].combine_chunks(), definition, job.end)
+    return unruled_scores(log, item_table["item_id"].combine_chunks(), definition, job.end)
 
 
 def unruled_scores(log: Log, ids: pa.Array, definition: Definition, end: float) -> dict[str, float]:
@@ -51,7 +51,7 @@ def unruled_scores(log: Log, ids: pa.Array, definition: Definition, end: float) 
     assert isinstance(definition.recipe, Reorder)
     method = replace(definition.method, block=(), cap=None, pin=(), boost=(), top_n=len(ids))
     method = replace(method, variant_of=None, max_idle_days=None)
-    lists = reorder_lists(log, items_of(roster_of(ids, None), method), method, definition.recipe, end)
+    lists = reorder_lists(log, items_of(item_table_of(ids, None), method), method, definition.recipe, end)
     return dict(zip(ids.take(lists.items).to_pylist(), lists.columns["score"].tolist(), strict=True))
 
 

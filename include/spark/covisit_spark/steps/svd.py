@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from covisit_spark.kernels.core.bits import LANES
-from covisit_spark.kernels.vectors.pieces import merge_pieces, pieces
+from covisit_spark.kernels.vectors.components import merge_components, pieces
 from covisit_spark.kernels.vectors.svd import Multiplier, decompose, factors
 from covisit_spark.runtime import machine
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
@@ -79,7 +79,7 @@ def _across_shards(engine: Engine, sharded: Frame, users: NDArray[np.int64], met
     with sharded.cached() as histories:
         values, vectors = decompose(multiply, users, method)
         by_shard = histories.map(label_components, "labels binary").rows()
-        components = reduce(merge_pieces, (np.frombuffer(row["labels"], np.int32).copy() for row in by_shard))
+        components = reduce(merge_components, (np.frombuffer(row["labels"], np.int32).copy() for row in by_shard))
 
     # A task writes the table, since so many rows cannot be sent to Spark within a query.
     result = engine.share((values, vectors, components))

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import COLUMNS
+from covisit_spark.kernels.learning.features import Features
 from covisit_spark.kernels.learning.ranker import ranked_lists
-from covisit_spark.kernels.learning.signals import Signals
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import source_names
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
@@ -41,7 +41,7 @@ def run(engine: Engine, job: Job) -> None:
                 _histories(users), neighbours, items, fill_index, method, keys=users["user_id"]
             )
         numbers, counts, trees = shared_ranker.load()
-        signals = Signals(counts, neighbours, items, fill_index, method, job.prediction)
+        signals = Features(counts, neighbours, items, fill_index, method, job.prediction)
         return lambda users: ranked_lists(trails_in(users, numbers, job), signals, trees, keys=users["user_id"])
 
     def make_lists(batches: Batches) -> Output:

@@ -26,7 +26,7 @@ class Groups(NamedTuple):
     keys: Array  # of their customers
     sizes: Array  # L(u): the distinct items with a `to` event
 
-    def playing(self, role: int) -> Rows:
+    def with_role(self, role: int) -> Rows:
         """Each group's `items` that have this role."""
         items = self.cells.select("items")
         return items.where(self.cells.columns["roles"] & role) if "roles" in self.cells.columns else items
@@ -34,7 +34,7 @@ class Groups(NamedTuple):
     @property
     def histories(self) -> Rows:
         """Each group's `to` items, ascending: the matrix of the SVD."""
-        targets = self.playing(FIRST_TO)
+        targets = self.with_role(FIRST_TO)
         return sorted_by(targets, targets.items)
 
     def take(self, rows: Array) -> "Groups":

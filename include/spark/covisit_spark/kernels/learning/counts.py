@@ -11,7 +11,7 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.grouped import counter_of
 from covisit_spark.kernels.counting.groups import as_groups, marked
 from covisit_spark.kernels.counting.log import DAY_MILLISECONDS, of_types
-from covisit_spark.kernels.learning.trails import held_by
+from covisit_spark.kernels.learning.event_sequences import distinct_items
 from covisit_spark.kernels.ranking.rank import rank
 from covisit_spark.settings.lists import Grouping
 from covisit_spark.settings.method import Method, Walk
@@ -61,7 +61,7 @@ class Counts(NamedTuple):
     types: tuple[str, ...]
 
 
-class Linker:
+class LinkCounter:
     """Counts one kind of link. It needs the sequences of all customers of the wanted items. Threads may share one."""
 
     def __init__(
@@ -121,7 +121,7 @@ def tallies_of(
 
     `now` is the latest time of the whole log.
     """
-    distinct = held_by(sequences)
+    distinct = distinct_items(sequences)
     is_target = of_types(sequences, prediction.target, types)
 
     def by_item(values: Array, items: Array = distinct.rows.items) -> Array:

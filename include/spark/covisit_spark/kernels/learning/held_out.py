@@ -10,7 +10,7 @@ import numpy as np
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, starts_of
 from covisit_spark.kernels.counting.log import of_types
-from covisit_spark.kernels.learning.trails import held_by, last_steps
+from covisit_spark.kernels.learning.event_sequences import distinct_items, last_steps
 from covisit_spark.settings.prediction import Prediction
 
 HELD_OUT_SHARE = 0.1  # of the events, in one fold
@@ -68,7 +68,7 @@ def hold_out(sequences: Rows, types: tuple[str, ...], prediction: Prediction, nu
     known = steps < sequences.spread(ends)
     is_answer = ~counted & known & is_target
     if prediction.predict == "new_items":
-        distinct = held_by(sequences)
+        distinct = distinct_items(sequences)
         is_answer &= distinct.total(counted & is_target).take(distinct.cells) == 0
         steps = sequences.spread(cuts)  # a customer gives one case
     customers, case_cuts, answers = cases_of(sequences, is_answer & (steps > 0), steps)
@@ -105,7 +105,7 @@ def _first_cases(customers: Array) -> Array:
 
 def _hold_out_random_items(sequences: Rows, is_target: Array, rng: np.random.Generator) -> Fold:
     """Where events have no order, any item may be the next. Its events of other types stay, as earlier ones would."""
-    distinct = held_by(sequences)
+    distinct = distinct_items(sequences)
     is_drawn = rng.random(len(distinct.rows.items)) < HELD_OUT_SHARE
     is_answer = is_target & is_drawn.take(distinct.cells)
     has_history = np.bincount(sequences.row_numbers, ~is_answer, sequences.count) > 0

@@ -8,8 +8,8 @@ from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import DAY_MILLISECONDS, of_types
 from covisit_spark.kernels.learning.counts import Counts
+from covisit_spark.kernels.learning.event_sequences import DistinctItems, distinct_items
 from covisit_spark.kernels.learning.item_features import Columns
-from covisit_spark.kernels.learning.trails import DistinctItems, held_by
 from covisit_spark.settings.method import Method
 from covisit_spark.settings.prediction import Prediction
 
@@ -39,7 +39,7 @@ class History(NamedTuple):
 
 def summarise_history(sequences: Rows, types: tuple[str, ...], prediction: Prediction, method: Method) -> History:
     """Find the distinct items of each event sequence, and weigh them. `types` names the event types."""
-    distinct = held_by(sequences)
+    distinct = distinct_items(sequences)
     weights = _weights_by_type(sequences, distinct, types, prediction)
     if method.half_life_days:
         weights *= 0.5 ** (_ages_in_days(sequences, distinct) / method.half_life_days)

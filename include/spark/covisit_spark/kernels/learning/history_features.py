@@ -5,9 +5,9 @@ import numpy as np
 from covisit_spark.kernels.core.items import NULL
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
+from covisit_spark.kernels.learning.event_sequences import last_steps
 from covisit_spark.kernels.learning.history import History
 from covisit_spark.kernels.learning.item_features import Columns
-from covisit_spark.kernels.learning.trails import last_steps
 
 
 def history_features(history: History, candidates: Rows, item_features: Columns) -> Columns:

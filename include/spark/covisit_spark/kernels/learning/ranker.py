@@ -7,8 +7,8 @@ from covisit_spark.kernels.core.items import NULL, Items
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, Rules, baskets_of, rules_of
-from covisit_spark.kernels.learning.signals import FIXED_MIX, Candidates, Signals
-from covisit_spark.kernels.learning.trails import in_order
+from covisit_spark.kernels.learning.event_sequences import sort_sequences
+from covisit_spark.kernels.learning.features import FIXED_MIX, Candidates, Features
 from covisit_spark.kernels.learning.trees import Trees
 from covisit_spark.kernels.ranking.because import find_reasons
 from covisit_spark.kernels.ranking.fill import MEASURED, SOURCES, fill
@@ -17,11 +17,11 @@ from covisit_spark.kernels.ranking.writer import Lists, begin_list, finish_list,
 from covisit_spark.kernels.vectors.projection import blend_scaling
 from covisit_spark.settings.method import Method
 
-AT_ONCE = 50_000  # candidates in one batch: few enough for their features to stay in the processor's cache
+CANDIDATES_PER_BATCH = 50_000  # candidates in one batch: few enough for their features to stay in the processor's cache
 
 
 def ranked_lists(
-    sequences: Rows, features: Signals, trees: Trees | None, explain: bool = True, keys: pa.Array | None = None
+    sequences: Rows, features: Features, trees: Trees | None, explain: bool = True, keys: pa.Array | None = None
 ) -> Rows:
     """Make a list for each event sequence. Without `trees`, the fixed mix orders it.
 
@@ -32,9 +32,9 @@ def ranked_lists(
     index = features.index
     method = features.method
     if method.variant_of:
-        sequences = in_order(sequences.with_columns(items=items.head[sequences.items]))
+        sequences = sort_sequences(sequences.with_columns(items=items.head[sequences.items]))
     may_repeat = features.prediction.predict != "new_items"
-    batch_size = max(1, AT_ONCE // features.count)
+    batch_size = max(1, CANDIDATES_PER_BATCH // features.count)
     batches = []
     for first in range(0, max(sequences.count, 1), batch_size):
         stop = first + batch_size
@@ -68,7 +68,7 @@ def best_candidates(candidates: Candidates, items: Items, method: Method, trees:
     return best.with_columns(items=rows.items[cells], score=best.columns["score"].astype(np.float32), cell=cells)
 
 
-def _with_reasons(lists: Rows, candidates: Candidates, features: Signals) -> Rows:
+def _with_reasons(lists: Rows, candidates: Candidates, features: Features) -> Rows:
     """Add `source` and `because`, for the most direct way by which each item was reached."""
     items = features.items
     index = features.index

@@ -7,7 +7,7 @@ from covisit_spark.kernels.core.rules import Baskets
 from covisit_spark.kernels.learning.candidates import Links
 from covisit_spark.kernels.ranking.writer import Lists
 from covisit_spark.kernels.vectors.fill_index import FillIndex
-from covisit_spark.kernels.vectors.projection import LEAST, dot
+from covisit_spark.kernels.vectors.projection import NOISE_FLOOR, dot
 
 LINK_FEATURES = ("links back", "links back: share", "links back: strongest", "links back: items")
 SVD_FEATURES = ("svd: an eighth", "svd: a half", "svd: all", "svd: cosine", "svd: nearest item", "svd: near items")
@@ -80,7 +80,7 @@ def svd_features(baskets: Baskets, candidates: Lists, index: FillIndex, sqrt_use
 
         for cell in range(candidates.starts[row], candidates.starts[row + 1]):
             b = candidates.items[cell]
-            if not _has_vector(index, b) or query_length <= LEAST:
+            if not _has_vector(index, b) or query_length <= NOISE_FLOOR:
                 continue
             product = 0.0
             for part in range(3):
@@ -88,7 +88,7 @@ def svd_features(baskets: Baskets, candidates: Lists, index: FillIndex, sqrt_use
                 stop = rank_cuts[part + 1]
                 product += dot(index.vectors[b][first:stop].reshape(1, stop - first), 0, query[first:stop])
                 cosine = product / (query_length * index.lengths[b])
-                if abs(cosine) > LEAST:
+                if abs(cosine) > NOISE_FLOOR:
                     features[part, cell] = product * sqrt_users[b]
                     features[_COSINE, cell] = cosine
             _write_unit_vector(index, b, unit)

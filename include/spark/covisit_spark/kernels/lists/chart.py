@@ -11,7 +11,7 @@ from covisit_spark.kernels.core.items import NULL, attribute
 from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows, to_numpy
 from covisit_spark.kernels.core.rules import alone
-from covisit_spark.kernels.lists.roster import counted_as, items_of
+from covisit_spark.kernels.lists.item_table import counted_as, items_of
 from covisit_spark.kernels.ranking.merchandise import merchandise
 from covisit_spark.kernels.ranking.votes import best_of
 from covisit_spark.settings.lists import ALL, Chart, Rise, group_id
@@ -24,17 +24,19 @@ def chart_scores(users: Sequence[Array], method: Method, chart: Chart) -> Array:
     return (scores - users[1]) / np.maximum(users[1] + method.shrink, 1) if isinstance(chart, Rise) else scores
 
 
-def pooled(roster: pa.Table, users: Sequence[Array], method: Method) -> list[Array]:
+def pooled(item_table: pa.Table, users: Sequence[Array], method: Method) -> list[Array]:
     """The counts of each family, at the variant that stands for it in this chart."""
-    heads = counted_as(roster, method)
+    heads = counted_as(item_table, method)
     return [np.bincount(heads, counts, len(heads)).astype(np.int64) for counts in users]
 
 
-def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
+def chart_lists(item_table: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
     """The groups, in order, and their `items` and `score`."""
-    scores, items = chart_scores(users, method, chart), items_of(roster, method)
+    scores, items = chart_scores(users, method, chart), items_of(item_table, method)
     charted = np.flatnonzero((users[0] >= chart.min_users) & (scores > 0)).astype(np.int32)
-    values = attribute(roster, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())
+    values = (
+        attribute(item_table, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())
+    )
     distinct = values.unique().drop_null()
     # 1 and 1.0 are one group, however the catalogue's format has spelled the number.
     values = pa.array(map(group_id, distinct.to_pylist()), values.type).take(pc.index_in(values, distinct))
@@ -50,7 +52,7 @@ def chart_lists(roster: pa.Table, users: Sequence[Array], method: Method, chart:
     return groups, merchandise(lists, Rows.empty(lists.count, "items"), items, None, method, False, groups)
 
 
-def sellers(users: Array, chart: Chart, places: Array) -> Array:
+def seller_scores(users: Array, chart: Chart, places: Array) -> Array:
     """The chart's score of the items at these places of the item table. It is 0 for −1, and for too few users."""
     scores = np.where(users >= chart.min_users, users, 0)
     return np.asarray(np.append(scores, 0)[places])

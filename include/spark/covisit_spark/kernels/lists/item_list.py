@@ -15,7 +15,7 @@ from covisit_spark.kernels.counting.expected import activity, expected
 from covisit_spark.kernels.counting.grouped import GroupCounter, counter_of
 from covisit_spark.kernels.counting.groups import FIRST_FROM, FIRST_TO, Groups
 from covisit_spark.kernels.counting.log import Log
-from covisit_spark.kernels.lists.roster import under
+from covisit_spark.kernels.lists.item_table import under
 from covisit_spark.kernels.ranking.rank import score
 from covisit_spark.kernels.ranking.similar import neighbours, similar_lists
 from covisit_spark.kernels.vectors.fill_index import FillIndex
@@ -38,7 +38,7 @@ def totals_of(log: Log, groups: Groups, size: int) -> Array:
 
     The totals of parts of a log add up.
     """
-    parts = log.events, groups.playing(FIRST_FROM), groups.playing(FIRST_TO)
+    parts = log.events, groups.with_role(FIRST_FROM), groups.with_role(FIRST_TO)
     per_item = [np.bincount(part.items, minlength=size) for part in parts]
     return np.concatenate([*per_item, [groups.cells.count]])
 
@@ -54,7 +54,7 @@ def number_items(item_table: pa.Table, totals: Array, method: Method) -> Numberi
     return Numbering(numbers, table["item_id"].combine_chunks(), items, numbers[is_listed], int(totals[-1]))
 
 
-class Lister:
+class ItemListMaker:
     """Makes item lists, in the list's own numbers. It needs all groups of the wanted items. Threads may share one."""
 
     def __init__(

@@ -27,7 +27,7 @@ from covisit_spark.kernels.ranking.writer import (
 )
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.likeness import Likeness
-from covisit_spark.kernels.vectors.projection import LEAST, dot
+from covisit_spark.kernels.vectors.projection import NOISE_FLOOR, dot
 
 MOST_TERMS = 256  # a basket is looked up by this many of its heaviest terms
 LENDERS = 10
@@ -184,7 +184,12 @@ def _most_alike(
             cosine = dot(likeness.units, b, direction) if len(direction) else totals[place]
             totals[place] = 0.0
             score = (cosine + bonuses[b]) * boost[b]
-            if cosine > LEAST and score >= floor and may_list(writer, row, b) and suits_basket(rules, baskets, row, b):
+            if (
+                cosine > NOISE_FLOOR
+                and score >= floor
+                and may_list(writer, row, b)
+                and suits_basket(rules, baskets, row, b)
+            ):
                 propose(writer, rules, b, score, place)
                 floor = lowest_score(writer.top)
         _clear_bonuses(likeness, popular, lenders, bonuses)

@@ -26,7 +26,7 @@ from covisit_spark.kernels.ranking.writer import (
 from covisit_spark.kernels.vectors.clusters import normalised, run_starts
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.projection import (
-    LEAST,
+    NOISE_FLOOR,
     Scaling,
     build_query,
     clusters_of,
@@ -152,12 +152,12 @@ def _blend(
                 bound = (cosine + error) * query_length * max_scores[i]
                 if vote_total + bound >= floor:
                     has_votes = votes.last_row[b] == row + 1
-                    if not (bound > LEAST or has_votes) or not may_list(writer, row, b):
+                    if not (bound > NOISE_FLOOR or has_votes) or not may_list(writer, row, b):
                         continue
                     if is_cut_off(writer, b, vote_total + bound):
                         continue
                     projected = scaling.target[b] * dot(index.vectors, b, query)
-                    if has_votes or (projected > LEAST and suits_basket(rules, baskets, row, b)):
+                    if has_votes or (projected > NOISE_FLOOR and suits_basket(rules, baskets, row, b)):
                         propose(writer, rules, b, vote_total + projected, b)
                         floor = lowest_score(writer.top)
 

@@ -22,7 +22,7 @@ from covisit_spark.kernels.ranking.writer import (
 from covisit_spark.kernels.vectors.clusters import normalised
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.kernels.vectors.projection import (
-    LEAST,
+    NOISE_FLOOR,
     Scaling,
     build_query,
     clusters_of,
@@ -164,7 +164,7 @@ def _search(
                 waiting = pop_smallest(queue, unused_values, waiting)
                 best_cosine = _best_cosine(cosines[cluster], index.spreads[cluster], error)
                 cluster_bound = query_length * max_scores[cluster] * best_cosine
-                if cluster_bound <= LEAST or cluster_bound < lowest_score(writer.top):
+                if cluster_bound <= NOISE_FLOOR or cluster_bound < lowest_score(writer.top):
                     continue
                 scored += index.cluster_starts[cluster + 1] - index.cluster_starts[cluster]
                 peak = peaks[row, cluster - first] if first == peaks_start else np.inf
@@ -172,12 +172,12 @@ def _search(
                     continue
                 for member in range(index.cluster_starts[cluster], index.cluster_starts[cluster + 1]):
                     bound = (dot(index.units, member, direction) + error) * query_length * scaling.max_scores[member]
-                    if bound > LEAST and bound >= lowest_score(writer.top):
+                    if bound > NOISE_FLOOR and bound >= lowest_score(writer.top):
                         b = index.members[member]
                         if is_cut_off(writer, b, bound):
                             continue
                         score = scaling.target[b] * dot(index.vectors, b, query)
-                        if score > LEAST and may_list(writer, row, b) and suits_basket(rules, baskets, row, b):
+                        if score > NOISE_FLOOR and may_list(writer, row, b) and suits_basket(rules, baskets, row, b):
                             propose(writer, rules, b, score, b)
         finish_list(writer, row)
     return writer.starts, writer.items, writer.scores

@@ -16,7 +16,7 @@ from covisit_spark.kernels.core.rules import Baskets
 from covisit_spark.kernels.vectors.fill_index import FillIndex
 from covisit_spark.settings.method import Blend
 
-LEAST = 1e-6  # a score up to this is noise
+NOISE_FLOOR = 1e-6  # a score up to this is noise
 
 
 class Scaling(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from covisit_spark.kernels.core.bits import LANES, add_lanes, prefetch
 from covisit_spark.kernels.core.jit import Array, jit
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.kernels.vectors.pieces import pieces
+from covisit_spark.kernels.vectors.components import pieces
 from covisit_spark.settings.method import Method
 
 SEED = 0

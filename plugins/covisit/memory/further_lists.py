@@ -11,7 +11,7 @@ from covisit.blas import one_blas_thread
 from covisit.memory import results
 from covisit.memory.events import Events, places
 from covisit.memory.interactions import Interactions
-from covisit.memory.results import Made, in_parts
+from covisit.memory.results import ListResult, in_parts
 from covisit.memory.threads import each, factors, slices, spans
 from covisit.settings import Settings
 from covisit_spark.kernels.core.families import with_seen
@@ -20,9 +20,9 @@ from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.groups import Groups, groups_of
 from covisit_spark.kernels.counting.log import Log, pack
 from covisit_spark.kernels.lists.chart import chart_lists, pooled
-from covisit_spark.kernels.lists.item_list import Lister, number_items, totals_of
+from covisit_spark.kernels.lists.item_list import ItemListMaker, number_items, totals_of
+from covisit_spark.kernels.lists.item_table import counted_as, item_table_of, items_of
 from covisit_spark.kernels.lists.reorder import reasons_of, reorder_lists
-from covisit_spark.kernels.lists.roster import counted_as, items_of, roster_of
 from covisit_spark.kernels.vectors.fill_index import build_fill_index
 from covisit_spark.settings.lists import Chart, Definition, Grouping, Reorder
 from covisit_spark.settings.method import Blend, Method, Trend
@@ -41,7 +41,7 @@ def pack_events(events: Events, item_ids: pa.Array, settings: Settings, types: t
     return pack(table, types or settings.event_types, settings.session_gap_minutes, settings.max_user_items)
 
 
-class Further:
+class FurtherLists:
     """Makes lists per item, charts and reorder lists. It packs the log once for all of them."""
 
     def __init__(self, log: Interactions) -> None:
@@ -49,22 +49,22 @@ class Further:
         self._last_item_list: tuple[Definition, ItemList] | None = None
 
     @cached_property
-    def roster(self) -> pa.Table:
+    def item_table(self) -> pa.Table:
         """A row for each item that the window's events or the catalogue have."""
         events = self._log.logged  # its codes also cover items from before the window, or held out
         has_events = np.bincount(events.items, minlength=len(events.item_ids)) > 0
-        return with_seen(roster_of(events.item_ids.filter(has_events), self._log.catalogue), self._log.seen)
+        return with_seen(item_table_of(events.item_ids.filter(has_events), self._log.catalogue), self._log.seen)
 
     @cached_property
     def item_ids(self) -> pa.Array:
         """The id of each item number in the packed log."""
-        return self.roster["item_id"].combine_chunks()
+        return self.item_table["item_id"].combine_chunks()
 
     @cached_property
     def packed(self) -> Log:
         return pack_events(self._log.logged, self.item_ids, self._log.settings, self._log.types)
 
-    def make_list(self, definition: Definition) -> Made:
+    def make_list(self, definition: Definition) -> ListResult:
         recipe = definition.recipe
         if isinstance(recipe, Grouping):
             return ItemList(self, definition.method, recipe).make_all()
@@ -86,38 +86,40 @@ class Further:
         numbers = places(self.item_ids, self._log.item_ids)
         # An item without a number is at −1, where it finds the appended 0.
         users = [np.append(self._log.users_in(period), 0)[numbers] for period in chart.periods]
-        return pooled(self.roster, users, method)
+        return pooled(self.item_table, users, method)
 
-    def _make_chart(self, method: Method, chart: Chart) -> Made:
-        groups, lists = chart_lists(self.roster, self.users(method, chart), method, chart)
+    def _make_chart(self, method: Method, chart: Chart) -> ListResult:
+        groups, lists = chart_lists(self.item_table, self.users(method, chart), method, chart)
         parts = in_parts(np.arange(lists.count), lists)
-        return Made("group_id", groups, parts, lambda rows: results.ranked(rows, self.item_ids))
+        return ListResult("group_id", groups, parts, lambda rows: results.ranked(rows, self.item_ids))
 
-    def _make_reorder(self, method: Method, reorder: Reorder) -> Made:
+    def _make_reorder(self, method: Method, reorder: Reorder) -> ListResult:
         log = self.packed
         ids = self.item_ids
-        items = items_of(self.roster, method)
+        items = items_of(self.item_table, method)
         end_ms = self._log.end * 1000
         lists = each(lambda span: reorder_lists(log.slice(*span), items, method, reorder, end_ms), spans(log.events))
         users = np.asarray(pc.sort_indices(log.user_ids), np.int64)
         parts = in_parts(users, Rows.concat(lists).take(users))
-        return Made("user_id", log.user_ids, parts, lambda rows: results.ranked(rows, ids) | reasons_of(rows, ids))
+        return ListResult(
+            "user_id", log.user_ids, parts, lambda rows: results.ranked(rows, ids) | reasons_of(rows, ids)
+        )
 
 
 class ItemList:
     """One list per item, such as `bought_together`, ready to be made. Its item numbers are rows of `numbering.ids`."""
 
-    def __init__(self, further: Further, method: Method, grouping: Grouping) -> None:
+    def __init__(self, further: FurtherLists, method: Method, grouping: Grouping) -> None:
         log = further.packed
         if method.variant_of:
-            heads = counted_as(further.roster, method)
+            heads = counted_as(further.item_table, method)
             log = log._replace(events=log.events.with_columns(items=heads[log.events.items]))
         parts = each(lambda span: groups_of(log.slice(*span), grouping, method.max_user_items), spans(log.events))
         groups = Groups.concat(parts)
-        self.numbering = number_items(further.roster, totals_of(log, groups, further.roster.num_rows), method)
+        self.numbering = number_items(further.item_table, totals_of(log, groups, further.item_table.num_rows), method)
         self.groups = groups.renumbered(self.numbering.numbers)
         self._method = method
-        self._lister = Lister(self.groups, self.numbering, method, grouping)
+        self._lister = ItemListMaker(self.groups, self.numbering, method, grouping)
 
         items = self.numbering.items
         with one_blas_thread():
@@ -130,7 +132,7 @@ class ItemList:
         """The lists of some item numbers, as rows of `items`, `co`, `score` and `source`."""
         return Rows.concat(each(self._batch_lists, slices(wanted, self._method)))
 
-    def make_all(self) -> Made:
+    def make_all(self) -> ListResult:
         parts = each(lambda batch: (batch, self._batch_lists(batch)), slices(self.numbering.listed, self._method))
         return results.per_item(parts, self.numbering.ids, self._method)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covisit.files.names import MEASURES, VISITS, Role, listed, names_a_time, squash
+from covisit.files.names import MEASURES, VISITS, Role, listed, names_a_time, normalise_name
 from covisit.files.part import SAMPLE_COLUMNS, Part
 from covisit.files.times import DATE, EPOCH, as_text
 from covisit_spark.errors import CovisitError
@@ -55,7 +55,7 @@ def _by_position(part: Part, free: list[str], roles: Sequence[Role]) -> tuple[li
     """Among the `free` columns, give one of ids for each role, in their order, and at most one of times."""
     sample = part.sample(part.columns[:SAMPLE_COLUMNS])
     needed = len(roles)
-    free = [name for name in sample.column_names if name in free and squash(name) not in MEASURES]
+    free = [name for name in sample.column_names if name in free and normalise_name(name) not in MEASURES]
     free = free[:needed] + [name for name in free[needed:] if sample[name].null_count < len(sample)]
     times = []
     if len(free) > needed:

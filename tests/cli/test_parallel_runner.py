@@ -12,13 +12,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems r
 COMMAND = """
 import logging, multiprocessing, os, time
 from covisit.cli.console import show_warnings
-from covisit.embedded import lanes
+from covisit.embedded import parallel_runner
 from covisit_spark.errors import CovisitError
 
 show_warnings("covisit.files")
 both = multiprocessing.Barrier(2, timeout=60)
 {work}
-with lanes.forked(2, work) as forks:
+with parallel_runner.forked(2, work) as forks:
     try:
         graph = dict(first=[], left=["first"], right=["first"], spare=["first"], last=["left", "right", "spare"])
         forks.run(graph, "run", lambda task: print("start", task, flush=True), lambda *end: print("end", *end))

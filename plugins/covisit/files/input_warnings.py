@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
-from covisit.files.choice import holds_times
+from covisit.files.column_choice import holds_times
 from covisit.files.names import VISITS, Role, listed, names_a_time
 from covisit.files.part import SAMPLE_COLUMNS, SAMPLE_ROWS, Part
 from covisit_spark.settings.reading import PLACEHOLDERS, shown
@@ -36,7 +36,7 @@ def mostly_empty(part: Part, role: Role, column: str, share: float) -> Iterator[
         yield f"{column!r} is empty in {share:.0%} of the rows, which are dropped. {other}: name it with {role.option}."
 
 
-def odd_times(samples: Sequence[pa.ChunkedArray], last: datetime) -> Iterator[str]:
+def odd_time_warnings(samples: Sequence[pa.ChunkedArray], last: datetime) -> Iterator[str]:
     """Numbers that were taken for too small a unit, and a stray time from which the window would be counted."""
     microseconds = np.concatenate([np.asarray(sample.drop_null().cast(pa.int64())) for sample in samples])
     days = microseconds / 86_400e6  # since 1970
@@ -60,7 +60,7 @@ def sampled(ids: pa.ChunkedArray) -> Counter[str | None]:
     return Counter({text: count * len(ids) // counts.total() for text, count in counts.most_common(50)})
 
 
-def placeholders(role: str, counts: Counter[str | None], rows: int, ignored: tuple[str, ...]) -> Iterator[str]:
+def placeholder_warnings(role: str, counts: Counter[str | None], rows: int, ignored: tuple[str, ...]) -> Iterator[str]:
     """An id that is a word for nothing, or one user, session or order that is most of a large crowd."""
     for text, count in counts.most_common(5):
         if not text or text in ignored:

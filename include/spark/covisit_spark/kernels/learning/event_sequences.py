@@ -37,7 +37,7 @@ class DistinctItems(NamedTuple):
         return highest
 
 
-def trails_of(events: Rows, prediction: Prediction, size: int) -> Rows:
+def event_sequences_of(events: Rows, prediction: Prediction, size: int) -> Rows:
     """Turn rows of the packed log into event sequences. Only the items numbered from 0 to `size` − 1 stay."""
     events = events.where((events.items >= 0) & (events.items < size))
     if prediction.predict == "next_basket":
@@ -46,10 +46,10 @@ def trails_of(events: Rows, prediction: Prediction, size: int) -> Rows:
         _, steps = sort_within(events, basket_ends, orders)
     else:
         _, steps = sort_within(events, events.columns["moment"])
-    return in_order(events.select("items", "event", "time").with_columns(moment=steps))
+    return sort_sequences(events.select("items", "event", "time").with_columns(moment=steps))
 
 
-def in_order(sequences: Rows) -> Rows:
+def sort_sequences(sequences: Rows) -> Rows:
     """Sort each sequence by step, then by item, then by event type."""
     item_and_type = sequences.items * 2.0**16 + sequences.columns["event"]
     order, _ = sort_within(sequences, sequences.columns["moment"], item_and_type)
@@ -72,7 +72,7 @@ def last_steps(sequences: Rows) -> Array:
     return np.where(sequences.lengths > 0, steps[sequences.starts[1:] - 1], -1)
 
 
-def held_by(sequences: Rows) -> DistinctItems:
+def distinct_items(sequences: Rows) -> DistinctItems:
     """Find the distinct items of each sequence."""
     keys, cells = np.unique(sequences.row_numbers << 32 | sequences.items, return_inverse=True)
     starts = np.searchsorted(keys, np.arange(sequences.count + 1) << 32)

@@ -11,7 +11,7 @@ def pieces(histories: Rows, n_items: int) -> Array:
     return _connect(histories.starts, histories.items, int(n_items))
 
 
-def merge_pieces(a: Array, b: Array) -> Array:
+def merge_components(a: Array, b: Array) -> Array:
     """Merge the component labels of two shards of users: each item is connected to both of its labels."""
     links = np.stack([np.arange(len(a)), a, b], axis=1).astype(np.int32)
     return _connect(np.arange(len(a) + 1) * 3, links.ravel(), len(a))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from covisit.blas import one_blas_thread
-from covisit.memory.further import Further
+from covisit.memory.further_lists import FurtherLists
 from covisit.memory.interactions import Interactions
 from covisit.memory.threads import batches, each, factors, slices
 from covisit_spark.kernels.core.items import describe
@@ -38,7 +38,7 @@ class NeighbourModel:
         self.method = method
         self.table = log.with_recent_users(method.trend.days) if method.trend.power else log.item_table
         self.items = describe(self.table, method)
-        self.further = Further(log)
+        self.further = FurtherLists(log)
         self._keep_counts = keep_counts
         #: By name: the settings that a part was computed with, and the part.
         self._cache: dict[str, tuple[object, Any]] = {}

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from covisit.accuracy.cases import Cases
 from covisit.memory.events import Events, places
-from covisit.memory.further import Further, ItemList, pack_events
+from covisit.memory.further_lists import FurtherLists, ItemList, pack_events
 from covisit.memory.metrics import pair_keys, unpack_keys
 from covisit.settings import Settings
 from covisit_spark.errors import CovisitError
@@ -31,7 +31,7 @@ def grouping_of(definition: Definition) -> Grouping | None:
     return Grouping() if definition.shape == PER_ITEM else None
 
 
-def item_list(further: Further, method: Method, grouping: Grouping) -> ItemList:
+def item_list(further: FurtherLists, method: Method, grouping: Grouping) -> ItemList:
     """Prepare a list per item. The blend and the trend bear only on users' lists, so they are left out."""
     return ItemList(further, replace(method, blend=Blend(), trend=Trend()), grouping)
 

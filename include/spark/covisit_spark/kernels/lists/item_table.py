@@ -10,7 +10,7 @@ from covisit_spark.kernels.core.jit import Array
 from covisit_spark.settings.method import Method
 
 
-def roster_of(logged: pa.Array, catalogue: pa.Table | None) -> pa.Table:
+def item_table_of(logged: pa.Array, catalogue: pa.Table | None) -> pa.Table:
     """Make the item table from the log's distinct ids and the catalogue. Without a catalogue, all items are eligible.
 
     Its columns are `item_id`, `eligible`, `in_catalogue` and the catalogue's `attribute.<name>`.

@@ -29,7 +29,7 @@ def count(cores: int) -> int:
     return min(cores, MAX_WORKERS) if sys.platform == "linux" else 1
 
 
-class Lanes:
+class ParallelRunner:
     """Hands tasks to the workers, each of which is at the other end of a pipe."""
 
     def __init__(self, pipes: list[Connection]) -> None:
@@ -74,7 +74,7 @@ class Lanes:
 
 
 @contextmanager
-def forked(workers: int, work: Work) -> Iterator[Lanes]:
+def forked(workers: int, work: Work) -> Iterator[ParallelRunner]:
     """Fork workers that call `work` for each task. Enter this before using gRPC, which does not survive a fork."""
     context = multiprocessing.get_context("fork")
     pipes = []
@@ -87,7 +87,7 @@ def forked(workers: int, work: Work) -> Iterator[Lanes]:
             stack.callback(process.kill)
             worker_end.close()
             pipes.append(stack.enter_context(our_end))
-        yield Lanes(pipes)
+        yield ParallelRunner(pipes)
 
 
 def _wait_for_messages(pipes: Iterable[Connection]) -> list[Connection]:

@@ -4,12 +4,20 @@ import numpy as np
 import pyarrow as pa
 
 from covisit.memory.events import places
-from covisit.memory.fitted import NeighbourModel
+from covisit.memory.neighbour_model import NeighbourModel
 from covisit.memory.threads import each, slices
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
-from covisit_spark.kernels.learning.counts import Counts, Link, Linker, interleaved, latest_time, links_of, tallies_of
-from covisit_spark.kernels.learning.trails import trails_of
+from covisit_spark.kernels.learning.counts import (
+    Counts,
+    Link,
+    LinkCounter,
+    interleaved,
+    latest_time,
+    links_of,
+    tallies_of,
+)
+from covisit_spark.kernels.learning.event_sequences import event_sequences_of
 from covisit_spark.settings.method import Method
 
 
@@ -22,7 +30,7 @@ def to_item_numbers(events: Rows, ids: pa.Array, model: NeighbourModel) -> Rows:
 def customer_sequences(model: NeighbourModel) -> Rows:
     """The event sequence of each customer in the model's packed log."""
     events = to_item_numbers(model.further.packed.events, model.further.item_ids, model)
-    return trails_of(events, model.log.settings.prediction, model.items.active)
+    return event_sequences_of(events, model.log.settings.prediction, model.items.active)
 
 
 def feature_counts(model: NeighbourModel, sequences: Rows, log: Log) -> Counts:
@@ -34,7 +42,7 @@ def feature_counts(model: NeighbourModel, sequences: Rows, log: Log) -> Counts:
     prediction = model.log.settings.prediction
 
     def count(link: Link) -> Rows:
-        linker = Linker(link, sequences, log.keys, log.types, items, model.method)
+        linker = LinkCounter(link, sequences, log.keys, log.types, items, model.method)
         return Rows.concat(each(linker.rows, slices(np.arange(items.active), Method())))
 
     links = interleaved([count(link) for link in links_of(prediction).values()])

@@ -64,7 +64,7 @@ class Candidates(NamedTuple):
     histories: Rows
 
 
-class Signals:
+class Features:
     """Chooses candidates and computes their features, from the counts of one log. Threads may share one."""
 
     def __init__(

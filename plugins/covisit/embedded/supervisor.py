@@ -42,7 +42,7 @@ def keep(server: Server, env: Mapping[str, str], command: Sequence[str] = ()) ->
 
     The warehouse needs no command.
     """
-    if is_kept(server.name):
+    if is_supervised(server.name):
         return
     _deaths_file(server.name).unlink(missing_ok=True)
     own_command = [sys.executable, "-m", __name__, server.name, *command]
@@ -50,13 +50,13 @@ def keep(server: Server, env: Mapping[str, str], command: Sequence[str] = ()) ->
     processes.start(PREFIX + server.name, own_command, own_env, server.ports, tethered=False)
 
 
-def is_kept(name: str) -> bool:
+def is_supervised(name: str) -> bool:
     """Whether the service's supervisor is running."""
     return processes.find(PREFIX + name) is not None
 
 
 def is_running_or_restarting(name: str) -> bool:
-    return processes.find(name) is not None or is_kept(name)
+    return processes.find(name) is not None or is_supervised(name)
 
 
 def ports(name: str) -> dict[str, int] | None:
@@ -88,10 +88,10 @@ def stop_services(*names: str) -> list[str]:
 
 def wait_for(name: str) -> Server | None:
     """The running service, once its supervisor has restarted it if need be. None if neither is running."""
-    if not processes.find(name) and is_kept(name):
+    if not processes.find(name) and is_supervised(name):
         waits.info("Waiting for the %s, which has died and is being restarted", name)
     deadline = time.monotonic() + 2 * _LONGEST_PAUSE
-    while not (server := processes.find(name)) and is_kept(name):
+    while not (server := processes.find(name)) and is_supervised(name):
         if time.monotonic() > deadline:
             raise CovisitError(f"The {name} does not restart. See {folder('logs') / f'{PREFIX}{name}.log'}")
         time.sleep(0.1)

@@ -119,7 +119,7 @@ class ItemList:
         self.numbering = number_items(further.item_table, totals_of(log, groups, further.item_table.num_rows), method)
         self.groups = groups.renumbered(self.numbering.numbers)
         self._method = method
-        self._lister = ItemListMaker(self.groups, self.numbering, method, grouping)
+        self._list_maker = ItemListMaker(self.groups, self.numbering, method, grouping)
 
         items = self.numbering.items
         with one_blas_thread():
@@ -137,4 +137,4 @@ class ItemList:
         return results.per_item(parts, self.numbering.ids, self._method)
 
     def _batch_lists(self, wanted: Array) -> Rows:
-        return self._lister.lists(wanted, self.index)
+        return self._list_maker.lists(wanted, self.index)

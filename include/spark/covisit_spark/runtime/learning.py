@@ -27,7 +27,7 @@ def read_numbers(engine: Engine, job: Job, listing: Listing) -> Array:
     return listing.items.counted(np.array(numbers))
 
 
-def trails_in(batch: pa.RecordBatch, numbers: Array, job: Job) -> Rows:
+def event_sequences_in(batch: pa.RecordBatch, numbers: Array, job: Job) -> Rows:
     """The events of some rows of the packed log's table, as the ranker reads them."""
     events = from_bytes(batch, COLUMNS)
     return event_sequences_of(events.with_columns(items=numbers[events.items]), job.prediction, job.figures.items)

@@ -79,7 +79,7 @@ def read_catalogue(engine: Engine, job: Job) -> pa.Table:
     return table
 
 
-def read_roster(engine: Engine, job: Job, logged: pa.Array) -> tuple[pa.Table, NDArray[np.int32]]:
+def read_item_table_for(engine: Engine, job: Job, logged: pa.Array) -> tuple[pa.Table, NDArray[np.int32]]:
     """The table of these items and the catalogue's, by id; and the place of each of these items in it."""
     history = _read_item_history(engine, job)
     catalogue = None
@@ -94,8 +94,8 @@ def read_log_ids(engine: Engine, job: Job) -> pa.Array:
     return job.read(engine, "log_items", "item_no", "item_id").collect().sort_by("item_no")["item_id"].combine_chunks()
 
 
-def read_log_roster(engine: Engine, job: Job) -> tuple[pa.Table, NDArray[np.int32]]:
-    return read_roster(engine, job, read_log_ids(engine, job))
+def read_log_item_table(engine: Engine, job: Job) -> tuple[pa.Table, NDArray[np.int32]]:
+    return read_item_table_for(engine, job, read_log_ids(engine, job))
 
 
 def read_neighbours(engine: Engine, job: Job) -> Rows:

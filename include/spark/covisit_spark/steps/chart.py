@@ -9,7 +9,7 @@ from covisit_spark.kernels.lists.chart import chart_lists, pooled
 from covisit_spark.runtime.engine import Engine
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries
-from covisit_spark.runtime.stored import read_index, read_roster
+from covisit_spark.runtime.stored import read_index, read_item_table_for
 from covisit_spark.settings.lists import Chart, Definition
 from covisit_spark.settings.method import Method
 
@@ -28,7 +28,7 @@ def run(engine: Engine, job: Job, definition: Definition) -> None:
 def read_users(engine: Engine, job: Job, method: Method, chart: Chart) -> tuple[pa.Table, list[Array]]:
     """The table of items, and their users in each of the chart's periods."""
     index = read_index(engine, job, "item_id", "period_users")
-    item_table, places = read_roster(engine, job, index["item_id"].combine_chunks())
+    item_table, places = read_item_table_for(engine, job, index["item_id"].combine_chunks())
     users = np.zeros((len(chart.periods), item_table.num_rows), np.int64)
     for row, period in enumerate(chart.periods):
         users[row, places] = pc.list_element(index["period_users"], job.periods.index(period)).to_numpy()

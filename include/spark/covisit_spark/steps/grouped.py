@@ -17,7 +17,7 @@ from covisit_spark.kernels.vectors.fill_index import FillIndex, build_fill_index
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import gather, log_of
-from covisit_spark.runtime.stored import factors_of, read_log_roster
+from covisit_spark.runtime.stored import factors_of, read_log_item_table
 from covisit_spark.settings.lists import Definition, Grouping
 from covisit_spark.steps import svd
 
@@ -34,7 +34,7 @@ class Grouped:
         unused = {"session", "order", "time"} - {self.grouping.within}
         self._log = job.read(engine, "log", "user_id", "lot", *(name for name in COLUMNS if name not in unused))
 
-        item_table, places = read_log_roster(engine, job)
+        item_table, places = read_log_item_table(engine, job)
         places = counted_as(item_table, self._method)[places]
         item_totals, work = self._count_totals(places, item_table.num_rows)
         self.numbering = number_items(item_table, item_totals, self._method)

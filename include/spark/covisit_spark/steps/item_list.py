@@ -36,13 +36,13 @@ def run(engine: Engine, job: Job, definition: Definition, require_affordable: Ca
         numbering, fill_index = shared.load()
         is_owned = numbering.items.head[numbering.listed] % shards == shard
         owned = numbering.listed[is_owned]
-        lister = ItemListMaker(unpickle_groups(batches, grouping), numbering, method, grouping, owned)
+        list_maker = ItemListMaker(unpickle_groups(batches, grouping), numbering, method, grouping, owned)
         for part in slices(len(owned)):
             wanted = owned[part]
             yield {
                 "item_id": numbering.ids.take(wanted),
                 "item_users": numbering.items.origins[wanted],
-                "entries": item_entries(lister.lists(wanted, fill_index), numbering.ids, method),
+                "entries": item_entries(list_maker.lists(wanted, fill_index), numbering.ids, method),
             }
 
     dealt = grouped.map(deal, "shard int, block binary")

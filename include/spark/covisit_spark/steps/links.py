@@ -12,7 +12,7 @@ from covisit_spark.kernels.counting.log import COLUMNS
 from covisit_spark.kernels.learning.counts import LinkCounter, latest_time, links_of, tallies_of
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output, Shared
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.learning import no_tallies, read_numbers, trails_in
+from covisit_spark.runtime.learning import event_sequences_in, no_tallies, read_numbers
 from covisit_spark.runtime.packing import from_bytes, gather, rows_by_shard, slices, to_bytes
 from covisit_spark.runtime.stored import read_listing
 
@@ -32,7 +32,7 @@ def run(engine: Engine, job: Job) -> None:
     def deal(batches: Batches) -> Output:
         numbers = shared_numbers.load()
         for batch in batches:
-            event_sequences = trails_in(batch, numbers, job).select(*_COUNTED)
+            event_sequences = event_sequences_in(batch, numbers, job).select(*_COUNTED)
             keys = to_numpy(batch["lot"], np.int64)
             blocks = [
                 pickle.dumps((event_sequences.take(rows), keys[rows]))
@@ -77,7 +77,7 @@ def _tallies(log: Frame, shared_numbers: Shared[Array], job: Job) -> Frame:
         sums = no_tallies(job)
         numbers = shared_numbers.load()
         for batch in batches:
-            event_sequences = trails_in(batch, numbers, job)
+            event_sequences = event_sequences_in(batch, numbers, job)
             for name, tally in tallies_of(
                 event_sequences, job.event_types, job.prediction, job.figures.items, now
             ).items():

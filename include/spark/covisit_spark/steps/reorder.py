@@ -11,7 +11,7 @@ from covisit_spark.kernels.lists.reorder import reasons_of, reorder_lists
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
 from covisit_spark.runtime.packing import entries, log_of
-from covisit_spark.runtime.stored import read_log_roster
+from covisit_spark.runtime.stored import read_log_item_table
 from covisit_spark.settings.lists import PER_USER, Definition, Reorder
 
 _SCHEMA = f"user_id string, entries array<{PER_USER.struct}>"
@@ -21,7 +21,7 @@ def run(engine: Engine, job: Job, definition: Definition) -> None:
     method = definition.method
     recipe = definition.recipe
     assert isinstance(recipe, Reorder)
-    item_table, places = read_log_roster(engine, job)
+    item_table, places = read_log_item_table(engine, job)
     shared = engine.share((item_table["item_id"].combine_chunks(), items_of(item_table, method), places))
 
     def make_lists(batches: Batches) -> Output:
@@ -41,7 +41,7 @@ def scores_of(engine: Engine, job: Job, definition: Definition, user_id: str) ->
     rows = _read_log(engine, job).where("user_id", operator.eq, user_id).collect().combine_chunks()
     if not rows.num_rows:
         return {}
-    item_table, places = read_log_roster(engine, job)
+    item_table, places = read_log_item_table(engine, job)
     log = log_of(rows.to_batches()[0], job.event_types, places)
     return unruled_scores(log, item_table["item_id"].combine_chunks(), definition, job.end)
 

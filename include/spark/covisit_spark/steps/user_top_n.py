@@ -13,7 +13,7 @@ from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.kernels.ranking.similar import source_names
 from covisit_spark.runtime.engine import Batches, Engine, Frame, Output
 from covisit_spark.runtime.job import Job
-from covisit_spark.runtime.learning import read_counts, read_numbers, read_trees, trails_in
+from covisit_spark.runtime.learning import event_sequences_in, read_counts, read_numbers, read_trees
 from covisit_spark.runtime.packing import entries, slices
 from covisit_spark.runtime.stored import read_fill_index, read_listing, read_neighbours
 from covisit_spark.settings.lists import PER_USER
@@ -42,7 +42,9 @@ def run(engine: Engine, job: Job) -> None:
             )
         numbers, counts, trees = shared_ranker.load()
         signals = Features(counts, neighbours, items, fill_index, method, job.prediction)
-        return lambda users: ranked_lists(trails_in(users, numbers, job), signals, trees, keys=users["user_id"])
+        return lambda users: ranked_lists(
+            event_sequences_in(users, numbers, job), signals, trees, keys=users["user_id"]
+        )
 
     def make_lists(batches: Batches) -> Output:
         gathered = list(batches)

@@ -12,11 +12,11 @@ from covisit.memory import neighbour_model as fitting
 from covisit.notebook import progress
 from support import harness
 from support import shop as ruled
-from support.served import IDS, MERCHANDISED, neighbour_model, shop
+from support.served import IDS, MERCHANDISED, fitted, shop
 
 
 def test_the_repr_says_what_was_read_and_computes_nothing():
-    model = neighbour_model(predict="next_item")
+    model = fitted(predict="next_item")
     lines = repr(model).splitlines()
     assert lines[0] == f"covisit model of 300 users, 60 items and {len(shop()[0]):,} events"
     assert "order=order" in lines[1] and "61 items, 60 eligible" in lines[2] and "buy_again" in lines[-1]
@@ -55,7 +55,7 @@ def test_explain_names_the_rule_that_each_item_meets():
 
 @pytest.mark.parametrize("settings", [{"measure": "probabilistic", "cap": {"column": "aisle"}}, MERCHANDISED])
 def test_counting_again_agrees_with_every_list(settings):
-    model = neighbour_model(**settings)
+    model = fitted(**settings)
     keys = {"similar_items": "i1", "bought_together": "i1", "best_sellers": "all", "trending": "all", "buy_again": "u1"}
     for name, key in keys.items():
         frame, shape = model.list(name), model.log.settings.definition(name).shape
@@ -89,7 +89,7 @@ def test_evaluate_gives_the_commands_figures(tmp_path):
 def test_long_work_shows_progress_where_it_is_wanted(wanted, capsys, monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0.001)
     monkeypatch.setattr(progress, "REDRAW_SECONDS", 0.001)
-    model, shown, factors = neighbour_model(progress=wanted), [], fitting.factors
+    model, shown, factors = fitted(progress=wanted), [], fitting.factors
 
     def held_up(*arguments):
         if wanted:

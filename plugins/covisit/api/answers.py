@@ -19,7 +19,7 @@ from covisit.settings.lists import define
 from covisit.stores.base import HISTORIES
 from covisit_spark.errors import CovisitError
 from covisit_spark.kernels.core.rows import Rows
-from covisit_spark.settings.lists import ALL, BEST_SELLERS, PER_GROUP, PER_ITEM, PER_USER, Shape, definitions
+from covisit_spark.settings.lists import ALL, BEST_SELLERS, PER_GROUP, PER_ITEM, PER_USER, Shape, definitions, group_id
 from covisit_spark.settings.merchandising import USER_RECOMMENDATIONS
 from covisit_spark.settings.method import Method
 from covisit_spark.settings.reading import shown
@@ -32,6 +32,9 @@ async def stored_list(watcher: ReleaseWatcher, name: str, query: StoredListQuery
     _require_list(release, name, status=404)
     key = _default_key(name) if query.key is None else query.key
     entries = await _read_list(watcher.reader, release, name, key)
+    if entries is None and shape_of(name) == PER_GROUP and group_id(key) != key:
+        key = group_id(key)
+        entries = await _read_list(watcher.reader, release, name, key)
     if entries is None and release.model:
         release_id, model = await watcher.loader.wait_for_model(release, or_previous=True)
         options = ListOptions(query.n, model.allowed(query.exclude, {}))

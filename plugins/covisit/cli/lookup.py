@@ -98,7 +98,8 @@ def open_lists(settings: Settings) -> "Store":
 def print_list(store: "Store", definition: Definition, key: str, most: int | None = None) -> None:
     shape = definition.shape
     title = definition.title
-    key = definition.stored_key(key)
+    if not store.get(definition.name, [key]):
+        key = definition.stored_key(key)
     entries = store.get(definition.name, [key]).get(key, [])[:most]
     names = _names(store.get("items", [key, *_mentioned(entries)]))
     if shape == PER_ITEM:

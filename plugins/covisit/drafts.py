@@ -19,8 +19,10 @@ from filelock import FileLock
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.file_access import copy_access
 
-_ONE, _SET = ".covisit-", ".covisit-set-"
-_LOCK, _DRAFT = ".in-use", "draft"
+_ONE = ".covisit-"
+_SET = ".covisit-set-"
+_LOCK = ".in-use"
+_DRAFT = "draft"
 #: As `TemporaryDirectory` names them.
 _FOLDER = re.compile(r"\.covisit-(?P<set>set-)?[a-z0-9_]{8}")
 #: A writer locks its folder before it puts anything there. One that is empty for this long has no writer.

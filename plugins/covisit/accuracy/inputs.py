@@ -42,7 +42,8 @@ def load(settings: Settings, share: float, test: Source | None = None) -> Loaded
     if test:
         tables += _read([test], replace(settings, window_days=None))
     both = pa.concat_tables(tables, promote_options="permissive")
-    events, held = Events.of(both), np.arange(len(both)) >= logged
+    events = Events.of(both)
+    held = np.arange(len(both)) >= logged
     train = in_window(events.take(~held), replace(settings, window_days=days))[0]
     if test:
         require_overlap(f"--test {test.path}", "item", both["item"][logged:], "INPUT", both["item"][:logged])
@@ -51,7 +52,8 @@ def load(settings: Settings, share: float, test: Source | None = None) -> Loaded
 
 def require_overlap(name: str, kind: str, ids: pa.Array, other: str, known: pa.Array, least: float = 0.5) -> None:
     """Ids that are spelled in two ways would only give low figures. Stop if none match, and warn if few do."""
-    ids, known = ids.unique().drop_null(), known.unique().drop_null()
+    ids = ids.unique().drop_null()
+    known = known.unique().drop_null()
     strange = ids.filter(pc.invert(pc.is_in(ids, known)))
     ours, theirs = (listed(some.sort()[:5].to_pylist()) or "none" for some in (strange, known))
     both = f"It has ids like {ours}; {other} has {theirs}."

@@ -53,7 +53,8 @@ def forget(
         raise CovisitError("\n".join([*outcome.faults, _AGAIN]))
     _warn_of_config(configs.config_path(config_file), chosen, outcome.ids)
     if count := len(given) - len(outcome.unmatched):
-        who, where = "1 user" if count == 1 else f"{count:,} users", ", ".join(each.database for each in chosen)
+        who = "1 user" if count == 1 else f"{count:,} users"
+        where = ", ".join(each.database for each in chosen)
         results.print(f"Forgot {who} in {where}. Source logs, exports and --out folders are as they were.")
     if outcome.unmatched:
         from covisit.steps.erasure.lookup import CHECK_THE_IDS

@@ -65,7 +65,8 @@ def chart(
 
 def _look_up(settings: Settings, shape: Shape, name: str | None, key: str) -> None:
     """By default, the first list of that shape."""
-    store, known = open_lists(settings), {each.name: each for each in settings.possible_definitions}
+    store = open_lists(settings)
+    known = {each.name: each for each in settings.possible_definitions}
     # After a rollback, the store may hold a list that the settings no longer have.
     held = {kind: known.get(kind) or define(kind, {}, settings.method) for kind in store.held_lists()}
     chosen = name or next((kind for kind, each in held.items() if each.shape == shape), None)

@@ -92,14 +92,16 @@ def settings_from(
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `settings_from`, and call it with `settings` and the options that it declares."""
-    shared, own = signature(settings_from).parameters, signature(command).parameters
+    shared = signature(settings_from).parameters
+    own = signature(command).parameters
     parameters = {name: p.replace(kind=p.KEYWORD_ONLY) for name, p in (shared | own).items() if name != "settings"}
 
     def call(**values: Any) -> None:
         values["settings"] = settings_from(**{name: values[name] for name in shared})
         command(**{name: values[name] for name in own})
 
-    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    call.__name__ = command.__name__
+    call.__doc__ = command.__doc__
     call.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     call.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
     return call

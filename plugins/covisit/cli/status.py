@@ -20,7 +20,8 @@ def status() -> None:
     from covisit.embedded import airflow, api, supervisor, warehouse
 
     names = [name for name in (warehouse.NAME, *api.names()) if supervisor.ports(name)]
-    scheduled, faults = [], []
+    scheduled = []
+    faults = []
     if any(map(supervisor.ports, airflow.SERVICES)):
         try:
             scheduled = list(services.scheduled().values())
@@ -43,9 +44,13 @@ def _show_services(names: list[str]) -> list[str]:
     from covisit.embedded import airflow, processes, supervisor
 
     ui = processes.find("api-server")
-    healthy, rows, faults = airflow.healthy(ui.ports["ui"]) if ui else set(), [], []
+    healthy = airflow.healthy(ui.ports["ui"]) if ui else set()
+    rows = []
+    faults = []
     for name in names:
-        server, is_supervised, deaths = processes.find(name), supervisor.is_supervised(name), supervisor.deaths(name)
+        server = processes.find(name)
+        is_supervised = supervisor.is_supervised(name)
+        deaths = supervisor.deaths(name)
         ports = {} if name in ("scheduler", "dag-processor") else supervisor.ports(name) or {}
         if not server:
             state = "restarting" if is_supervised else "down"
@@ -108,7 +113,8 @@ def _held(settings: Settings) -> str:
     if settings.serving.store == "sqlite":
         held = open_store(settings).release()
         return _release(held.release_id) if held else "nothing"
-    server, token = processes.find(api.name_of(settings.database)), os.environ.get("COVISIT_API_TOKEN", "").strip()
+    server = processes.find(api.name_of(settings.database))
+    token = os.environ.get("COVISIT_API_TOKEN", "").strip()
     answer = server and processes.ask(server.ports["api"], "/v1/release", {"Authorization": f"Bearer {token}"})
     if not answer or "COVISIT_API_TOKEN" in answer.get("detail", ""):
         return "unknown"

@@ -66,7 +66,8 @@ THEMES = (
     *("云山 Cloud Hill", "荷塘 Lotus", "松涛 Pine", "明月 Moonlight", "柳岸 Willow", "桂香 Osmanthus"),
 )
 PROJECTS_PER_LEVEL = 10
-ON_SALE, SOLD_OUT = 3, 4
+ON_SALE = 3
+SOLD_OUT = 4
 
 
 def projects(seed: int) -> list[Project]:
@@ -122,7 +123,8 @@ def _channel_row(project: Project, channel: str) -> dict[str, object]:
 
 
 def _project_row(project: Project) -> dict[str, object]:
-    (east, north), district = project.city.centre, project.city.districts[project.district]
+    (east, north) = project.city.centre
+    district = project.city.districts[project.district]
     return {
         "prj_id": project.id,
         "prj_listid": project.list_id,

@@ -49,7 +49,8 @@ def log(day: date, seed: int = 0) -> pa.Table:
 
 @cache
 def _visits(day: date, seed: int) -> list[Event]:
-    random, events = Random(f"{seed} {day}"), []
+    random = Random(f"{seed} {day}")
+    events = []
     # Each week another product is advertised.
     advertised = AISLES[day.toordinal() // 7 % len(AISLES)][1][4]
     for number in range(VISITS):

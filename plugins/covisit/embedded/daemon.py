@@ -22,7 +22,8 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    me, last_busy = psutil.Process(), time.monotonic()
+    me = psutil.Process()
+    last_busy = time.monotonic()
 
     def look(number: int, frame: FrameType | None) -> None:
         nonlocal last_busy

@@ -133,7 +133,8 @@ def _run_in_lane(run_id: str, task_id: str) -> Outcome:
 
 def _watch(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str, float], object]) -> Outcome:
     """The outcome, which the tasks that run in this process then fill in."""
-    outcome, started = Outcome(), {}
+    outcome = Outcome()
+    started = {}
 
     def start(context: Any) -> None:
         started[context["ti"].task_id] = time.monotonic()
@@ -149,7 +150,9 @@ def _watch(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str,
         raise _Failed(_describe(context["ti"].task_id, context.get("exception")))
 
     for task in dag.tasks:
-        task.on_execute_callback, task.on_success_callback, task.on_failure_callback = [start], [succeed], [fail]
+        task.on_execute_callback = [start]
+        task.on_success_callback = [succeed]
+        task.on_failure_callback = [fail]
     return outcome
 
 

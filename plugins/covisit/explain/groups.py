@@ -27,8 +27,12 @@ class Recount:
         holders: Callable[[Array], Groups],
         fill_index: Callable[[], FillIndex],
     ) -> None:
-        self.definition, self._numbering, self._holders, self._fill_index = definition, numbering, holders, fill_index
-        ids, counts = numbering.ids.to_pylist(), numbering.items
+        self.definition = definition
+        self._numbering = numbering
+        self._holders = holders
+        self._fill_index = fill_index
+        ids = numbering.ids.to_pylist()
+        counts = numbering.items
         self._items = {
             item: replace(known.get(item, Item(item)), number=number, users=users, origins=origins)
             for number, (item, users, origins) in enumerate(
@@ -43,7 +47,8 @@ class Recount:
     def pairs(self, item: Item) -> list[Pair]:
         if not item.origins:
             return []
-        method, wanted = self.definition.method, np.array([item.number], np.int32)
+        method = self.definition.method
+        wanted = np.array([item.number], np.int32)
         pairs = all_pairs(self._holders(wanted), wanted, self._numbering, method, grouping_of(self.definition))
         cells = zip(*(pairs.columns[name].tolist() for name in ("items", "co", "users", "score")), strict=True)
         return [Pair(self._numbered[b], co, users, {method.measure: score}) for b, co, users, score in cells]
@@ -52,7 +57,8 @@ class Recount:
         return None
 
     def cosines(self, item: Item, ids: Iterable[str] | None) -> dict[str, float]:
-        index, a = self._fill_index(), item.number
+        index = self._fill_index()
+        a = item.number
         if a is None or a >= len(index.lengths) or not index.lengths[a]:
             return {}
         others = np.flatnonzero((index.pieces == index.pieces[a]) & (index.lengths > 0))

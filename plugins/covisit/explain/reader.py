@@ -75,7 +75,9 @@ class ListReader:
     """The `Facts` of a list, from the warehouse."""
 
     def __init__(self, release: ReleaseReader, definition: Definition) -> None:
-        self.release, self.definition, entry = release, definition, release.entry
+        self.release = release
+        self.definition = definition
+        entry = release.entry
         self.size = entry.figures.rows["items"]
         # A refresh counts the further lists again.
         self.is_refresh = entry.build_id != entry.model_id and not definition.recipe

@@ -47,7 +47,8 @@ def reason(facts: Facts, key: str, other_id: str, charted: Charted, ordered: Ord
     owner = Item(key, attributes=dict.fromkeys(name for item in items.values() for name in item.attributes))
     if other_id not in items:
         return Verdict.unknown(owner, other_id)
-    other, listed = items[other_id], facts.listed(key)
+    other = items[other_id]
+    listed = facts.listed(key)
     if isinstance(recipe, Chart):
         places, lacks = _charted(facts, recipe, key, other, items, charted)
     else:
@@ -81,7 +82,8 @@ def _charted(facts: Facts, recipe: Chart, group: str, other: Item, items: dict[s
         if item in members and now >= recipe.min_users and score > 0
     ]
 
-    (now, *before, score), lacks = counted.get(other.id, [0] * len(figures)), []
+    (now, *before, score) = counted.get(other.id, [0] * len(figures))
+    lacks = []
     if recipe.by and other.id not in members:
         lacks.append(Reason("by", f"Its {recipe.by} is {quoted(other.attributes[recipe.by])}."))
     had = f"{now:,} users{_with(recipe.to)} in the last {recipe.days:,} days"

@@ -43,7 +43,8 @@ class UserCounts(ListReader):
             evidence["expected"] = self._expected(item, others)
         if "swing" in self.measures:
             evidence["swing"] = self._swing(item, others)
-        row, items = one_row(items=np.arange(len(rows)), **evidence), described([*others, item], Method())
+        row = one_row(items=np.arange(len(rows)), **evidence)
+        items = described([*others, item], Method())
         scores = [
             score(np.array([len(rows)]), row, items, replace(method, measure=name), self._figures.users).tolist()
             for name in self.measures
@@ -61,7 +62,8 @@ class UserCounts(ListReader):
         return {row["item_id"]: row["cosine"] for row in self._rows("cosines", item, ids=ids and sorted(ids))}
 
     def _expected(self, item: Item, others: Sequence[Item]) -> Array:
-        users, popularity = self._figures.users, np.array([other.users for other in others])
+        users = self._figures.users
+        popularity = np.array([other.users for other in others])
         return expected(one_row(fi=(users - popularity) / popularity), self._activity(item.number), self._figures.pi)
 
     def _read_activity(self, number: int | None) -> Rows:

@@ -109,7 +109,9 @@ class EventReader(Reader):
     def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
         """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
         samples = {role: Counter[str | None]() for role in input_warnings.FIXES if role in self.chosen}
-        empty, times, lasts = Counter[str](), list[pa.ChunkedArray](), list[datetime | None]()
+        empty = Counter[str]()
+        times = list[pa.ChunkedArray]()
+        lasts = list[datetime | None]()
         items = IdCounts()
         for table in super().batches(schema):
             if "item" in self.chosen:
@@ -241,7 +243,8 @@ def _last_possible_day(timezone: str) -> date:
 
 def _folder_day(source: Source, file: Path) -> date | None:
     """The day of the partition folder that a file is in, if it is in one."""
-    values, partition = folder_values(Path(source.path or ""), file), source.partition
+    values = folder_values(Path(source.path or ""), file)
+    partition = source.partition
     column = partition and find_column(partition.column, list(values))
     return _parse_day(values[column], partition, file.parent) if partition and column else None
 

@@ -62,7 +62,8 @@ def _overlap(catalogue: Location, source: Location) -> bool:
         return catalogue.table.lower() == source.table.lower()
     if not (catalogue.path and source.path):
         return False
-    one, other = _resolved(catalogue.path), _resolved(source.path)
+    one = _resolved(catalogue.path)
+    other = _resolved(source.path)
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 

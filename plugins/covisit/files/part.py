@@ -120,11 +120,13 @@ def counted(dropped: Dropped) -> str:
 
 def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The same rows in tables that are neither huge nor tiny, as Parquet's row groups should be."""
-    waiting, is_first = None, True
+    waiting = None
+    is_first = True
     for table in tables:
         waiting = table if waiting is None else pa.concat_tables([waiting, table])
         while len(waiting) >= BATCH_ROWS:
             yield waiting[:BATCH_ROWS]
-            waiting, is_first = waiting[BATCH_ROWS:], False
+            waiting = waiting[BATCH_ROWS:]
+            is_first = False
     if waiting is not None and (len(waiting) or is_first):
         yield waiting

@@ -36,7 +36,8 @@ class Reader:
 
     def __init__(self, location: Location, roles: Sequence[Role], frame: Part | None = None) -> None:
         """A `frame` takes the place of the location's files."""
-        self.location, self.roles = location, {role.name: role for role in roles}
+        self.location = location
+        self.roles = {role.name: role for role in roles}
         self.root = frame.file if frame else Path(location.path or "")
         self.rows = 0
         self.dropped = Dropped()
@@ -53,7 +54,8 @@ class Reader:
         if not any(isinstance(part, Workbook) for part in (model, *self.parts)):
             location.refuse_idle("sheet")
         with reading(model.file, location):
-            self.model, self.chosen = model, choose_columns(model, roles)
+            self.model = model
+            self.chosen = choose_columns(model, roles)
 
     def is_wanted(self, file: Path) -> bool:
         return True

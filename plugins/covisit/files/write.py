@@ -31,7 +31,9 @@ def write_table(table: pa.Table | Iterable[pa.Table], path: Path, exact: bool = 
     Returns how many cells got an apostrophe, lest a spreadsheet run them.
     """
     check_extension(path)
-    extension, guarded, writer = path.suffix.lower(), 0, None
+    extension = path.suffix.lower()
+    guarded = 0
+    writer = None
     with replacing(path) as draft, ExitStack() as stack:
         for number, part in enumerate(regrouped([table] if isinstance(table, pa.Table) else table)):
             if extension in (".csv", ".tsv") and not exact:
@@ -53,7 +55,8 @@ def as_json(table: pa.Table) -> pa.ChunkedArray:
 
 def _guard_formulas(table: pa.Table, with_header: bool) -> tuple[pa.Table, int]:
     names, count = _guarded(pa.array(table.column_names, pa.string()))
-    columns, count = [], count * with_header
+    columns = []
+    count = count * with_header
     for column in table.columns:
         if plain_type(column.type) == pa.string():
             column, changed = _guarded(column.cast(pa.string()))
@@ -73,7 +76,8 @@ def _guarded(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
 
 
 def _append_text(table: pa.Table, file: Path, extension: str) -> None:
-    is_first, csv = not file.exists(), f"FORMAT csv, HEADER {not file.exists()}"
+    is_first = not file.exists()
+    csv = f"FORMAT csv, HEADER {not file.exists()}"
     options = {".jsonl": "FORMAT json", ".csv": csv, ".tsv": f"{csv}, DELIMITER '\t'"}[extension]
     part = file if is_first else file.with_name("part")
     with _queried(table, extension == ".jsonl") as (db, rows):

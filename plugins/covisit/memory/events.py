@@ -47,7 +47,8 @@ class Events:
     @classmethod
     def of(cls, table: pa.Table) -> "Events":
         """From the reader's `user` and `item`, and any `time`, `weight` and details."""
-        (users, user_ids), (items, item_ids) = _coded(table["user"]), _coded(table["item"])
+        (users, user_ids) = _coded(table["user"])
+        (items, item_ids) = _coded(table["item"])
         times = weights = None
         if "time" in table.column_names and table["time"].null_count < len(table):
             times = np.asarray(table["time"].cast(pa.int64())) // 1000 / 1000
@@ -88,7 +89,8 @@ def encode_events(
     frame: Any, settings: Settings | None = None, source: Source | None = None, weight: str | None = None
 ) -> Events:
     """`source` says how the frame is read. Times that cannot be read are done without, if no setting needs them."""
-    source, timed = source or Source(), settings is None or bool(needing_times(settings))
+    source = source or Source()
+    timed = settings is None or bool(needing_times(settings))
     settings = settings or Settings()
     roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
     reader = EventReader(source, settings.timezone, frame=Frame(frame, "The frame"), roles=roles)

@@ -10,7 +10,8 @@ from typing import TypeVar
 from covisit.memory.threads import watcher
 
 T = TypeVar("T")
-QUIET_SECONDS, REDRAW_SECONDS = 2.0, 0.5
+QUIET_SECONDS = 2.0
+REDRAW_SECONDS = 0.5
 #: Fewer parts are one for each core, and all end together.
 _LEAST_PARTS_FOR_PERCENT = 9
 

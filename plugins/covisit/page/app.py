@@ -73,7 +73,8 @@ def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
 
 @app.exception_handler(HTTPException)
 def refuse(request: Request, error: HTTPException) -> Response:
-    status, home = error.status_code, {"See the recommenders that you may read": f"{request.scope['root_path']}/"}
+    status = error.status_code
+    home = {"See the recommenders that you may read": f"{request.scope['root_path']}/"}
     # Airflow answers 403 to a token that it cannot verify, as after a change of its key.
     if status == 401 or error.detail == "Invalid JWT token":
         # Airflow's frame may not leave itself, so the login opens in it, and then comes back here.

@@ -30,7 +30,8 @@ def common(left: Side, right: Side) -> int:
 
 class Choices:
     def __init__(self, live: ListReader, build_log: BuildLog) -> None:
-        self.live, entry = live, live.release.entry
+        self.live = live
+        entry = live.release.entry
         self.measures = live.measures if isinstance(live, UserCounts) else []
         kept = [each for each in build_log.latest.values() if each.release_id and each.status != "expired"]
         kept.sort(key=lambda each: each.recency, reverse=True)
@@ -54,7 +55,8 @@ class Choices:
 
     def lists(self, item: Item, left: str | None, right: str | None) -> tuple[Side, Side]:
         """By default, the live list beside another measure's, or else beside another build's."""
-        method, left = self.live.definition.method, left or self.live.release.entry.build_id
+        method = self.live.definition.method
+        left = left or self.live.release.entry.build_id
         right = right or next(
             (name for name in (*self.measures, *self.builds) if name not in (method.measure, left)), left
         )

@@ -7,8 +7,12 @@ from typing import NamedTuple
 
 from covisit.warehouse.build_log import BuildLog, LogEntry
 
-WIDTH, HEIGHT = 340, 130
-LEFT, RIGHT, TOP, BOTTOM = 42, WIDTH - 8, 8, HEIGHT - 20
+WIDTH = 340
+HEIGHT = 130
+LEFT = 42
+RIGHT = WIDTH - 8
+TOP = 8
+BOTTOM = HEIGHT - 20
 
 #: Title, meaning, whether it is a share, and each line's figure and label.
 _PLOTS: list[tuple[str, str, bool, dict[str, str]]] = [
@@ -64,7 +68,8 @@ def _plot(days: Mapping[str, LogEntry], title: str, meaning: str, is_share: bool
         for name, label in labels.items()
     }
     top = _round_up(max((value for values in series.values() for value in values.values()), default=0))
-    first, last = min(days), max(days)
+    first = min(days)
+    last = max(days)
 
     def x(day: str) -> float:
         span = _days_between(first, last)

@@ -15,7 +15,8 @@ from covisit_spark.settings.lists import ALL, PER_ITEM, PER_USER, Shape
 Samples = dict[str, list[Listed]]
 #: Gives those of some ids that are items.
 Find = Callable[[Iterable[str]], dict[str, Item]]
-_LISTS, _PLACES = 4, 10
+_LISTS = 4
+_PLACES = 10
 
 
 def sample(shape: Shape, tables: Iterable[pa.Table], keys: int) -> Samples:
@@ -40,7 +41,8 @@ def sample(shape: Shape, tables: Iterable[pa.Table], keys: int) -> Samples:
 def _evenly_spread(tables: Iterable[pa.Table], shape: Shape, keys: int) -> list[str]:
     """A few owners from across the tables, whose lists show the usual one."""
     places = [keys * (2 * n + 1) // (2 * _LISTS) for n in range(_LISTS)]
-    chosen, passed = list[str](), 0
+    chosen = list[str]()
+    passed = 0
     for table in tables:
         owners = table[shape.key].filter(pc.equal(table["rank"], 1))
         chosen += [owners[place - passed].as_py() for place in places if 0 <= place - passed < len(owners)]
@@ -63,7 +65,8 @@ def render(
     entry: LogEntry, build_log: BuildLog, samples: Mapping[str, Samples], find: Find, seconds: dict[str, float]
 ) -> str:
     """`samples` are by the name of their list."""
-    settings, shown = entry.build.settings, [pair for sample in samples.values() for pair in sample.items()]
+    settings = entry.build.settings
+    shown = [pair for sample in samples.values() for pair in sample.items()]
     items = find({key for key, _ in shown} | mentioned(*(listed for _, listed in shown)))
     # Scratch builds may be of unrelated files, and one day makes no plot.
     drawn = [] if settings.scratch else [plot for plot in plots.daily(build_log) if plot.first != plot.last]

@@ -15,7 +15,11 @@ from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.settings.lists import ALL, PER_GROUP, PER_ITEM, PER_USER, group_id
 
 Query = Mapping[str, str]
-_FOUND, _HISTORY, _BUILDS, _SUGGESTED, _GROUPS = 50, 100, 15, 12, 100
+_FOUND = 50
+_HISTORY = 100
+_BUILDS = 15
+_SUGGESTED = 12
+_GROUPS = 100
 
 
 class Screen(NamedTuple):
@@ -66,7 +70,8 @@ def side_by_side(release: ReleaseReader, build_log: BuildLog, query: Query) -> S
 def why(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     from covisit.explain.verdict import explain
 
-    (facts, chosen), other = _subject(release, query), query.get("other", "")
+    (facts, chosen) = _subject(release, query)
+    other = query.get("other", "")
     found = release.search(other, _SUGGESTED) if other else []
     is_exact = bool(found) and found[0].id in spellings(other)
     if not other or (len(found) > 1 and not is_exact):
@@ -95,7 +100,8 @@ def charts(release: ReleaseReader, build_log: BuildLog, query: Query) -> Screen:
     group = group_id(query.get("group", ALL))
     found = {each: release.listed(each, group) for each in release.lists(PER_GROUP)}
     groups = {row["group_id"] for each in found for row in release.rows("groups", list=each, limit=_GROUPS)}
-    items, others = release.items(mentioned(*found.values())), sorted(groups - {ALL})[:_GROUPS]
+    items = release.items(mentioned(*found.values()))
+    others = sorted(groups - {ALL})[:_GROUPS]
     return _screen("charts", release, group=group, groups=[ALL, *others], found=found, items=items)
 
 

@@ -59,7 +59,8 @@ def _check_warehouse(
         return
     report.test("workers", partial(engines.worker_packages, spark))
     for source in settings.sources:
-        subject, match = f"source {source.name}", f"match of {source.name}"
+        subject = f"source {source.name}"
+        match = f"match of {source.name}"
         if subject in report.faults:
             continue
         with (

@@ -32,7 +32,8 @@ def address(conn_id: str) -> str:
 
 
 def hive_answers(settings: Settings) -> str:
-    where, answer = address(settings.hive.conn_id), Future[bool]()
+    where = address(settings.hive.conn_id)
+    answer = Future[bool]()
 
     def ask() -> None:
         try:
@@ -61,7 +62,8 @@ def spark_version(settings: Settings, spark: SparkSession) -> str:
 
 def write_access(settings: Settings, spark: SparkSession | None) -> str:
     """Hive makes a table as a run would, and writes to it. Spark copies the row, and Hive reads the copy."""
-    token, table = uuid.uuid4().hex, f"{settings.database}.write_check"
+    token = uuid.uuid4().hex
+    table = f"{settings.database}.write_check"
     with hive.HiveWarehouse(settings) as warehouse:
         try:
             warehouse.run("write_check.sql", token=token)

@@ -72,7 +72,8 @@ def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:
             passed("none, so every item with events is eligible")
         elif settings.catalogue.is_local:
             table = files.read_catalogue(settings)
-            ids, attributes = table["item_id"].unique(), table.column_names[2:]
+            ids = table["item_id"].unique()
+            attributes = table.column_names[2:]
             settings.require_attributes(attributes)
             if not (eligible := pc.count_distinct(table["item_id"].filter(table["eligible"])).as_py()):
                 raise CovisitError("No item is eligible, so every list would be empty. Check its `eligible` column.")

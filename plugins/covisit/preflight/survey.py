@@ -61,7 +61,8 @@ class Survey:
 
     def lines(self) -> list[str]:
         """Plain text without control characters. Print it with markup off."""
-        log, totals = self.log, self.totals
+        log = self.log
+        totals = self.totals
         facts = [("Input", f"{log.root}" + (f" ({len(log.parts):,} files)" if len(log.parts) > 1 else ""))]
         facts += [("Read as", form) for form in dict.fromkeys(part.form for part in log.parts)]
         columns = {"user": "", "item": "", "time": "none"} | log.chosen | log.expressions
@@ -99,14 +100,17 @@ class Tally:
     max_user_items: int | None
 
     def survey(self, source: Source) -> Survey:
-        log, rows, sample = EventReader(source, self.timezone), 0, list[dict[str, Any]]()
+        log = EventReader(source, self.timezone)
+        rows = 0
+        sample = list[dict[str, Any]]()
         if log.expressions:
             return Survey(log, sum(map(len, log.batches())) + log.dropped.total(), [], None)
         for table in log.events():
             quantities = table["quantity"] if "quantity" in log.chosen else pa.nulls(len(table))
             self.db.register("batch", pa.table([table["user"], table["item"], log.days(table), quantities], [*"uidq"]))
             self.db.execute("INSERT INTO events SELECT ?, * FROM batch", [source.name or ""])
-            rows, sample = rows + len(table), sample or table[:SAMPLE_ROWS].to_pylist()
+            rows = rows + len(table)
+            sample = sample or table[:SAMPLE_ROWS].to_pylist()
         return Survey(log, rows + log.dropped.total(), sample, self.totals(date.min, source.name))
 
     def totals(self, first: date, source: str | None = None) -> Counts:

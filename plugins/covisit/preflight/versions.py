@@ -19,7 +19,8 @@ def installed() -> str:
             found = _version(needed.name)
             if not found or not needed.specifier.contains(found, prereleases=True):
                 faults.append(f"covisit needs {needed.name}{needed.specifier}, and has {found or 'none'}.")
-    spark, client = _version("pyspark"), _version("pyspark-client")
+    spark = _version("pyspark")
+    client = _version("pyspark-client")
     if spark and client and spark.release[:2] != client.release[:2]:
         faults.append(f"pyspark {spark} and pyspark-client {client} own the same files, so they must be one version.")
     if faults:

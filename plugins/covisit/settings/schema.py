@@ -145,7 +145,8 @@ class Settings(Method):
 
     @property
     def prediction(self) -> Prediction:
-        carried, enabled = self._carried(assume_times=False), self.ranker.enabled
+        carried = self._carried(assume_times=False)
+        enabled = self.ranker.enabled
         return Prediction(
             predict=self.predict or "new_items",
             target=self.target,
@@ -196,7 +197,8 @@ class Settings(Method):
         return datetime.now(ZoneInfo(self.timezone)).date()
 
     def with_conf_of(self, other: "Settings") -> Self:
-        hive, spark = replace(self.hive, conf=other.hive.conf), replace(self.spark, conf=other.spark.conf)
+        hive = replace(self.hive, conf=other.hive.conf)
+        spark = replace(self.spark, conf=other.spark.conf)
         return replace(self, hive=hive, spark=spark)
 
     def without(self, name: str) -> Self:
@@ -207,7 +209,9 @@ class Settings(Method):
         return {key for source in self.sources for key in source.carries} | ({"time"} if unknown else set())
 
     def _definitions(self, carried: set[str]) -> tuple[Definition, ...]:
-        lists, asked, method = self.lists or {}, self.asked, self.method
+        lists = self.lists or {}
+        asked = self.asked
+        method = self.method
         unasked = [name for name, preset in PRESETS.items() if name not in lists and preset.trigger in {None, *carried}]
         # The presets, then the rest by name: a build's settings travel as JSON, which may not keep their order.
         names = [name for name in (*PRESETS, *sorted({*asked} - {*PRESETS})) if name in asked or name in unasked]
@@ -217,9 +221,11 @@ class Settings(Method):
         )
 
     def _list_conflicts(self) -> Iterator[str]:
-        carried, inherited = self._carried(assume_times=True), self.method.conflicts()
+        carried = self._carried(assume_times=True)
+        inherited = self.method.conflicts()
         for definition in (define(name, keys, self.method) for name, keys in self.asked.items()):
-            key, method = f"lists.{definition.name}", definition.method
+            key = f"lists.{definition.name}"
+            method = definition.method
             yield from (f"{key}.{conflict}" for conflict in method.conflicts() if conflict not in inherited)
             if method.needs_expected and not self.steps.sim:
                 yield f"{key}.measure: {method.measure} needs the sim step; set steps.sim: true"

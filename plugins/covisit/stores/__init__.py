@@ -15,7 +15,8 @@ __all__ = ["KINDS", "Release", "Store", "StoreUnavailable", "open_store"]
 
 def open_store(settings: Settings, lists: Sequence[Definition] | None = None) -> Store:
     """Connects to nothing until it is used. Only the server stores import Airflow."""
-    serving, lists = settings.serving, lists or settings.definitions
+    serving = settings.serving
+    lists = lists or settings.definitions
     if serving.store == "none":
         raise CovisitError("There is no serving store, since serving.store is none. Use `covisit export`, or set one.")
     if serving.store == "sqlite":

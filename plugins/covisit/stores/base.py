@@ -22,9 +22,11 @@ log = logging.getLogger(__name__)
 #: The kinds of record that every store has, which in format 1 were the only ones.
 KINDS = ("similar_items", "user_recommendations", "items")
 #: What lists are made now from: the recommender in pieces, and each user's history.
-MODEL, HISTORIES = "_model", "_histories"
+MODEL = "_model"
+HISTORIES = "_histories"
 #: `serving.attributes` as the release was loaded with it; and by salt, the hashes of the users who have been erased.
-SHOWN, FORGOTTEN = "_shown", "_forgotten"
+SHOWN = "_shown"
+FORGOTTEN = "_forgotten"
 #: The release's figures, with which the gate compares a build from another home.
 BASELINE = "_baseline"
 #: The kinds that are not lists or items. No list can have these names.
@@ -87,7 +89,8 @@ class Store(ABC):
 
     def __init__(self, name: str, lists: Sequence[Definition]) -> None:
         """`name` is for messages, and `lists` are those that it can be loaded with."""
-        self.name, self.lists = name, lists
+        self.name = name
+        self.lists = lists
         self.kinds = [*(each.name for each in lists), "items"]
         self.stays_connected = False
 

@@ -68,7 +68,8 @@ class Build:
 
     def job(self, figures: Figures | None = None) -> Job:
         """The arguments of a step's script."""
-        settings, figures = self.settings, figures or Figures()
+        settings = self.settings
+        figures = figures or Figures()
         return Job(
             database=settings.database,
             build_id=self.build_id,

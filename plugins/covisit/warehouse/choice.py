@@ -8,7 +8,8 @@ from covisit.settings.home import folder, home
 from covisit.warehouse.base import Warehouse
 from covisit.warehouse.hive import HiveWarehouse
 
-LOCAL, HIVE = "local", HiveWarehouse.name
+LOCAL = "local"
+HIVE = HiveWarehouse.name
 
 
 def open_warehouse(settings: Settings, name: str | None = None) -> Warehouse:

@@ -43,7 +43,8 @@ def _origins(entries: Iterable[Row]) -> Origins:
     """By build, for those whose catalogue was a log. One that failed before the gate has no figures, and keeps none."""
     origins: dict[str, dict[str, str]] = {}
     for entry in entries:
-        stored, figures = json.loads(entry["settings"]), json.loads(entry["figures"])
+        stored = json.loads(entry["settings"])
+        figures = json.loads(entry["figures"])
         if stored.get("format", 1) < FIRST_SAFE_FORMAT:
             names = [column["name"] for column in figures.get("attributes", ())]
             kept = safe_attributes(config.restore(stored), names)

@@ -19,7 +19,8 @@ def keep_only(folder: Folder, name: str, origins: Origins) -> None:
     build = re.search("(?:^|/)build_id=([^/]+)", name)
     if not build or build[1] not in origins:
         return
-    kept, (storage, root) = origins[build[1]], folder.open()
+    kept = origins[build[1]]
+    (storage, root) = folder.open()
     path = f"{root}/{name}"
 
     def changed(cells: _Cells) -> _Cells:

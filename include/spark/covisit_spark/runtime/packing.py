@@ -79,12 +79,14 @@ def rows_by_shard(rows: Rows, shards: int) -> list[NDArray[np.intp]]:
 
 def in_tables(batches: Iterable[pa.RecordBatch], least: int) -> Iterator[pa.Table]:
     """The same rows, at least so many at a time but for the last."""
-    waiting, rows = [], 0
+    waiting = []
+    rows = 0
     for batch in batches:
         waiting.append(batch)
         if (rows := rows + batch.num_rows) >= least:
             yield pa.Table.from_batches(waiting)
-            waiting, rows = [], 0
+            waiting = []
+            rows = 0
     if waiting:
         yield pa.Table.from_batches(waiting)
 
@@ -95,7 +97,8 @@ def gather_histories(batches: Iterable[pa.RecordBatch]) -> Rows | None:
 
 def gather(parts: Iterable[Rows], names: Sequence[str]) -> Rows | None:
     """A whole partition as rows that are mapped from local disk, since it may not fit in memory. None if empty."""
-    lengths, dtypes = [], {}
+    lengths = []
+    dtypes = {}
     # The first of Spark's folders, whose own name may hold a comma.
     beginnings = accumulate(os.environ.get("SPARK_LOCAL_DIRS", "").split(","), "{},{}".format)
     disk = next(filter(os.path.isdir, beginnings), None)

@@ -121,7 +121,8 @@ def judge(frame: DataFrame, source: Source) -> DataFrame:
     values = {role: F.when(~_is_blank(F.col(role)), F.col(role)) for role in ids}
     values |= {role: F.when(~F.lower(F.trim(role)).isin("", *PLACEHOLDERS), F.col(role)) for role in numbers}
     unread = (values[role].isNotNull() & ~_is_number(F.col(role)) for role in numbers)
-    user, day = F.col("user"), F.col("day")
+    user = F.col("user")
+    day = F.col("day")
     time = F.when(F.col("time") >= EARLIEST, F.col("time"))
     reasons = {
         "filtered": ~F.coalesce("wanted", F.lit(False)),
@@ -216,7 +217,8 @@ def last_day(frame: DataFrame, source: Source) -> date | None:
         day = partition_day(frame, source)
         frame = frame.where(~is_future(day))
     else:
-        frame, day = judge(frame, source).where(F.col("time") <= horizon()), F.col("day")
+        frame = judge(frame, source).where(F.col("time") <= horizon())
+        day = F.col("day")
     last: date | None = frame.agg(F.max(day)).collect()[0][0]
     return last
 
@@ -261,7 +263,8 @@ def _time(frame: DataFrame, source: Source) -> tuple[Column, Column]:
     column, kind = resolve(frame, source, "time", source.time)
     if isinstance(kind, TimestampType | TimestampNTZType | DateType):
         return column.isNotNull(), column.cast("timestamp")
-    text, is_number = F.trim(column.cast("string")), isinstance(kind, NumericType)
+    text = F.trim(column.cast("string"))
+    is_number = isinstance(kind, NumericType)
     number = try_cast(column if is_number else text, "double")
     if source.time_format == "%s":
         time = try_cast(number, "timestamp")

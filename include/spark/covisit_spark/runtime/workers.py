@@ -47,7 +47,8 @@ def share(spark: SparkSession, value: T) -> SharedFile[T]:
     buffers: list[pickle.PickleBuffer] = []
     skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     parts: list[bytes | memoryview] = [bytes(_ALIGNMENT)]  # an empty file cannot be mapped
-    spans, start = [], _ALIGNMENT
+    spans = []
+    start = _ALIGNMENT
     for data in (buffer.raw() for buffer in buffers):
         padding = -data.nbytes % _ALIGNMENT
         parts += [data, bytes(padding)]
@@ -85,7 +86,8 @@ def count_cores(spark: SparkSession) -> int:
 @cache
 def _package() -> bytes:
     """This package as a zip, whose bytes depend on the sources alone."""
-    root, archive = Path(__file__).parents[1], io.BytesIO()
+    root = Path(__file__).parents[1]
+    archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as package:
         for file in sorted(root.rglob("*.py")):
             package.writestr(zipfile.ZipInfo(file.relative_to(root.parent).as_posix()), file.read_bytes())

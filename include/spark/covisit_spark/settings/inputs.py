@@ -10,7 +10,8 @@ from covisit_spark.settings.options import MOST, Section, option
 
 FileFormat = Literal["parquet", "orc", "jsonl", "csv", "tsv", "xlsx"]
 #: What a catalogue's `eligible` may say, in lower case.
-TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+TRUE_WORDS = ("true", "t", "yes", "y", "1", "1.0")
+FALSE_WORDS = ("false", "f", "no", "n", "0", "0.0")
 #: What an event may carry beside its user, item and time. Each is used only where a source names it.
 DETAILS = ("event", "session", "order", "position", "quantity")
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from covisit_spark.settings.options import MOST, Section, option
 
 #: The two lists that are made from the top level's settings.
-SIMILAR_ITEMS, USER_RECOMMENDATIONS = "similar_items", "user_recommendations"
+SIMILAR_ITEMS = "similar_items"
+USER_RECOMMENDATIONS = "user_recommendations"
 
 
 def spelled(value: object) -> str:

@@ -25,7 +25,8 @@ _WAIT_SECONDS = 60
 
 def erase(users: Sequence[str], databases: Collection[str], task_logs: Path | None = None) -> dict[str, int]:
     """Returns how many went from each place. Airflow's database is last, since a retry needs the run's conf."""
-    root, mentions = home(), Mentions(users)
+    root = home()
+    mentions = Mentions(users)
 
     def redact(record: Any) -> Any:
         settings = record.get("settings", record) if isinstance(record, dict) else None
@@ -55,7 +56,8 @@ class Mentions:
     def spans(self, text: bytes | mmap.mmap) -> Iterator[tuple[int, int]]:
         for match in self.pattern.finditer(text):
             start, end = match.span()
-            before, after = text[max(start - 3, 0) : start], text[end : end + 2]
+            before = text[max(start - 3, 0) : start]
+            after = text[end : end + 2]
             is_escape = re.search(rb"(\\[nrt]|%[0-9A-F]{2})$", before)
             in_word = (before[-1:].isalnum() and not is_escape) or after[:1].isalnum()
             in_number = re.search(rb"\d[-.:]$", before) or re.match(rb"[-.:]\d", after)

@@ -42,6 +42,7 @@ def _partition(keys: Array, low: int, high: int) -> int:
     edge = np.uint64(low)
     for cell in range(np.uint64(low), np.uint64(high)):
         key = keys[cell]
-        keys[cell], keys[edge] = keys[edge], key
+        keys[cell] = keys[edge]
+        keys[edge] = key
         edge += np.uint64(key > pivot)
     return max(np.int64(edge), low + 1)  # type: ignore[return-value]

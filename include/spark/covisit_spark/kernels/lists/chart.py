@@ -32,7 +32,8 @@ def pooled(item_table: pa.Table, users: Sequence[Array], method: Method) -> list
 
 def chart_lists(item_table: pa.Table, users: Sequence[Array], method: Method, chart: Chart) -> tuple[pa.Array, Rows]:
     """The groups, in order, and their `items` and `score`."""
-    scores, items = chart_scores(users, method, chart), items_of(item_table, method)
+    scores = chart_scores(users, method, chart)
+    items = items_of(item_table, method)
     charted = np.flatnonzero((users[0] >= chart.min_users) & (scores > 0)).astype(np.int32)
     values = (
         attribute(item_table, chart.by, "by").take(charted) if chart.by else pa.nulls(len(charted), pa.large_string())

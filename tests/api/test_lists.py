@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+import covisit
 from covisit import config
 from support.served import IDS, MERCHANDISED, ODD_ID, fitted, framed, in_thread, listed, publish, shop
 
@@ -151,3 +152,14 @@ def test_the_merchandisers_rules_hold_in_lists_made_now(settings):
         for exclude in (barred, [*variants, "new"]):
             rest = made(api, items=["i1"], exclude=exclude)
             assert len(rest) == 8 and not {brands[item] for item, *_ in rest} & {*map(brands.get, barred)}
+
+
+def test_a_charts_group_that_is_a_whole_number_may_be_asked_for_with_decimals(settings):
+    events, catalogue = shop()
+    sized = catalogue.assign(size=[float(place % 2) for place in range(len(catalogue))])
+    model = covisit.fit(events, catalogue=sized, lists={"best_sellers": {"by": "size"}})
+    publish(settings, "one", model)
+    expected = framed(model.list("best_sellers"), "best_sellers", group_id="1")
+    with in_thread(settings) as api:
+        assert stored(api, "best_sellers", key="1.0") == stored(api, "best_sellers", key="1") == expected
+        assert expected != stored(api, "best_sellers")

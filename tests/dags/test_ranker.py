@@ -52,7 +52,7 @@ def test_a_build_trains_the_ranker_of_fit_and_keeps_it_with_the_build(warehouse,
         visit = ["i50", {"item_id": "i3", "event": "cart"}]
         assert listed(api.post("/v1/recommend", json={"items": visit})) == framed(model.recommend(visit))
     report = (tmp_path / "out" / "report.html").read_text()
-    assert f"{model.training.fixed_mix['mrr']:.4f}" in report and "The signals that matter" in report
+    assert f"{model.training.fixed_mix['mrr']:.4f}" in report and "The features that matter" in report
 
     printed = harness.covisit("recommend", "--items", "i50,i3", "--config", file).stdout.splitlines()
     assert [line.split()[1] for line in printed[-5:]] == model.recommend(["i50", "i3"])["item_id"].tolist()

@@ -56,7 +56,7 @@ TASKS = {
     "user_top_n": "Guess you like. It takes local disk for items × `neighbours`, which it maps into memory.",
     "log": "Packs each customer's events for the ranker and the lists of sessions, orders and event types. If it runs "
     "out of memory, lower `spark.shard_pairs`.",
-    "links": "Counts what the ranker's signals are made from. If it runs out of memory, lower `spark.shard_pairs`.",
+    "links": "Counts what the ranker's features are made from. If it runs out of memory, lower `spark.shard_pairs`.",
     "ranker": "Trains the ranker on this worker. Its XCom says whether it beat the fixed mix. If it runs out of "
     "memory, lower `ranker.events`.",
     "lists": "One further list, as `lists` in the config or its preset defines it. It is released with all the others.",

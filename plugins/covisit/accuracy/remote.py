@@ -16,7 +16,7 @@ from covisit.warehouse.hive import HiveWarehouse
 from covisit.warehouse.spark import on_spark
 from covisit.warehouse.spark_sources import SparkSources, spark_sources
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.sources import judge
+from covisit_spark.runtime.sources import validate_rows
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.runtime.window import Window
 from covisit_spark.settings.inputs import Source
@@ -38,7 +38,7 @@ def read_events(settings: Settings) -> list[pa.Table]:
         dropped = Dropped()
         for source in settings.sources:
             opened = sources.open(source, lambda day: day >= first)
-            rows = judge(opened.frame, opened.source)
+            rows = validate_rows(opened.frame, opened.source)
             if last and (opened.source.partition or opened.source.names_time):
                 rows = rows.where(F.col("day") >= first)
             counts = {row[0]: row[1] for row in rows.groupBy("dropped").count().collect()}

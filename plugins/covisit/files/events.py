@@ -1,10 +1,10 @@
-"""A source's events and days, for what runs without Spark."""
+"""Reading a source's events, and finding its days, from local files or a frame. It needs no Spark."""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import reduce
 from pathlib import Path
@@ -30,7 +30,7 @@ EVENTS = pa.schema([("user", pa.string()), ("item", pa.string()), ("time", INSTA
 
 
 def roles_of(source: Source) -> list[Role]:
-    """The roles that the source has not turned off with `none`, each with what it names."""
+    """The roles to read from a source, each with the column or SQL that it gives. `none` turns a role off."""
     roles = [replace(role, given=getattr(source, role.name)) for role in EVENT_ROLES]
     details = (replace(role, given=getattr(source, role.name), required=False) for role in DETAIL_ROLES)
     roles += [role for role in details if role.given]
@@ -39,7 +39,28 @@ def roles_of(source: Source) -> list[Role]:
     return [role for role in roles if role.required or (role.given or "").lower() != "none"]
 
 
+@dataclass
+class _Profile:
+    """What is noted of the rows as they pass, for the warnings at the end."""
+
+    #: By role: how often each value occurs in a sample.
+    value_counts: dict[str, Counter[str | None]]
+    #: By role: how many rows lack it.
+    missing: Counter[str] = field(default_factory=Counter)
+    items: IdCounts = field(default_factory=IdCounts)
+    time_samples: list[pa.ChunkedArray] = field(default_factory=list)
+    #: The latest time of each batch that has one.
+    latest_times: list[datetime] = field(default_factory=list)
+
+    def add_times(self, times: pa.ChunkedArray) -> None:
+        self.time_samples.append(input_warnings.some(times))
+        if latest := pc.max(times).as_py():
+            self.latest_times.append(latest)
+
+
 class EventReader(Reader):
+    """Reads one source. `batches` gives its rows, and `events` only those that a run would use."""
+
     holds = "events"
 
     def __init__(
@@ -62,8 +83,10 @@ class EventReader(Reader):
         self.time_format = source.time_format
         self._computed: dict[str, str] = {}
         super().__init__(source, roles or roles_of(source), frame)
-        #: The settings that name no column, by their names.
-        self.expressions = {name: r.given for name, r in self.roles.items() if r.given and name not in self.chosen}
+        #: The settings that hold SQL instead of a column's name, by setting.
+        self.expressions = {
+            name: role.given for name, role in self.roles.items() if role.given and name not in self.chosen
+        }
         if source.where:
             self.expressions["where"] = source.where
         if runs_sql and self.expressions:
@@ -76,7 +99,7 @@ class EventReader(Reader):
             if "time" in self.roles and not source.partition:
                 with reading(self.model.file, source):
                     self.hint = input_warnings.unused_times(self.model, self.chosen)
-        # At once, so that every command gives it: a build goes on with `time: none`, which silences it.
+        # Warn now, so that every command does: a build goes on with `time: none`, which silences the warning.
         if self.hint:
             log.warning("%s None are used: name the column, or none, with %s.", self.hint, self.roles["time"].option)
 
@@ -87,8 +110,8 @@ class EventReader(Reader):
         self.model = self._with_computed(self.model)
         self.parts = [self._with_computed(part) for part in self.parts]
 
-    def _opened(self, files: Iterable[Path]) -> Iterator[Part]:
-        return map(self._with_computed, super()._opened(files))
+    def _open(self, files: Iterable[Path]) -> Iterator[Part]:
+        return map(self._with_computed, super()._open(files))
 
     def _with_computed(self, part: Part) -> Part:
         if not self._computed:
@@ -102,75 +125,105 @@ class EventReader(Reader):
         return _folder_day(self.source, Path(file))
 
     def is_wanted(self, file: Path) -> bool:
-        """Folders of the future are read, so that their rows are reported."""
-        day = None if self.wanted_days is None else _folder_day(self.source, file)
-        return day is None or day in (self.wanted_days or ()) or day > _last_possible_day(self.timezone)
+        """Read the folders of the wanted days, and also those of the future, so that their rows are reported."""
+        if self.wanted_days is None:
+            return True
+        day = _folder_day(self.source, file)
+        return day is None or day in self.wanted_days or day > _last_possible_day(self.timezone)
 
     def batches(self, schema: pa.Schema | None = None) -> Iterator[pa.Table]:
-        """The rows that are not dated in the future. Whatever looks wrong with them is logged at the end."""
-        samples = {role: Counter[str | None]() for role in input_warnings.FIXES if role in self.chosen}
-        empty = Counter[str]()
-        times = list[pa.ChunkedArray]()
-        lasts = list[datetime | None]()
-        items = IdCounts()
+        """Yield the rows that are not dated in the future. At the end, warn of whatever looks wrong with them."""
+        profile = _Profile({role: Counter() for role in input_warnings.FIXES if role in self.chosen})
         for table in super().batches(schema):
-            if "item" in self.chosen:
-                items.add(table["item"])
-            empty.update({role: pc.sum(self._lacks(table, role)).as_py() or 0 for role in self.chosen})
-            for role, counts in samples.items():
-                counts.update(input_warnings.sampled(table[role]))
+            self._add_to_profile(profile, table)
             if "time" in self.chosen:
-                table = self._until(table, table["time"], horizon())
-                times.append(input_warnings.some(table["time"]))
-                lasts.append(pc.max(table["time"]).as_py())
+                table = self._drop_future(table, table["time"], horizon())
+                profile.add_times(table["time"])
             if self.source.partition:
-                table = self._until(table, self.days(table), _last_possible_day(self.timezone))
+                table = self._drop_future(table, self.days(table), _last_possible_day(self.timezone))
             yield table
-        odd = input_warnings.odd_time_warnings(times, max(filter(None, lasts))) if any(lasts) else ()
-        for doubt in (*self._doubts(samples, empty), *odd, *items.lookalikes("item")) if self.rows else ():
-            log.warning("%s: %s", self.root, doubt)
+        if self.rows:
+            for warning in self._warnings(profile):
+                log.warning("%s: %s", self.root, warning)
 
-    def _doubts(self, samples: dict[str, Counter[str | None]], empty: Counter[str]) -> Iterator[str]:
+    def _add_to_profile(self, profile: _Profile, table: pa.Table) -> None:
+        if "item" in self.chosen:
+            profile.items.add(table["item"])
+        for role in self.chosen:
+            profile.missing[role] += pc.sum(self._is_missing(table, role)).as_py() or 0
+        for role, counts in profile.value_counts.items():
+            counts.update(input_warnings.sampled(table[role]))
+
+    def _warnings(self, profile: _Profile) -> Iterator[str]:
         if count := self.dropped["future"]:
-            advice = f" If they are misread, give their spelling with {FORMAT_OPTION}." * (count > self.rows / 2)
-            yield f"{count:,} of {self.rows:,} rows are dated in the future, and are left out.{advice}"
+            warning = f"{count:,} of {self.rows:,} rows are dated in the future, and are left out."
+            if count > self.rows / 2:
+                warning += f" If they are misread, give their spelling with {FORMAT_OPTION}."
+            yield warning
         for role, column in self.chosen.items():
             if self.roles[role].required or (role == "time" and not self.source.partition):
-                yield from input_warnings.mostly_empty(self.model, self.roles[role], column, empty[role] / self.rows)
-        for role, counts in samples.items():
+                missing_share = profile.missing[role] / self.rows
+                yield from input_warnings.mostly_empty(self.model, self.roles[role], column, missing_share)
+        for role, counts in profile.value_counts.items():
             yield from input_warnings.placeholder_warnings(role, counts, self.rows, self.source.ignore_users)
+        if profile.latest_times:
+            yield from input_warnings.odd_time_warnings(profile.time_samples, max(profile.latest_times))
+        yield from profile.items.lookalikes("item")
 
     def events(self) -> Iterator[pa.Table]:
-        """The rows that pass the rules of a run, as Spark applies them. The others are counted in `dropped`."""
+        """Yield the rows that pass the same rules as in Spark. The others are counted in `dropped`."""
         if self.expressions:
             raise CovisitError(f"{self.root}: the SQL in `{'` and `'.join(self.expressions)}` needs Spark.")
-        source = self.source
         kept = 0
         for table in self.batches():
-            table = self._with(self._with(table, "user"), "item")
-            if source.ignore_users:
-                table = without(
-                    table, pc.is_in(table["user"], pa.array(source.ignore_users)), "ignored_user", self.dropped
-                )
-            if source.partition:
-                starts = localised(self.days(table), self.timezone)
-                table = with_column(
-                    table, "time", pc.coalesce(table["time"], starts) if "time" in self.chosen else starts
-                )
+            table = self._drop_missing(table, "user")
+            table = self._drop_missing(table, "item")
+            table = self._drop_ignored_users(table)
+            if self.source.partition:
+                table = self._fill_times_from_partition(table)
             elif "time" in self.chosen:
-                table = self._with(table, "time")
-            for role in self.chosen.keys() & {"user", *VISITS} if source.namespace else ():
-                ids = pc.binary_join_element_wise(source.namespace, table[role].cast(pa.string()), ":")
-                table = with_column(table, role, ids)
-            if "event" in self.chosen and table["event"].null_count:
-                table = with_column(table, "event", table["event"].cast(pa.string()).fill_null(source.name))
+                table = self._drop_missing(table, "time")
+            table = self._add_namespace(table)
+            table = self._fill_event_types(table)
             kept += len(table)
             yield table
         if not (kept or self.may_be_empty):
-            raise (UnreadableTimes if self.dropped["no_time"] or self.dropped["future"] else CovisitError)(
-                f"{self.root} has no usable event ({counted(self.dropped)}), so there are no events to count. Check "
-                "that the columns are the right ones: " + ", ".join(f"{r} {name!r}" for r, name in self.chosen.items())
-            )
+            raise self._no_events_error()
+
+    def _drop_ignored_users(self, table: pa.Table) -> pa.Table:
+        if not self.source.ignore_users:
+            return table
+        is_ignored = pc.is_in(table["user"], pa.array(self.source.ignore_users))
+        return without(table, is_ignored, "ignored_user", self.dropped)
+
+    def _fill_times_from_partition(self, table: pa.Table) -> pa.Table:
+        """A row without a time gets the start of its partition's day."""
+        day_starts = localised(self.days(table), self.timezone)
+        times = pc.coalesce(table["time"], day_starts) if "time" in self.chosen else day_starts
+        return with_column(table, "time", times)
+
+    def _add_namespace(self, table: pa.Table) -> pa.Table:
+        """Put the source's namespace before the ids of users, sessions and orders."""
+        if not self.source.namespace:
+            return table
+        for role in self.chosen.keys() & {"user", *VISITS}:
+            ids = pc.binary_join_element_wise(self.source.namespace, table[role].cast(pa.string()), ":")
+            table = with_column(table, role, ids)
+        return table
+
+    def _fill_event_types(self, table: pa.Table) -> pa.Table:
+        """A row without an event type gets the source's name."""
+        if "event" not in self.chosen or not table["event"].null_count:
+            return table
+        return with_column(table, "event", table["event"].cast(pa.string()).fill_null(self.source.name))
+
+    def _no_events_error(self) -> CovisitError:
+        error_type = UnreadableTimes if self.dropped["no_time"] or self.dropped["future"] else CovisitError
+        columns = ", ".join(f"{role} {column!r}" for role, column in self.chosen.items())
+        return error_type(
+            f"{self.root} has no usable event ({counted(self.dropped)}), so there are no events to count. "
+            f"Check that the columns are the right ones: {columns}"
+        )
 
     def days(self, table: pa.Table) -> pa.ChunkedArray:
         """Each row's day: its partition's, else its time's, else null."""
@@ -181,35 +234,39 @@ class EventReader(Reader):
             return days.take(pc.index_in(spelled, values))
         if "time" not in self.chosen:
             return pa.chunked_array([pa.nulls(len(table), pa.date32())])
-        return (
-            table["time"].cast(LOCAL if self.timezone == "UTC" else pa.timestamp("us", self.timezone)).cast(pa.date32())
-        )
+        local_type = LOCAL if self.timezone == "UTC" else pa.timestamp("us", self.timezone)
+        return table["time"].cast(local_type).cast(pa.date32())
 
-    def _until(self, table: pa.Table, times: pa.ChunkedArray, last: date) -> pa.Table:
+    def _drop_future(self, table: pa.Table, times: pa.ChunkedArray, last: date) -> pa.Table:
         return without(table, pc.greater(times, last).fill_null(False), "future", self.dropped)
 
-    def _with(self, table: pa.Table, role: str) -> pa.Table:
-        return without(table, self._lacks(table, role), f"no_{role}", self.dropped) if table[role].null_count else table
+    def _drop_missing(self, table: pa.Table, role: str) -> pa.Table:
+        if not table[role].null_count:
+            return table
+        return without(table, self._is_missing(table, role), f"no_{role}", self.dropped)
 
-    def _lacks(self, table: pa.Table, role: str) -> pa.ChunkedArray:
-        """A guest's row needs no user, if it has a session or an order."""
-        enough = [role, *(name for name in VISITS if role == "user" and name in self.chosen)]
-        return reduce(pc.and_, (table[name].is_null() for name in enough))
+    def _is_missing(self, table: pa.Table, role: str) -> pa.ChunkedArray:
+        """Which rows lack the role. A guest's row needs no user, if it has a session or an order."""
+        columns = [role]
+        if role == "user":
+            columns += [name for name in VISITS if name in self.chosen]
+        return reduce(pc.and_, (table[name].is_null() for name in columns))
 
 
 def read_events(source: Source, timezone: str) -> pa.Table:
     """The events that a run would use. Without times, an event has the start of its partition's day, or null."""
     reader = EventReader(source, timezone)
     events = pa.concat_tables(conform(table, schema_of(source)) for table in reader.events())
-    few = {
-        why: n for why, n in reader.dropped.items() if why.startswith("no_") and n <= input_warnings.MANY * reader.rows
-    }
-    if lacking := counted(Counter(few)):  # of more, the reader has warned
-        log.warning("%s: rows left out: %s.", reader.root, lacking)
+    # The reader itself has warned of any column that is missing in more rows than this.
+    few = input_warnings.MANY * reader.rows
+    missing = {reason: rows for reason, rows in reader.dropped.items() if reason.startswith("no_") and rows <= few}
+    if summary := counted(Counter(missing)):
+        log.warning("%s: rows left out: %s.", reader.root, summary)
     return events
 
 
 def schema_of(source: Source) -> pa.Schema:
+    """The schema of the table that `read_events` gives for this source."""
     details = ((role.name, TYPES[role.kind]) for role in DETAIL_ROLES if role.name in source.details)
     return pa.schema([*EVENTS, *details])
 
@@ -220,9 +277,10 @@ def last_day(source: Source, timezone: str) -> date | None:
     reader = EventReader(source, timezone, [day] if day else None)
     tables = filter(len, reader.batches() if reader.expressions or day else reader.events())
     if day or "time" not in reader.chosen:
-        next(tables, None)
+        next(tables, None)  # reading one batch raises what a run would raise
         return day
-    return max(filter(None, (pc.max(reader.days(table)).as_py() for table in tables)), default=None)
+    last_days = (pc.max(reader.days(table)).as_py() for table in tables)
+    return max(filter(None, last_days), default=None)
 
 
 def partition_days(source: Source, timezone: str = "UTC") -> set[date]:
@@ -244,9 +302,10 @@ def _last_possible_day(timezone: str) -> date:
 def _folder_day(source: Source, file: Path) -> date | None:
     """The day of the partition folder that a file is in, if it is in one."""
     values = folder_values(Path(source.path or ""), file)
-    partition = source.partition
-    column = partition and find_column(partition.column, list(values))
-    return _parse_day(values[column], partition, file.parent) if partition and column else None
+    if source.partition is None:
+        return None
+    column = find_column(source.partition.column, list(values))
+    return _parse_day(values[column], source.partition, file.parent) if column else None
 
 
 def _parse_day(value: str, partition: Partition, where: object) -> date:

@@ -12,7 +12,7 @@ from covisit.files.part import counted
 from covisit.settings import Settings
 from covisit.steps import remote_catalogue
 from covisit_spark.errors import CovisitError
-from covisit_spark.runtime.sources import judge
+from covisit_spark.runtime.sources import validate_rows
 from covisit_spark.runtime.versions import to_arrow
 from covisit_spark.settings.inputs import Source
 from covisit_spark.settings.reading import refuse_damage
@@ -23,8 +23,8 @@ SAMPLE_ROWS = 100_000
 
 def sample_source(frame: DataFrame, source: Source) -> tuple[str, pa.ChunkedArray]:
     """Resolves every column and expression. Returns a finding, and the sample's distinct items."""
-    judged = judge(frame, source)
-    rows = to_arrow(judged.where(~F.col("dropped").eqNullSafe("filtered")).drop("time").limit(SAMPLE_ROWS))
+    validated = validate_rows(frame, source)
+    rows = to_arrow(validated.where(~F.col("dropped").eqNullSafe("filtered")).drop("time").limit(SAMPLE_ROWS))
     if not rows.num_rows:
         raise CovisitError("No row meets its `where`." if source.where else "It has no rows.")
     dropped = Counter(rows["dropped"].drop_null().to_pylist())

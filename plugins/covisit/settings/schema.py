@@ -18,6 +18,9 @@ from covisit_spark.settings.method import Method
 from covisit_spark.settings.options import MOST, WIDEST, Section, option
 from covisit_spark.settings.prediction import Learning, Predict, Prediction
 
+#: For each value of `predict` that needs events in order: the fields of which a source must have at least one.
+_FIELDS_TO_PREDICT = {"next_item": ("time", "position"), "next_basket": ("order", "session", "time", "position")}
+
 
 @dataclass(frozen=True)
 class Steps(Section):
@@ -121,39 +124,42 @@ class Settings(Method):
     @property
     def definitions(self) -> tuple[Definition, ...]:
         """The lists of a release with these settings."""
-        return self._definitions(self._carried(assume_times=False))
+        return self._definitions(self._event_fields(assume_times=False))
 
     @property
     def possible_definitions(self) -> tuple[Definition, ...]:
-        """The same if local files turn out to have times. A build's settings say whether they do."""
-        return self._definitions(self._carried(assume_times=True))
+        """The lists that there will be if local files turn out to have times. `with_times` finds out if they do."""
+        return self._definitions(self._event_fields(assume_times=True))
 
     def definition(self, name: str) -> Definition:
-        """The list of a name, or an error that says how to get it."""
+        """The list with this name. If there is none, the error says how to get it."""
         known = {definition.name: definition for definition in self.definitions}
         if name in known:
             return known[name]
-        fault = name in PRESETS and lacking(define(name, {}, self.method), self._carried(assume_times=False))
-        fix = fault or f"Ask for it in `lists`, as in lists: {{{name}: true}}"
+        fix = f"Ask for it in `lists`, as in lists: {{{name}: true}}"
+        if name in PRESETS:
+            preset = define(name, {}, self.method)
+            fix = lacking(preset, self._event_fields(assume_times=False)) or fix
         raise CovisitError(f"There is no list {name!r}, only {', '.join(known)}. {fix}.")
 
     @property
     def asked(self) -> dict[str, dict[str, Any]]:
-        """The keys of each list that `lists` asks for."""
+        """The lists that the setting `lists` turns on, by name, each with its own settings."""
         lists = (self.lists or {}).items()
         return {name: keys if isinstance(keys, dict) else {} for name, keys in lists if keys is not False}
 
     @property
     def prediction(self) -> Prediction:
-        carried = self._carried(assume_times=False)
+        """What users' lists predict, and whether a ranker is trained for it."""
+        fields = self._event_fields(assume_times=False)
         enabled = self.ranker.enabled
         return Prediction(
             predict=self.predict or "new_items",
             target=self.target,
             learns=bool(self.predict or self.target) if enabled is None else enabled,
             candidates=self.ranker.candidates,
-            is_timed="time" in carried,
-            is_ordered=not carried.isdisjoint(("time", "position")),
+            is_timed="time" in fields,
+            is_ordered=not fields.isdisjoint(("time", "position")),
             event_weights=tuple(sorted((self.event_weights or {}).items())),
         )
 
@@ -163,9 +169,12 @@ class Settings(Method):
 
     @property
     def event_types(self) -> tuple[str, ...]:
-        """The event types that the settings name, in order."""
-        named = (kind for definition in self.definitions if definition.recipe for kind in definition.recipe.types)
-        return tuple(sorted({*named, *self.target, *(self.event_weights or ())}))
+        """The event types that the settings name, sorted."""
+        types = {*self.target, *(self.event_weights or ())}
+        for definition in self.definitions:
+            if definition.recipe:
+                types.update(definition.recipe.types)
+        return tuple(sorted(types))
 
     @property
     def tells_types(self) -> bool:
@@ -174,22 +183,32 @@ class Settings(Method):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The catalogue columns that any setting names."""
-        parts = (part for one in self.possible_definitions for part in (one.method, one.recipe) if part)
-        ruled = (column for part in parts for column in part.columns)
-        return tuple(dict.fromkeys((*ruled, *self.serving.attributes)))
+        """The catalogue columns that any setting names, each once."""
+        columns: list[str] = []
+        for definition in self.possible_definitions:
+            columns += definition.method.columns
+            if definition.recipe:
+                columns += definition.recipe.columns
+        columns += self.serving.attributes
+        return tuple(dict.fromkeys(columns))
 
     def respelled(self, spell: Callable[[str], str]) -> Self:
+        """A copy in which `spell` has been applied to the name of every catalogue column."""
         lists = self.lists and {name: respelled(keys, spell) for name, keys in self.lists.items()}
         serving = replace(self.serving, attributes=tuple(map(spell, self.serving.attributes)))
         return replace(super().respelled(spell), lists=lists, serving=serving)
 
     def with_times(self, find: Callable[[Source], str | None]) -> Self:
-        """Name the time column of each source that left it to the reader, which settles what lists there are."""
-        sources = tuple(replace(one, time=find(one) or "none") if one.may_have_time else one for one in self.sources)
+        """A copy in which every source names its time column, or `none`. That settles which lists there are.
+
+        `find` gives the time column of a source that does not name one, or None.
+        """
+        sources = tuple(
+            replace(source, time=find(source) or "none") if source.may_have_time else source for source in self.sources
+        )
         settings = replace(self, sources=sources)
-        if faults := list(settings._list_conflicts()):
-            raise CovisitError(f"{faults[0]}.")
+        if conflicts := list(settings._list_conflicts()):
+            raise CovisitError(f"{conflicts[0]}.")
         return settings
 
     @property
@@ -197,63 +216,82 @@ class Settings(Method):
         return datetime.now(ZoneInfo(self.timezone)).date()
 
     def with_conf_of(self, other: "Settings") -> Self:
+        """A copy with the `hive.conf` and `spark.conf` of `other`."""
         hive = replace(self.hive, conf=other.hive.conf)
         spark = replace(self.spark, conf=other.spark.conf)
         return replace(self, hive=hive, spark=spark)
 
     def without(self, name: str) -> Self:
+        """A copy with the list `name` turned off."""
         return replace(self, lists=(self.lists or {}) | {name: False})
 
-    def _carried(self, assume_times: bool) -> set[str]:
-        unknown = assume_times and any(source.may_have_time for source in self.sources)
-        return {key for source in self.sources for key in source.carries} | ({"time"} if unknown else set())
+    def _event_fields(self, assume_times: bool) -> set[str]:
+        """The optional fields, such as `time` and `order`, that any source has.
 
-    def _definitions(self, carried: set[str]) -> tuple[Definition, ...]:
-        lists = self.lists or {}
+        With `assume_times`, a local source whose time column has not been looked for yet counts as having one.
+        """
+        fields = {field for source in self.sources for field in source.carries}
+        if assume_times and any(source.may_have_time for source in self.sources):
+            fields.add("time")
+        return fields
+
+    def _definitions(self, fields: set[str]) -> tuple[Definition, ...]:
+        """The core lists, those that `lists` asks for, and the presets that events with these `fields` turn on."""
         asked = self.asked
         method = self.method
-        unasked = [name for name, preset in PRESETS.items() if name not in lists and preset.trigger in {None, *carried}]
+        result = list(definitions(method, self.prediction.hides_seen))
         # The presets, then the rest by name: a build's settings travel as JSON, which may not keep their order.
-        names = [name for name in (*PRESETS, *sorted({*asked} - {*PRESETS})) if name in asked or name in unasked]
-        further = (define(name, asked.get(name, {}), method) for name in names)
-        return *definitions(method, self.prediction.hides_seen), *(
-            one for one in further if one.name in asked or not lacking(one, carried)
-        )
+        for name in (*PRESETS, *sorted(asked.keys() - PRESETS.keys())):
+            if name in asked:
+                result.append(define(name, asked[name], method))
+            elif name not in (self.lists or {}) and PRESETS[name].trigger in {None, *fields}:
+                preset = define(name, {}, method)
+                if not lacking(preset, fields):
+                    result.append(preset)
+        return tuple(result)
 
     def _list_conflicts(self) -> Iterator[str]:
-        carried = self._carried(assume_times=True)
-        inherited = self.method.conflicts()
-        for definition in (define(name, keys, self.method) for name, keys in self.asked.items()):
+        fields = self._event_fields(assume_times=True)
+        yield from self._asked_list_conflicts(fields)
+        required = _FIELDS_TO_PREDICT.get(self.predict or "")
+        if self.sources and required and fields.isdisjoint(required):
+            yield f"predict: {self.predict} needs {needed(required)}"
+        turned_off = set(self.lists or ()) - set(self.asked)
+        for name in sorted(turned_off - set(PRESETS)):
+            if near := get_close_matches(name, PRESETS, n=1, cutoff=0.85):
+                yield f"lists.{name}: there is no such list to turn off; did you mean {near[0]}?"
+
+    def _asked_list_conflicts(self, fields: set[str]) -> Iterator[str]:
+        inherited = self.method.conflicts()  # these are reported once, not again for each list
+        for name, keys in self.asked.items():
+            definition = define(name, keys, self.method)
             key = f"lists.{definition.name}"
             method = definition.method
             yield from (f"{key}.{conflict}" for conflict in method.conflicts() if conflict not in inherited)
             if method.needs_expected and not self.steps.sim:
                 yield f"{key}.measure: {method.measure} needs the sim step; set steps.sim: true"
             # Without sources, a command's INPUT is still to come.
-            if self.sources and (fault := lacking(definition, carried)):
+            if self.sources and (fault := lacking(definition, fields)):
                 yield fault
-        steps = {"next_item": ("time", "position"), "next_basket": ("order", "session", "time", "position")}
-        if self.sources and (keys := steps.get(self.predict or "")) and carried.isdisjoint(keys):
-            yield f"predict: {self.predict} needs {needed(keys)}"
-        for name in sorted({*(self.lists or ())} - {*self.asked, *PRESETS}):
-            if near := get_close_matches(name, PRESETS, n=1, cutoff=0.85):
-                yield f"lists.{name}: there is no such list to turn off; did you mean {near[0]}?"
 
     def _merchandising_conflicts(self) -> Iterator[str]:
         if not (self.pin or self.boost):
             return
-        lists = {each.name: each.method for each in self.possible_definitions}
-        # Without sources, a command's INPUT is still to come.
-        known = [*lists, *(name for name in PRESETS if name not in lists and not self.sources)]
+        methods = {definition.name: definition.method for definition in self.possible_definitions}
+        known = list(methods)
+        if not self.sources:  # a command's INPUT is still to come, and may turn on any preset
+            known += [name for name in PRESETS if name not in methods]
         for key, rules in (("pin", self.pin), ("boost", self.boost)):
-            for name in sorted({rule.list for rule in rules if rule.list is not None} - {*known}):
+            named = {rule.list for rule in rules if rule.list is not None}
+            for name in sorted(named - set(known)):
                 yield f"{key}.list: there is no list {name!r}. Choose from {', '.join(known)}"
         for pin in self.pin:
-            if pin.list in lists and pin.rank > (top_n := lists[pin.list].top_n):
+            if pin.list in methods and pin.rank > (top_n := methods[pin.list].top_n):
                 yield f"pin.rank: {pin.item!r} has rank {pin.rank}, and {pin.list} only {top_n} places. Lower the rank"
 
     @property
     def awaited(self) -> list[Source]:
+        """The sources whose partition of the day a run waits for."""
         return [source for source in self.sources if source.partition and source.wait]
 
     def require_attributes(self, attributes: list[str]) -> None:
@@ -263,29 +301,35 @@ class Settings(Method):
             raise CovisitError(f"The settings name {', '.join(missing)}, which the catalogue lacks. {has}.")
 
     def conflicts(self) -> list[str]:
-        """What is wrong beyond the type and range of each setting."""
-        names = [source.name for source in self.sources]
-        catalogue = self.catalogue
-        faults = {
-            f"measure: {self.measure} needs the sim step; set steps.sim: true": (
-                self.needs_expected and not self.steps.sim
-            ),
-            f"timezone: {self.timezone!r} is unknown; use a name such as Asia/Shanghai": (
-                self.timezone != "UTC" and self.timezone not in available_timezones()
-            ),
-            f"schedule: {self.schedule!r} is not a cron expression, such as '0 2 * * *'": (
-                self.schedule is not None and not croniter.is_valid(self.schedule)
-            ),
-            "sources: give each a name of its own": len(set(names)) < len(names),
-            "catalogue: give exactly one of table, path and sql; or a local path, and the sql that reads its files": (
-                catalogue is not None and not catalogue.is_one_place
-            ),
-        }
-        for source in self.sources:
-            faults[f"source {source.name}: give either table or path"] = bool(source.table) == bool(source.path)
-            faults[f"source {source.name}: give user and item"] = not (source.is_local or (source.user and source.item))
-            faults[f"source {source.name}: partition.format needs a year, month and day, as in %Y%m%d"] = bool(
-                source.partition and not all(code in source.partition.strftime for code in ("%Y", "%m", "%d"))
+        """A message for everything that is wrong, beyond the type and range of each setting."""
+        return [
+            *super().conflicts(),
+            *self._general_conflicts(),
+            *self._source_conflicts(),
+            *self._list_conflicts(),
+            *self._merchandising_conflicts(),
+        ]
+
+    def _general_conflicts(self) -> Iterator[str]:
+        if self.needs_expected and not self.steps.sim:
+            yield f"measure: {self.measure} needs the sim step; set steps.sim: true"
+        if self.timezone != "UTC" and self.timezone not in available_timezones():
+            yield f"timezone: {self.timezone!r} is unknown; use a name such as Asia/Shanghai"
+        if self.schedule is not None and not croniter.is_valid(self.schedule):
+            yield f"schedule: {self.schedule!r} is not a cron expression, such as '0 2 * * *'"
+        if len({source.name for source in self.sources}) < len(self.sources):
+            yield "sources: give each a name of its own"
+        if self.catalogue is not None and not self.catalogue.is_one_place:
+            yield (
+                "catalogue: give exactly one of table, path and sql; or a local path, and the sql that reads its files"
             )
-        own = [message for message, found in faults.items() if found]
-        return [*super().conflicts(), *own, *self._list_conflicts(), *self._merchandising_conflicts()]
+
+    def _source_conflicts(self) -> Iterator[str]:
+        # Sources that share a name are refused above, and only the last of them is checked.
+        for name, source in {source.name: source for source in self.sources}.items():
+            if bool(source.table) == bool(source.path):
+                yield f"source {name}: give either table or path"
+            if not source.is_local and not (source.user and source.item):
+                yield f"source {name}: give user and item"
+            if source.partition and not all(code in source.partition.strftime for code in ("%Y", "%m", "%d")):
+                yield f"source {name}: partition.format needs a year, month and day, as in %Y%m%d"

@@ -19,8 +19,8 @@ from filelock import FileLock
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.file_access import copy_access
 
-_ONE = ".covisit-"
-_SET = ".covisit-set-"
+_FILE_PREFIX = ".covisit-"
+_SET_PREFIX = ".covisit-set-"
 _LOCK = ".in-use"
 _DRAFT = "draft"
 #: As `TemporaryDirectory` names them.
@@ -32,7 +32,7 @@ _EMPTY_SECONDS = 60
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft that takes the path's place once it is whole, with the mode and group of the file that was there."""
-    with _drafts(path.parent, path, _ONE) as folder:
+    with _locked_folder(path.parent, path, _FILE_PREFIX) as folder:
         yield folder / _DRAFT
         _finish(folder / _DRAFT, path)
         (folder / _DRAFT).replace(path)
@@ -41,15 +41,17 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_together(folder: Path, stale: Iterable[str]) -> Iterator[Path]:
     """A folder for drafts. Once all are whole they take the place of their namesakes, and the `stale` files go."""
-    with _drafts(folder, folder, _SET) as old, ExitStack() as undo:
-        (new := old / ".new").mkdir()
+    with _locked_folder(folder, folder, _SET_PREFIX) as old, ExitStack() as undo:
+        new = old / ".new"
+        new.mkdir()
         yield new
         names = sorted(file.name for file in new.iterdir())
         for name in names:
             _finish(new / name, folder / name)
         # All out before any goes in, so that even a kill leaves no two sets side by side.
-        moves = [(folder / name, old / name) for name in sorted({*names, *stale}) if (folder / name).is_file()]
-        for source, target in [*moves, *((new / name, folder / name) for name in names)]:
+        moves_out = [(folder / name, old / name) for name in sorted({*names, *stale}) if (folder / name).is_file()]
+        moves_in = [(new / name, folder / name) for name in names]
+        for source, target in moves_out + moves_in:
             source.replace(target)
             undo.callback(target.replace, source)
         undo.pop_all()
@@ -58,22 +60,22 @@ def replacing_together(folder: Path, stale: Iterable[str]) -> Iterator[Path]:
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
     """An empty folder, to be filled and then renamed. If it is still there when the block ends, it is deleted."""
-    with _drafts(parent, parent, _ONE) as folder:
+    with _locked_folder(parent, parent, _FILE_PREFIX) as folder:
         (folder / _DRAFT).mkdir()
         yield folder / _DRAFT
 
 
 def clear_abandoned(parent: Path) -> None:
     """Delete the drafts in a folder whose writers are gone."""
-    for folder in parent.glob(f"{_ONE}*"):
+    for folder in parent.glob(f"{_FILE_PREFIX}*"):
         with suppress(OSError):  # it is locked, another user's, or gone already
-            if _is_begun_or_old(folder):
+            if _may_be_abandoned(folder):
                 with FileLock(folder / _LOCK, timeout=0):
                     shutil.rmtree(folder)
 
 
-def _is_begun_or_old(folder: Path) -> bool:
-    """False too for a folder that only has a name like a draft's."""
+def _may_be_abandoned(folder: Path) -> bool:
+    """Whether it is a draft folder that has contents, or has long been empty. Only its lock can tell the rest."""
     named = _FOLDER.fullmatch(folder.name)
     if not named or folder.is_symlink():
         return False
@@ -91,7 +93,7 @@ def _finish(draft: Path, path: Path) -> None:
 
 
 @contextmanager
-def _drafts(parent: Path, path: Path, prefix: str) -> Iterator[Path]:
+def _locked_folder(parent: Path, path: Path, prefix: str) -> Iterator[Path]:
     """A temporary folder on the way to writing `path`, which is what errors name."""
     try:
         parent.mkdir(parents=True, exist_ok=True)

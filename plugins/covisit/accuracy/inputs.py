@@ -30,39 +30,54 @@ class Loaded(NamedTuple):
 
 
 def needs_warehouse(settings: Settings, test: Source | None) -> bool:
+    """Whether any input is more than local files with plain columns, and so needs Spark or Hive."""
     remote_catalogue = settings.catalogue is not None and not settings.catalogue.is_local
-    return remote_catalogue or _need_spark([*settings.sources, *([test] if test else [])], settings)
+    sources = (*settings.sources, test) if test else settings.sources
+    return remote_catalogue or _need_spark(sources, settings)
 
 
 def load(settings: Settings, share: float, test: Source | None = None) -> Loaded:
-    """With `window_days`, it takes enough days to leave a window once `share` of them is held out."""
-    days = settings.window_days and math.ceil(settings.window_days / (1 if test else 1 - share))
-    tables = _read(settings.sources, replace(settings, window_days=days))
-    logged = sum(map(len, tables))
+    """Read the settings' sources and catalogue, and the `test` source if there is one.
+
+    With `window_days`, it reads enough days to leave a whole window once a `share` of them is held out.
+    """
+    training_share = 1 if test else 1 - share
+    days = settings.window_days and math.ceil(settings.window_days / training_share)
+    widened = replace(settings, window_days=days)
+    tables = _read(settings.sources, widened)
+    log_rows = sum(map(len, tables))
     if test:
         tables += _read([test], replace(settings, window_days=None))
+    # Encoded together, so that an id has the same number in the log and in the test.
     both = pa.concat_tables(tables, promote_options="permissive")
     events = Events.of(both)
-    held = np.arange(len(both)) >= logged
-    train = in_window(events.take(~held), replace(settings, window_days=days))[0]
+    is_test = np.arange(len(both)) >= log_rows
+    train = in_window(events.take(~is_test), widened)[0]
     if test:
-        require_overlap(f"--test {test.path}", "item", both["item"][logged:], "INPUT", both["item"][:logged])
-    return Loaded(train, events.take(held) if test else None, _catalogue(settings))
+        require_overlap(f"--test {test.path}", "item", both["item"][log_rows:], "INPUT", both["item"][:log_rows])
+    return Loaded(train, events.take(is_test) if test else None, _catalogue(settings))
 
 
 def require_overlap(name: str, kind: str, ids: pa.Array, other: str, known: pa.Array, least: float = 0.5) -> None:
-    """Ids that are spelled in two ways would only give low figures. Stop if none match, and warn if few do."""
+    """Stop if none of `ids` is among the `known`, and warn if less than a share `least` is.
+
+    Ids that are spelled in two ways would otherwise just give low figures. In the messages, `name` and `other` are the
+    two inputs, and `kind` is what the ids stand for.
+    """
     ids = ids.unique().drop_null()
     known = known.unique().drop_null()
-    strange = ids.filter(pc.invert(pc.is_in(ids, known)))
-    ours, theirs = (listed(some.sort()[:5].to_pylist()) or "none" for some in (strange, known))
-    both = f"It has ids like {ours}; {other} has {theirs}."
-    if len(strange) == len(ids):
-        raise CovisitError(f"{name} holds no {kind} of {other}. {both} Spell them alike, or give the right file.")
-    if len(strange) > (1 - least) * len(ids):
+    unknown = ids.filter(pc.invert(pc.is_in(ids, known)))
+    examples = f"It has ids like {_first_few(unknown)}; {other} has {_first_few(known)}."
+    if len(unknown) == len(ids):
+        raise CovisitError(f"{name} holds no {kind} of {other}. {examples} Spell them alike, or give the right file.")
+    if len(unknown) > (1 - least) * len(ids):
         log.warning(
-            "%s: %s of its %s %ss are not in %s. %s", name, f"{len(strange):,}", f"{len(ids):,}", kind, other, both
+            "%s: %s of its %s %ss are not in %s. %s", name, f"{len(unknown):,}", f"{len(ids):,}", kind, other, examples
         )
+
+
+def _first_few(ids: pa.Array) -> str:
+    return listed(ids.sort()[:5].to_pylist()) or "none"
 
 
 def _need_spark(sources: Sequence[Source], settings: Settings) -> bool:

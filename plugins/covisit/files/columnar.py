@@ -44,4 +44,6 @@ class Orc(Part):
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         orc = pa.orc.ORCFile(str(self.file))
         for stripe in range(orc.nstripes):
-            yield from map(pa.table, pa.table(orc.read_stripe(stripe, list(kinds))).to_batches(BATCH_ROWS))
+            table = pa.table(orc.read_stripe(stripe, list(kinds)))
+            for batch in table.to_batches(BATCH_ROWS):
+                yield pa.table(batch)

@@ -1,6 +1,7 @@
-"""Stored settings before format 4 are of builds that kept every column of a log that was their catalogue.
+"""Removing customers' details from the attributes of old builds.
 
-This says what may stay of such attributes. An item has only one row by now, so the columns' names must decide.
+If a log was given as the catalogue, builds with settings before format 4 kept all its columns as attributes. Only one
+row per item is stored, so the values cannot show which columns are the customer's, and their names must decide.
 """
 
 from collections.abc import Mapping, Sequence

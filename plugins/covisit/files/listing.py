@@ -44,13 +44,18 @@ def list_files(root: Path) -> list[Path]:
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
         files += [Path(folder, name) for name in names if not name.startswith(HIDDEN)]
+    # A broken link stays, so that reading it gives an error.
     return sorted(file for file in files if not file.exists() or file.stat().st_size)
 
 
 def folder_values(root: Path, file: Path) -> dict[str, str]:
-    """The columns that folders such as dt=20240101 give a file."""
-    parts = (part.partition("=") for part in file.relative_to(root.parent).parts[:-1])
-    return {key: unquote(value) for key, equals, value in parts if key and equals}
+    """The columns that folders such as dt=20240101 give a file, each with its value."""
+    values = {}
+    for folder in file.relative_to(root.parent).parts[:-1]:
+        key, equals, value = folder.partition("=")
+        if key and equals:
+            values[key] = unquote(value)
+    return values
 
 
 def format_of(file: Path, location: Location) -> FileFormat:
@@ -73,10 +78,14 @@ def format_of(file: Path, location: Location) -> FileFormat:
 
 
 def read_blocks(file: Path, encoding: str, size: int, skip: int = 0) -> Iterator[tuple[int, str]]:
-    """Whole lines, about `size` characters at a time, with the first one's number. No line is read past the limit."""
+    """Yield blocks of whole lines, of about `size` characters, each after the number of its first line.
+
+    The first `skip` lines are passed over. A line that is too long raises an error, without being read to its end.
+    """
     with _open_text(file, encoding) as text:
         line = 1 + len(list(islice(text, skip)))
         while block := text.read(size) + text.readline(MAX_LINE_CHARACTERS + 2):
+            # Only the block's last line is measured.
             end = len(block.rstrip("\r\n"))
             start = max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) + 1
             if end - start > MAX_LINE_CHARACTERS:

@@ -83,7 +83,9 @@ def _title(columns: Sequence[str], owners: Sequence[str], sample: Sample) -> str
     """The column of the items' names. A bare `name` or `title` may be the customer's, so its values must tell."""
     if sure := [name for name in columns if normalise_name(name) in PRODUCT_TITLES]:
         return sure[0]
-    unsure = [name for tier in TITLE.tiers for name in columns if normalise_name(name) in tier and name not in owners]
+    unsure: list[str] = []
+    for tier in TITLE.tiers:
+        unsure += [name for name in columns if normalise_name(name) in tier and name not in owners]
     if not unsure:
         return None
     owner = owners[:1]
@@ -103,9 +105,15 @@ def _distinct(rows: pa.Table) -> pa.Table:
 
 
 def _agreement(rows: pa.Table, key: str, column: str) -> float:
-    """Of the rows beyond each key's first, the share that has the key's commonest value."""
+    """How well `key` determines `column`, from 0 to 1.
+
+    It is the share of rows that have their key's commonest value, not counting one row for each key.
+    """
     rows = rows.filter(pc.is_valid(rows[key]))
     counts = rows.group_by([key, column]).aggregate([([], "count_all")])
     commonest = counts.group_by(key).aggregate([("count_all", "max")])["count_all_max"]
-    further = len(rows) - len(commonest)
-    return (pc.sum(commonest).as_py() - len(commonest)) / further if further else _UNKNOWN
+    keys = len(commonest)
+    if len(rows) == keys:
+        return _UNKNOWN
+    agreeing: int = pc.sum(commonest).as_py()
+    return (agreeing - keys) / (len(rows) - keys)

@@ -1,4 +1,4 @@
-"""Whether the events have what the settings need, told before any work."""
+"""Checks, before any work starts, that the events have what the settings need."""
 
 import logging
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def with_times(settings: Settings) -> Settings:
 
 
 def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> None:
-    """Stop if a setting needs times, and neither the `readers` nor, without them, the sources have any."""
+    """Stop if a setting needs times and the events have none. Without `readers`, it opens the settings' sources."""
     if not (needing := needing_times(settings)):
         return
     if not readers:
@@ -30,10 +30,10 @@ def require_times(settings: Settings, readers: Sequence[EventReader] = ()) -> No
         readers = [EventReader(source, settings.timezone) for source in settings.sources if source.is_local]
     if not any("time" in reader.chosen for reader in readers):
         option = next((reader.roles["time"] for reader in readers if "time" in reader.roles), TIME).option
+        hints = "".join(f"{reader.hint} " for reader in readers if reader.hint)
         raise CovisitError(
             f"{' and '.join(needing)} can have no effect, since the events have no times. "
-            + "".join(f"{reader.hint} " for reader in readers if reader.hint)
-            + f"Name their column with {option}, or remove the setting."
+            f"{hints}Name their column with {option}, or remove the setting."
         )
 
 
@@ -53,6 +53,7 @@ def warn_of_unused_settings(settings: Settings, has_catalogue: bool) -> None:
     """Warn of settings that have no effect without another. A run's params may supply that, so they are not refused."""
     methods = [definition.method for definition in settings.possible_definitions]
     measures = {method.measure for method in methods}
+    # For each setting: what it needs, in words, and whether that is there.
     needs = {
         "asymmetry": ("measure: cosine", "cosine" in measures),
         "walk": ("measure: walk", "walk" in measures),
@@ -78,9 +79,12 @@ def warn_of_unused_settings(settings: Settings, has_catalogue: bool) -> None:
 def require_event_types(settings: Settings) -> None:
     """Stop if the settings name a type that no event has. Where only Spark can read the types, the run tells."""
     named = settings.event_types
+    if not named:
+        return
+    # A source without a column of types gives its own name as the type.
     found = {source.name or "" for source in settings.sources if "event" not in source.details}
     for source in settings.sources:
-        if not named or "event" not in source.details:
+        if "event" not in source.details:
             continue
         reader = EventReader(source, settings.timezone) if source.is_local else None
         if reader is None or "event" in reader.expressions:

@@ -16,6 +16,7 @@ from covisit_spark.settings.reading import MAX_COLUMNS
 BATCH_ROWS = 250_000
 SAMPLE_ROWS = 1000
 SAMPLE_COLUMNS = 100
+#: How many rows were left out, by reason.
 Dropped = Counter[str]
 
 
@@ -33,7 +34,7 @@ class Part(ABC):
 
     @abstractmethod
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
-        """These columns, a batch at a time, with each row that is left out counted by reason."""
+        """Yield the columns that `kinds` names, a batch at a time. Rows that are left out are counted in `dropped`."""
 
     def schema(self) -> pa.Schema:
         """The columns' own types."""
@@ -48,17 +49,24 @@ class Part(ABC):
 class Grid(Part):
     """A file of rows of text cells, with or without a header."""
 
-    is_text = spells_numbers = True
+    is_text = True
+    spells_numbers = True
 
     def set_header(self, sample: Sample, header: int | None) -> None:
+        """Name the columns. `header` is the index of the header's row in `sample`, or None if there is no header."""
         self.by_position = header is None
-        self.header = [] if header is None else [cell.strip() for cell in sample[header]]
         self.rows_above = header or 0
-        width = usual_width(sample if header is None else sample[header + 1 :])
-        if header is not None and any(cell.strip() for row in sample[header:] for cell in row[len(self.header) :]):
+        self.header: list[str] = []
+        if header is None:
+            width = usual_width(sample)
+        else:
+            self.header = [cell.strip() for cell in sample[header]]
+            named = len(self.header)
             # Cells beyond the header may be halves of values that hold the separator, and must not shift the rest.
-            width = 0
-        self.columns = distinct([*self.header, *[""] * (width - len(self.header))])
+            has_extra_cells = any(cell.strip() for row in sample[header:] for cell in row[named:])
+            width = named if has_extra_cells else usual_width(sample[header + 1 :])
+        unnamed = [""] * (width - len(self.header))
+        self.columns = distinct(self.header + unnamed)
 
     @abstractmethod
     def cells(self, dropped: Dropped) -> Iterator[pa.Table]:
@@ -67,13 +75,13 @@ class Grid(Part):
     def read(self, kinds: Mapping[str, Kind], dropped: Dropped) -> Iterator[pa.Table]:
         dropped["above_header"] += self.rows_above
         for table in self.cells(dropped):
-            table = _unlike(table, [""] * table.num_columns, "empty_row", dropped)
+            table = _drop_rows_equal_to(table, [""] * table.num_columns, "empty_row", dropped)
             if self.header:
-                table = _unlike(table, self.header, "repeated_header", dropped)
+                table = _drop_rows_equal_to(table, self.header, "repeated_header", dropped)
             yield table.select(list(kinds))
 
     def table_of(self, rows: Iterable[list[str]], dropped: Dropped) -> pa.Table:
-        """Rows of any length as a table: short ones end in empty cells, and long ones cannot be trusted."""
+        """Make a table of rows of any length. Short rows are padded; rows with extra values are dropped."""
         width = len(self.columns)
         kept = []
         for row in rows:
@@ -83,10 +91,11 @@ class Grid(Part):
                 dropped["too_many_fields"] += 1
             else:
                 kept.append((row + [""] * width)[:width])
-        return pa.table([pa.array([row[n] or None for row in kept], pa.string()) for n in range(width)], self.columns)
+        columns = [pa.array([row[index] or None for row in kept], pa.string()) for index in range(width)]
+        return pa.table(columns, self.columns)
 
 
-def _unlike(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped) -> pa.Table:
+def _drop_rows_equal_to(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped) -> pa.Table:
     """Leave out the rows that hold just these cells."""
     same = pa.scalar(True)
     for column, cell in zip(table.columns, cells, strict=False):
@@ -98,11 +107,13 @@ def _unlike(table: pa.Table, cells: Sequence[str], reason: str, dropped: Dropped
 
 def without(table: pa.Table, marked: pa.ChunkedArray, reason: str, dropped: Dropped) -> pa.Table:
     """Leave out the marked rows, and count them."""
-    dropped[reason] += (count := pc.sum(marked).as_py() or 0)
+    count = pc.sum(marked).as_py() or 0
+    dropped[reason] += count
     return table.filter(pc.invert(marked)) if count else table
 
 
 def with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
+    """The table with `values` as its last column, in place of any column of that name."""
     return table.select([other for other in table.column_names if other != name]).append_column(name, values)
 
 
@@ -115,7 +126,8 @@ def require_width(where: object, columns: int) -> None:
 
 
 def counted(dropped: Dropped) -> str:
-    return ", ".join(f"{reason} {count:,}" for reason, count in (+dropped).items())
+    """The counts as text for a message, such as `no_user 3, future 1`."""
+    return ", ".join(f"{reason} {count:,}" for reason, count in dropped.items() if count > 0)
 
 
 def regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -1,4 +1,4 @@
-"""Which attributes leave the shop, in the API's answers and in the report. A catalogue also has costs and suppliers."""
+"""Which attributes the API and the report may show. Not all may: a catalogue can also hold costs and suppliers."""
 
 from collections.abc import Container, Iterable
 
@@ -17,5 +17,5 @@ _SHOWN = frozenset(name for names in _USUAL_NAMES.values() for name in names.spl
 
 
 def shown_attributes(attributes: Iterable[str], listed: Container[str]) -> list[str]:
-    """Those that have a usual name of what a shop shows, or are `listed` by the setting `serving.attributes`."""
+    """The attributes with a usual public name, such as `price`, and those `listed` in `serving.attributes`."""
     return [name for name in attributes if normalise_name(name) in _SHOWN or name in listed]

@@ -32,14 +32,7 @@ class Workbook(Grid):
         self.file = file
         with _opened(file) as book:
             samples = {page.title: list(islice(_rows(page), SAMPLE_ROWS)) for page in book.worksheets}
-        with_cells = [title for title, rows in samples.items() if any(map(any, rows))]
-        with_header = [title for title in with_cells if named_row(samples[title], roles) is not None]
-        choices = [sheet] if sheet else with_header or with_cells or list(samples)[:1]
-        if len(choices) != 1 or choices[0] not in samples:
-            raise CovisitError(
-                f"{file} has the sheets {listed(list(samples))}. Name one in the setting `sheet`, or save it alone."
-            )
-        self.sheet = choices[0]
+        self.sheet = _choose_sheet(file, samples, sheet, roles)
         width = max(map(len, samples[self.sheet]), default=0)
         sample = [row + [""] * (width - len(row)) for row in samples[self.sheet]]
         header = find_header(sample, roles, file)
@@ -54,6 +47,18 @@ class Workbook(Grid):
             while batch := list(islice(rows, BATCH_ROWS)):
                 # Cells cannot shift in a sheet, so those right of the table are only notes.
                 yield self.table_of((row[: len(self.columns)] for row in batch), dropped)
+
+
+def _choose_sheet(file: Path, samples: dict[str, list[list[str]]], named: str | None, roles: Sequence[Role]) -> str:
+    """The `named` sheet, else the only one with a header for the roles, else the only one that is not empty."""
+    with_cells = [title for title, rows in samples.items() if any(map(any, rows))]
+    with_header = [title for title in with_cells if named_row(samples[title], roles) is not None]
+    choices = [named] if named else with_header or with_cells or list(samples)[:1]
+    if len(choices) != 1 or choices[0] not in samples:
+        raise CovisitError(
+            f"{file} has the sheets {listed(list(samples))}. Name one in the setting `sheet`, or save it alone."
+        )
+    return choices[0]
 
 
 @contextmanager
@@ -100,5 +105,6 @@ def _text(cell: Any) -> str:
         return f"{value:.15E}"  # which is still a number, but refused as an id
     if isinstance(value, int | float) and value == int(value):
         # The format 000 is how a sheet shows the id 007.
-        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
+        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
+        return str(int(value)).zfill(width)
     return str(value)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from covisit.files.catalogue import one_row_per_item
 from covisit.files.events import EventReader, roles_of
-from covisit.files.names import WEIGHT, listed
+from covisit.files.names import WEIGHT, Role, listed
 from covisit.files.needs import needing_times, require_times
 from covisit.files.part import counted, with_column
 from covisit.files.times import UnreadableTimes
@@ -29,7 +29,7 @@ DAY = 86_400.0
 
 @dataclass(frozen=True)
 class Events:
-    """One cell per event. `users` and `items` are places in `user_ids` and `item_ids`. A guest's user is −1."""
+    """Events as parallel arrays. `users` and `items` index `user_ids` and `item_ids`. A guest's user is −1."""
 
     users: Array
     items: Array
@@ -47,11 +47,12 @@ class Events:
     @classmethod
     def of(cls, table: pa.Table) -> "Events":
         """From the reader's `user` and `item`, and any `time`, `weight` and details."""
-        (users, user_ids) = _coded(table["user"])
-        (items, item_ids) = _coded(table["item"])
-        times = weights = None
+        users, user_ids = _encode(table["user"])
+        items, item_ids = _encode(table["item"])
+        times = None
         if "time" in table.column_names and table["time"].null_count < len(table):
-            times = np.asarray(table["time"].cast(pa.int64())) // 1000 / 1000
+            times = np.asarray(table["time"].cast(pa.int64())) // 1000 / 1000  # microseconds to seconds, in whole ms
+        weights = None
         if "weight" in table.column_names:
             weights = np.asarray(table["weight"])
             if not np.all((weights > 0) & (weights < 1e12)):
@@ -63,34 +64,43 @@ class Events:
         return len(self.users)
 
     def take(self, chosen: Array) -> "Events":
-        """Some of the events, with the same codes."""
-        columns = {name: getattr(self, name) for name in ("users", "items", "times", "weights")}
-        details = {
-            name: (cells.filter if chosen.dtype == bool else cells.take)(chosen) for name, cells in self.details.items()
-        }
+        """The events that `chosen` selects, as a boolean mask or as indices. Users and items keep their numbers."""
+        if chosen.dtype == bool:
+            details = {name: column.filter(chosen) for name, column in self.details.items()}
+        else:
+            details = {name: column.take(chosen) for name, column in self.details.items()}
         return replace(
-            self, details=details, **{name: cells[chosen] for name, cells in columns.items() if cells is not None}
+            self,
+            users=self.users[chosen],
+            items=self.items[chosen],
+            times=None if self.times is None else self.times[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
+            details=details,
         )
 
     def paired(self) -> "Events":
-        """Those that make a pair of a user and an item: not guests', and not returned."""
-        events = self.take(self.users >= 0) if self.details and self.users.min(initial=0) < 0 else self
+        """The events that link a user to an item, which leaves out guests' events and returned items."""
+        has_guests = self.details and self.users.min(initial=0) < 0
+        events = self.take(self.users >= 0) if has_guests else self
         if "quantity" not in self.details:
             return events
         return events.take(unreturned(events.users, events.items, np.asarray(events.details["quantity"])))
 
     def type_places(self, types: Sequence[str]) -> Array:
         """Where each event's type is in `types`, or −1."""
-        codes, names = _coded(self.details["event"])
+        codes, names = _encode(self.details["event"])
         return places(names, pa.array(types, names.type))[codes]
 
 
 def encode_events(
     frame: Any, settings: Settings | None = None, source: Source | None = None, weight: str | None = None
 ) -> Events:
-    """`source` says how the frame is read. Times that cannot be read are done without, if no setting needs them."""
+    """Read a data frame as `Events`. `source` names its columns, and `weight` its column of weights.
+
+    If its times cannot be read and no setting needs them, it is read without times, with a warning.
+    """
     source = source or Source()
-    timed = settings is None or bool(needing_times(settings))
+    needs_times = settings is None or bool(needing_times(settings))
     settings = settings or Settings()
     roles = [replace(role, named_with="{}=") for role in (*roles_of(source), replace(WEIGHT, given=weight))]
     reader = EventReader(source, settings.timezone, frame=Frame(frame, "The frame"), roles=roles)
@@ -101,31 +111,35 @@ def encode_events(
     try:
         table = pa.concat_tables(reader.events())
     except UnreadableTimes as error:
-        if timed:
+        if needs_times:
             raise
         log.warning("%s No setting needs times, so none are used.", error)
         others: dict[str, Any] = {role: column for role, column in reader.chosen.items() if role in ("user", "item")}
         return encode_events(frame, settings, replace(source, time="none", time_format=None, **others), weight)
-    chosen = ", ".join(f"the {role} is {column!r}" for role, column in reader.chosen.items())
-    # A name that was passed over deserves more notice than a column that has none.
-    required = [(role, reader.chosen[role.name]) for role in roles if role.required]
-    is_guess = any(not role.candidates([name]) and not role.given and not name.isdigit() for role, name in required)
-    log.log(
-        logging.WARNING if is_guess else logging.INFO,
-        "The frame: %s. Rows dropped: %s.",
-        chosen,
-        counted(reader.dropped) or "none",
-    )
+    _log_columns(reader)
     return replace(Events.of(table), columns=reader.chosen, dropped=dict(+reader.dropped))
 
 
+def _log_columns(reader: EventReader) -> None:
+    """Log which columns were used and which rows were dropped. It is a warning if a column was guessed."""
+    is_guess = any(_is_guess(role, reader.chosen[role.name]) for role in reader.roles.values() if role.required)
+    level = logging.WARNING if is_guess else logging.INFO
+    chosen = ", ".join(f"the {role} is {column!r}" for role, column in reader.chosen.items())
+    log.log(level, "The frame: %s. Rows dropped: %s.", chosen, counted(reader.dropped) or "none")
+
+
+def _is_guess(role: Role, column: str) -> bool:
+    """Whether the column was taken though it has a name, and that name does not suggest the role."""
+    return not role.candidates([column]) and not role.given and not column.isdigit()
+
+
 def as_sourced(table: pa.Table, source: Source, settings: Settings) -> pa.Table:
-    """A source's events with its weight, and with its name for a type where they have none."""
+    """Add the source's `weight` to its events, and its name as their type where they have none, if these are used."""
     if settings.tells_types:
         kinds = table["event"] if "event" in source.details else pa.nulls(len(table), pa.string())
         table = with_column(table, "event", kinds.fill_null(source.name))
-    weighs = any(each.weight != 1 for each in settings.sources)
-    return table.append_column("weight", pa.repeat(source.weight, len(table))) if weighs else table
+    has_weights = any(each.weight != 1 for each in settings.sources)
+    return table.append_column("weight", pa.repeat(source.weight, len(table))) if has_weights else table
 
 
 def places(ids: pa.Array, among: pa.Array) -> Array:
@@ -140,9 +154,11 @@ def merge_catalogue(table: pa.Table) -> pa.Table:
     return pa.table({"item_id": items["item_id"].cast(pa.large_string()), "eligible": items["eligible"], **attributes})
 
 
-def _coded(ids: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+def _encode(ids: pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Give each row's index among the distinct ids, with −1 for null, and those distinct ids."""
     ids = ids.dictionary_encode()
-    coded = ids.chunk(0) if ids.num_chunks == 1 else ids.combine_chunks()
-    return np.asarray(
-        coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count else coded.indices, np.int32
-    ), coded.dictionary.cast(pa.large_string())
+    encoded = ids.chunk(0) if ids.num_chunks == 1 else ids.combine_chunks()
+    indices = encoded.indices
+    if encoded.null_count:
+        indices = indices.cast(pa.int32()).fill_null(-1)
+    return np.asarray(indices, np.int32), encoded.dictionary.cast(pa.large_string())

@@ -27,9 +27,11 @@ class ConnectServer:
         address = urlparse(f"//{(connection.host or '').removeprefix('sc://')}")
         host = address.hostname or ""
         password = password_of(connection)
-        asked = connection.extra_dejson.get("use_ssl")
-        uses_tls = bool(password) and not _is_loopback(host) if asked is None else str(asked).lower() == "true"
-        return cls(host, connection.port or address.port or _USUAL_PORT, connection.login, password, uses_tls)
+        use_ssl = connection.extra_dejson.get("use_ssl")
+        tls_by_default = bool(password) and not _is_loopback(host)
+        uses_tls = tls_by_default if use_ssl is None else str(use_ssl).lower() == "true"
+        port = connection.port or address.port or _USUAL_PORT
+        return cls(host, port, connection.login, password, uses_tls)
 
     @property
     def url(self) -> str:
@@ -40,7 +42,8 @@ class ConnectServer:
         elif self.password:
             params["authorization"] = f"Bearer {self.password}"
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"sc://{host}:{self.port}/" + "".join(f";{k}={quote(v, safe='')}" for k, v in params.items() if v)
+        options = "".join(f";{key}={quote(value, safe='')}" for key, value in params.items() if value)
+        return f"sc://{host}:{self.port}/{options}"
 
     def require_answer(self) -> None:
         """Raise ConnectionError at once, where Spark's client would try for minutes and then not say why."""

@@ -1,4 +1,4 @@
-"""Knowing a forgotten user again from a salted hash of the id, in Python and in Spark."""
+"""Recognising a forgotten user by a salted hash of the id, in Python and in Spark."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +21,9 @@ def digest(salt: str, user: str) -> str:
 
 @dataclass(frozen=True)
 class Forgotten:
-    #: By salt.
+    """A set of forgotten users, held as hashes. `user in forgotten` tests an id."""
+
+    #: The hashes, by the salt that they were made with.
     digests: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
     @classmethod
@@ -45,7 +47,7 @@ class Forgotten:
         return any(digest(salt, user) in digests for salt, digests in self.digests.items())
 
     def marked(self, rows: "DataFrame", user: "Column") -> "DataFrame":
-        """The rows with the column `forgotten`. It is a join, since a long list of literals is slow to plan."""
+        """Add the boolean column `forgotten`. It uses a join, since a long list of literals is slow to plan."""
         from pyspark.sql import functions as F
 
         rows = rows.withColumn("forgotten", F.lit(False))
@@ -61,25 +63,32 @@ NOBODY = Forgotten()
 
 
 def redacted(record: Any, is_forgotten: Callable[[str], bool]) -> Any:
-    """JSON values without these users. Other text is left alone, since an item may have the same id."""
+    """A copy of a JSON value without the forgotten users' pins, and with `PLACEHOLDER` for them in lists of users.
 
-    def listed(value: Any, prefix: str) -> Any:
-        if isinstance(value, list):
-            return [listed(each, prefix) for each in value]
-        return PLACEHOLDER if isinstance(value, str) and is_forgotten(prefix + value) else value
-
-    def is_their_pin(value: Any) -> bool:
-        is_personal = isinstance(value, dict) and value.get("list") in LISTS_BY_USER
-        return is_personal and isinstance(value.get("key"), str) and is_forgotten(value["key"])
-
+    Other text is left alone, since an item may have the same id as a user.
+    """
     if isinstance(record, list):
-        return [redacted(each, is_forgotten) for each in record if not is_their_pin(each)]
+        return [redacted(value, is_forgotten) for value in record if not _is_pin_for(value, is_forgotten)]
     if not isinstance(record, dict):
         return record
     prefix = f"{record['namespace']}:" if record.get("namespace") else ""
-    return {
-        key: listed(value, prefix)
-        if key in _LISTS_OF_USERS and isinstance(value, list)
-        else redacted(value, is_forgotten)
-        for key, value in record.items()
-    }
+    result = {}
+    for key, value in record.items():
+        if key in _LISTS_OF_USERS and isinstance(value, list):
+            result[key] = _redact_users(value, prefix, is_forgotten)
+        else:
+            result[key] = redacted(value, is_forgotten)
+    return result
+
+
+def _redact_users(value: Any, prefix: str, is_forgotten: Callable[[str], bool]) -> Any:
+    """Replace the forgotten ids in a list, at any depth. `prefix` is their source's namespace."""
+    if isinstance(value, list):
+        return [_redact_users(element, prefix, is_forgotten) for element in value]
+    return PLACEHOLDER if isinstance(value, str) and is_forgotten(prefix + value) else value
+
+
+def _is_pin_for(value: Any, is_forgotten: Callable[[str], bool]) -> bool:
+    """Whether the value is a pin in a forgotten user's own list."""
+    is_personal = isinstance(value, dict) and value.get("list") in LISTS_BY_USER
+    return is_personal and isinstance(value.get("key"), str) and is_forgotten(value["key"])

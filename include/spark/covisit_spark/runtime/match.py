@@ -19,19 +19,22 @@ NO_PAIRS = (
 
 
 def require_match(log: str, items: int, found: int, least: float, samples: Callable[[], Sequence[list[str]]]) -> str:
-    """`samples` gives some ids that only the log has, and some of the catalogue's."""
+    """Stop unless a share `least` of the log's `items` was `found` in the catalogue. Gives a line that says how many.
+
+    `samples` is called only for the error. It gives some ids that only the log has, and some of the catalogue's.
+    """
     if found < least * items:
-        logged, listed = (", ".join(map(shown, ids)) or "none" for ids in samples())
+        only_logged, listed = samples()
         raise CovisitError(
             f"Only {found:,} of the {items:,} items of {log} are in the catalogue, and min_catalogue_match is {least}. "
-            f"The log has ids like {logged}; the catalogue has {listed}. "
+            f"The log has ids like {_quoted(only_logged)}; the catalogue has {_quoted(listed)}. "
             "Make the log's `item` spell them as the catalogue does."
         )
     return f"{found:,} of its {items:,} items are in the catalogue"
 
 
 def match_ids(log: str, logged: pa.Array, listed: pa.Array, least: float) -> str:
-    """`logged` holds the log's distinct items, and `listed` the catalogue's ids."""
+    """`require_match` for ids in memory: `logged` holds the log's distinct items, and `listed` the catalogue's."""
     missing = logged.filter(pc.invert(pc.is_in(logged, listed)))
 
     def samples() -> list[list[str]]:
@@ -41,17 +44,25 @@ def match_ids(log: str, logged: pa.Array, listed: pa.Array, least: float) -> str
 
 
 def warn_of_unknown_pins(method: Method, ids: pa.Array) -> None:
-    """No error, since an item's leaving the catalogue must not stop the next build."""
+    """Warn of pinned items that are not in `ids`. An item that leaves the catalogue must not stop the next build."""
+    if not method.pin:
+        return
     pinned = pa.array([pin.item for pin in method.pin], ids.type)
-    if len(pinned) and (unknown := pinned.filter(pc.invert(pc.is_in(pinned, ids))).unique().to_pylist()):
-        some = ", ".join(map(shown, unknown[:SAMPLE]))
+    unknown = pinned.filter(pc.invert(pc.is_in(pinned, ids))).unique().to_pylist()
+    if unknown:
+        some = _quoted(unknown[:SAMPLE])
         logger.warning("pin: there is no item %s, so it is shown nowhere. Ids are exact: 007 is not 7.", some)
 
 
 def require_types(named: Sequence[str], found: Collection[str]) -> None:
+    """Stop if an event type that the settings name is not among those `found` in the log."""
     if missing := [name for name in named if name not in found]:
         some = ", ".join(repr(name[:80]) for name in sorted(found)[:20])
         raise CovisitError(
             f"The settings name the event type {missing[0]!r}, which never occurs. The types that do are {some}. "
             "Spell it as the log does, or name the column of types as the source's `event`."
         )
+
+
+def _quoted(ids: Sequence[str]) -> str:
+    return ", ".join(map(shown, ids)) or "none"

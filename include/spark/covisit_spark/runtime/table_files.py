@@ -20,26 +20,34 @@ from pyarrow import fs
 
 from covisit_spark.runtime.file_access import with_access_of
 
-_DRAFT = ".rewriting"
-_LOOKUPS = ["user_id", "item_id", "item_no", "bot"]
+_DRAFT_SUFFIX = ".rewriting"
+_COLUMNS_WITH_STATISTICS = ["user_id", "item_id", "item_no", "bot"]
 
 
 @dataclass(frozen=True)
 class Folder:
-    #: As the metastore gives it.
+    """The folder of a table's files, on local disk, HDFS or S3."""
+
+    #: Its URI, as the metastore gives it.
     location: str
-    #: What pyarrow's URI adds to it.
+    #: The query string that pyarrow needs besides, such as an S3 endpoint.
     options: str = ""
 
     @classmethod
     def at(cls, location: str, hadoop: Callable[[str], str]) -> "Folder":
-        """`hadoop` gives Spark's settings. Without S3A's endpoint, pyarrow would look for the bucket at Amazon."""
+        """The folder at `location`. `hadoop` looks up a key in Spark's Hadoop configuration.
+
+        An S3A endpoint is passed on, since pyarrow would otherwise look for the bucket at Amazon.
+        """
         if not (bucket := re.match("s3a://([^/]+)", location)):
             return cls(location)
-        endpoint, region, tls = (
-            hadoop(f"fs.s3a.bucket.{bucket[1]}.{key}") or hadoop(f"fs.s3a.{key}")
-            for key in ("endpoint", "endpoint.region", "connection.ssl.enabled")
-        )
+
+        def s3a_setting(key: str) -> str:
+            return hadoop(f"fs.s3a.bucket.{bucket[1]}.{key}") or hadoop(f"fs.s3a.{key}")
+
+        endpoint = s3a_setting("endpoint")
+        region = s3a_setting("endpoint.region")
+        tls = s3a_setting("connection.ssl.enabled")
         if not endpoint or re.search(r"(^|//)s3[\w.-]*\.amazonaws\.com", endpoint):
             return cls(location)  # pyarrow finds the bucket's region
         scheme, _, host = endpoint.rstrip("/").rpartition("://")
@@ -47,6 +55,7 @@ class Folder:
         return cls(location, "?" + urlencode({"endpoint_override": host, "scheme": scheme, "region": region}))
 
     def open(self) -> tuple[fs.FileSystem, str]:
+        """The file system, and the folder's path within it."""
         scheme, authority, path = re.split(r":(//[^/]*)?", self.location, maxsplit=1)
         if scheme == "file":
             return fs.LocalFileSystem(), path
@@ -63,11 +72,11 @@ class Folder:
         return "access to the tables' storage"
 
     def files(self) -> list[str]:
-        """Paths within it, in no partition too. What a killed `rewrite` left is settled first."""
+        """The relative paths of all its data files. It first finishes or undoes any `rewrite` that was killed."""
         storage, root = self.open()
         found = {info.path for info in storage.get_file_info(fs.FileSelector(root, recursive=True)) if info.is_file}
-        for draft in [PurePosixPath(path) for path in found if path.endswith(_DRAFT)]:
-            original = str(draft.with_name(draft.name[1:].removesuffix(_DRAFT)))
+        for draft in [PurePosixPath(path) for path in found if path.endswith(_DRAFT_SUFFIX)]:
+            original = str(draft.with_name(draft.name[1:].removesuffix(_DRAFT_SUFFIX)))
             if original in found:
                 storage.delete_file(str(draft))
             else:  # on HDFS, a move deletes its target first
@@ -83,12 +92,14 @@ def _storage(scheme: str, authority: str, options: str) -> tuple[fs.FileSystem, 
         from covisit_spark.runtime import native_hdfs
 
         return native_hdfs.storage(authority), ""
-    storage, bucket = fs.FileSystem.from_uri(f"{re.sub('^s3[an]$', 's3', scheme)}://{authority}/{options}")
+    if scheme in ("s3a", "s3n"):  # Hadoop's names for it
+        scheme = "s3"
+    storage, bucket = fs.FileSystem.from_uri(f"{scheme}://{authority}/{options}")
     return storage, bucket
 
 
 def is_unfinished(name: str) -> bool:
-    """Whether it is in a folder where Spark or Hive writes before it commits."""
+    """Whether a file is in a folder where Spark or Hive writes before it commits."""
     return any(part.startswith((".", "_")) for part in PurePosixPath(name).parts)
 
 
@@ -98,11 +109,11 @@ def batches(storage: fs.FileSystem, path: str, columns: list[str] | None = None)
 
 
 def rewrite(storage: fs.FileSystem, path: str, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> None:
-    """Write the changed file beside it, and rename it into place."""
+    """Apply `change` to each batch of a Parquet file. The result is written beside it, then renamed into place."""
     file = PurePosixPath(path)
-    draft = str(file.with_name(f".{file.name}{_DRAFT}"))
+    draft = str(file.with_name(f".{file.name}{_DRAFT_SUFFIX}"))
     schema = pq.read_schema(path, filesystem=storage)
-    options = {"version": "1.0", "use_dictionary": False, "write_statistics": _LOOKUPS}
+    options = {"version": "1.0", "use_dictionary": False, "write_statistics": _COLUMNS_WITH_STATISTICS}
     is_local = isinstance(storage, fs.LocalFileSystem)
     same_access = with_access_of(Path(path), Path(draft)) if is_local else nullcontext()
     with same_access, pq.ParquetWriter(draft, schema, filesystem=storage, **options) as writer:

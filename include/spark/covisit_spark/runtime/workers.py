@@ -29,7 +29,9 @@ class SharedFile(Generic[T]):
     """A handle to a value whose arrays every task on a machine maps from one file."""
 
     name: str
-    skeleton: bytes
+    #: The value without its arrays' contents.
+    pickled: bytes
+    #: Where each array starts and ends in the file.
     spans: tuple[tuple[int, int], ...]
 
     def load(self) -> T:
@@ -38,14 +40,14 @@ class SharedFile(Generic[T]):
         with open(SparkFiles.get(self.name), "rb") as file:
             # Copy-on-write, so that the arrays are writable and the kernels need one signature.
             memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-        value: T = pickle.loads(self.skeleton, buffers=[memory[start:end] for start, end in self.spans])
+        value: T = pickle.loads(self.pickled, buffers=[memory[start:end] for start, end in self.spans])
         return value
 
 
 def share(spark: SparkSession, value: T) -> SharedFile[T]:
     """Send arrays to every worker once. In a closure they would be copied for each task, on the driver's heap."""
     buffers: list[pickle.PickleBuffer] = []
-    skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     parts: list[bytes | memoryview] = [bytes(_ALIGNMENT)]  # an empty file cannot be mapped
     spans = []
     start = _ALIGNMENT
@@ -54,7 +56,7 @@ def share(spark: SparkSession, value: T) -> SharedFile[T]:
         parts += [data, bytes(padding)]
         spans.append((start, start + data.nbytes))
         start += data.nbytes + padding
-    return SharedFile(_send(spark, parts, ".arrays"), skeleton, tuple(spans))
+    return SharedFile(_send(spark, parts, ".arrays"), pickled, tuple(spans))
 
 
 def map_batches(
@@ -71,7 +73,7 @@ def map_batches(
 
 
 def wake_workers(spark: SparkSession) -> None:
-    """A session takes seconds to start its Python. A step that needs none can spend them for the steps after it."""
+    """Start the session's Python workers, which takes seconds, so that a later step need not wait for them."""
     if is_connect(spark):  # no other session outlives its step
         row = spark.range(0, 1, 1, 1)
         map_batches(row, lambda batches: ({"id": batch["id"]} for batch in batches), "id long").collect()
@@ -94,7 +96,7 @@ def _package() -> bytes:
     return archive.getvalue()
 
 
-_outbox: dict[str, Path] = {}
+_sent_files: dict[str, Path] = {}
 #: So that a thread does not count on a file that another is still sending.
 _sending = threading.Lock()
 
@@ -107,15 +109,17 @@ def _send(spark: SparkSession, parts: list[bytes | memoryview], suffix: str) -> 
     name = f"covisit_{digest.hexdigest()[:24]}{suffix}"
     # A driver in this process serves the file from where it lies, so it has to outlive the call.
     with _sending:
-        if name not in _outbox:
-            path = _outbox[name] = Path(tempfile.mkdtemp(prefix="covisit-"), artifact_name(name))
+        if name not in _sent_files:
+            path = Path(tempfile.mkdtemp(prefix="covisit-"), artifact_name(name))
+            _sent_files[name] = path
             with path.open("wb") as file:
                 file.writelines(parts)
             add_artifact(spark, path)
-    return _outbox[name].name
+    return _sent_files[name].name
 
 
 def forget_artifacts() -> None:
     """Delete the local copies. Call it when a step is done with its session."""
-    while _outbox:
-        shutil.rmtree(_outbox.popitem()[1].parent, ignore_errors=True)
+    while _sent_files:
+        _, path = _sent_files.popitem()
+        shutil.rmtree(path.parent, ignore_errors=True)

@@ -17,10 +17,11 @@ DETAILS = ("event", "session", "order", "position", "quantity")
 
 
 def snake(name: str) -> str:
-    """Lower-case words joined by _, in any script."""
+    """A name as lower-case words joined by _, in any script: `Unit Price` gives `unit_price`."""
     text = unicodedata.normalize("NFKC", name).lower()
-    # Marks are kept, since they are the vowels of Thai and Hindi.
-    return "_".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text).split())
+    # Letters, marks and numbers stay. Marks are the vowels of Thai and Hindi.
+    spaced = "".join(character if unicodedata.category(character)[0] in "LMN" else " " for character in text)
+    return "_".join(spaced.split())
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Partition(Section):
 
 @dataclass(frozen=True)
 class Location(Section):
+    """Where an input is, and how its files are read."""
+
     table: str | None = option(None, "A table: DB.TABLE, or CATALOG.DB.TABLE.", pattern=r"^\w+(\.\w+)*$")
     path: str | None = option(None, "A file or folder: local, or a URI that Spark reads.")
     format: FileFormat | None = option(None, "The files' format, where their names do not say.")
@@ -49,7 +52,7 @@ class Location(Section):
         return self.path is not None and "://" not in self.path
 
     def refuse_idle(self, *settings: str) -> None:
-        """Stop if any of these is set, given that the input has turned out to have no use for them."""
+        """Stop if any of these settings is set. Call it once the input has turned out to have no use for them."""
         needs = {"sheet": "a local xlsx file", "trim": "a local file; in SQL, use trim()", "time_format": "a time"}
         for name in settings:
             if getattr(self, name, None):
@@ -59,6 +62,8 @@ class Location(Section):
 
 @dataclass(frozen=True)
 class Source(Location):
+    """One log of events, and which of its columns hold what."""
+
     name: str | None = option(None, "What messages and tables call this source.", pattern=r"^\w+$")
     user: str | None = option(None, "The user: a column or an SQL expression.")
     item: str | None = option(None, "The item: a column or an SQL expression.")
@@ -78,21 +83,26 @@ class Source(Location):
 
     @property
     def names_time(self) -> bool:
+        """Whether `time` gives a column or an expression."""
         return (self.time or "none").lower() != "none"
 
     @property
     def may_have_time(self) -> bool:
-        """Whether only the reader can tell if its events have times."""
+        """Whether its files must be opened to find out if its events have times."""
         return self.is_local and self.time is None and not self.partition
 
     @property
     def details(self) -> tuple[str, ...]:
+        """Those of `DETAILS` for which it gives a column or an expression."""
         return tuple(name for name in DETAILS if (getattr(self, name) or "none").lower() != "none")
 
     @property
     def carries(self) -> set[str]:
-        """What its events are known to have. A partition's day is a time."""
-        return {*self.details, *["time"] * bool(self.names_time or self.partition)}
+        """The optional fields that its events are known to have. A partition's day counts as a `time`."""
+        fields = set(self.details)
+        if self.names_time or self.partition:
+            fields.add("time")
+        return fields
 
 
 @dataclass(frozen=True)

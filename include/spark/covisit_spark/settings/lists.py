@@ -1,4 +1,7 @@
-"""What a list is. Everything that checks, publishes, stores or shows lists goes by these, and names none."""
+"""How a list is described: its `Definition` holds its columns (`Shape`) and its own settings (`Recipe`).
+
+Code that checks, publishes, stores or shows lists works from these descriptions, so it needs no list's name.
+"""
 
 import re
 from dataclasses import dataclass, fields
@@ -11,21 +14,23 @@ from covisit_spark.settings.options import MOST, Section, option
 class Shape(NamedTuple):
     """The columns of one kind of list."""
 
-    #: Whose list it is.
+    #: The column that says whose list it is.
     key: str
-    #: The item that an entry recommends.
+    #: The column of the recommended item.
     listed: str
     #: What an entry holds after its rank, item and score, with each one's Hive type.
     extras: tuple[tuple[str, str], ...] = ()
 
     @property
     def entry(self) -> dict[str, str]:
+        """The fields of one entry of a list, each with its Hive type."""
         return {"rank": "INT", self.listed: "STRING", "score": "FLOAT", **dict(self.extras)}
 
     @property
     def struct(self) -> str:
         """An entry's type, as Hive and Spark spell it."""
-        return f"STRUCT<{', '.join(f'`{name}`: {kind}' for name, kind in self.entry.items())}>"
+        members = ", ".join(f"`{name}`: {kind}" for name, kind in self.entry.items())
+        return f"STRUCT<{members}>"
 
 
 PER_ITEM = Shape("item_id", "similar_id", (("source", "STRING"), ("co_count", "BIGINT")))
@@ -43,13 +48,13 @@ TOP_LEVEL = ("variant_of", "pin", "boost")
 
 
 def group_id(value: str) -> str:
-    """The key of the chart of a catalogue value. A whole number has no decimals there."""
+    """The `group_id` of the chart for a catalogue value. A whole number loses its decimals: 7.0 gives 7."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", value)
 
 
 @dataclass(frozen=True)
 class Recipe(Section):
-    """What makes a list, beside its method. Each kind of list is a subclass."""
+    """A list's own settings, besides those of `Method`. Each kind of list is a subclass."""
 
     shape: ClassVar[Shape]
     #: The keys of the method that have an effect on this kind. The rest keep their defaults.
@@ -69,13 +74,13 @@ class Recipe(Section):
 
     @property
     def needs(self) -> tuple[tuple[str, ...], ...]:
-        """The keys that some source must have: one from each of these."""
+        """The event fields that it needs, in groups. Some source must have at least one field of each group."""
         return ()
 
 
 @dataclass(frozen=True)
 class Grouping(Recipe):
-    """An item list: similar items, with groups in the place of users."""
+    """A list per item, of the items that occur with it in one group: a user's history, a session or an order."""
 
     shape = PER_ITEM
     uses = tuple(
@@ -95,12 +100,19 @@ class Grouping(Recipe):
 
     @property
     def is_ordered(self) -> bool:
+        """Whether the order of a group's events matters."""
         return self.direction == "forward" or self.reach is not None or self.decay < 1
 
     @property
     def needs(self) -> tuple[tuple[str, ...], ...]:
-        group = {"session": ("session", "time"), "order": ("order",)}.get(self.within)
-        return tuple(keys for keys in (group, self.is_ordered and ("time", "position")) if keys)
+        needs: list[tuple[str, ...]] = []
+        if self.within == "session":
+            needs.append(("session", "time"))
+        elif self.within == "order":
+            needs.append(("order",))
+        if self.is_ordered:
+            needs.append(("time", "position"))
+        return tuple(needs)
 
 
 class Period(NamedTuple):
@@ -135,7 +147,7 @@ class Chart(Recipe):
 
 @dataclass(frozen=True)
 class Rise(Chart):
-    """The items whose users grew fastest, from the days before."""
+    """The items whose number of users grew fastest, compared with the period before."""
 
     uses = (*Chart.uses, "shrink")
 
@@ -164,6 +176,8 @@ class Reorder(Recipe):
 
 @dataclass(frozen=True)
 class Definition:
+    """One list of a release."""
+
     #: Its view, its file and its records in the serving store.
     name: str
     title: str
@@ -173,11 +187,11 @@ class Definition:
     method: Method
     #: Whether it leaves out the items that its user has seen.
     hides_seen: bool = False
-    #: None for the first two lists, which the DAG's own steps make.
+    #: None for `similar_items` and `user_recommendations`, which have steps of their own.
     recipe: Recipe | None = None
 
     def stored_key(self, key: str) -> str:
-        """A key as someone gives it, as the list has it."""
+        """Spell a key from a request as the list stores it."""
         return group_id(key) if self.shape == PER_GROUP else key
 
     @property

@@ -14,7 +14,7 @@ USER_RECOMMENDATIONS = "user_recommendations"
 
 
 def spelled(value: object) -> str:
-    """A value as a boost compares it. Engines write whole numbers and truths in more than one way."""
+    """A value as text for comparing. Engines differ, so `True` becomes `true` and `7.0` becomes `7`."""
     text = str(value)
     if text.lower() in ("true", "false"):
         return text.lower()
@@ -46,12 +46,16 @@ class Boost(Section):
     until: date | None = option(None, "The last day on which the boost holds, in `timezone`.")
 
     def matches(self, item_id: str, attributes: Mapping[str, str | None]) -> bool:
-        return all(
-            item_id == str(value)
-            if column == "item_id"
-            else attributes.get(column) is not None and spelled(attributes[column]) == spelled(value)
-            for column, value in self.where.items()
-        )
+        """Whether the item has every value that `where` asks for."""
+        for column, wanted in self.where.items():
+            if column == "item_id":
+                is_equal = item_id == str(wanted)
+            else:
+                value = attributes.get(column)
+                is_equal = value is not None and spelled(value) == spelled(wanted)
+            if not is_equal:
+                return False
+        return True
 
     def __hash__(self) -> int:
         return hash((frozenset(self.where.items()), self.factor, self.list, self.until))

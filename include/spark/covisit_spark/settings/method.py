@@ -14,7 +14,7 @@ class Needs(NamedTuple):
 
     #: The step whose table holds its pairs.
     step: str = "co_count"
-    #: What it needs to know of a pair, besides co, L(a) and L(b).
+    #: What it needs to know of a pair, besides the number of shared users and each item's number of users.
     evidence: tuple[str, ...] = ()
     #: The settings that `tune` tries for it.
     knobs: tuple[str, ...] = ()
@@ -95,6 +95,8 @@ class Cap(Section):
 
 @dataclass(frozen=True)
 class Method(Section):
+    """How lists are scored, filled and filtered. These are the settings that Spark's workers need."""
+
     measure: Measure = option("jaccard", "How a pair of items is scored.")
     shrink: float = option(
         10.0, "Added to the shared users expected by chance, in the probabilistic and excess measures.", ge=0, le=WIDEST
@@ -151,11 +153,12 @@ class Method(Section):
 
     @property
     def needs_likeness(self) -> bool:
+        """Whether items must be compared by their text or vectors."""
         return bool(self.text or self.vectors) and ("text" in self.fill or self.new_items.slots > 0)
 
     @property
     def borrows(self) -> bool:
-        """Whether its similar items draw on the neighbours of items with alike text."""
+        """Whether an item's list may be filled with the neighbours of items whose text is similar."""
         return bool(self.text) and "text" in self.fill
 
     @property
@@ -170,18 +173,21 @@ class Method(Section):
 
     @property
     def caps(self) -> tuple[Cap, ...]:
+        """The setting `cap` as a tuple, whether it holds none, one or several."""
         return (self.cap,) if isinstance(self.cap, Cap) else self.cap or ()
 
     def boosts(self, name: str) -> list[Boost]:
+        """The boosts that apply to the list `name`."""
         return [boost for boost in self.boost if boost.list in (None, name)]
 
     def on(self, day: date) -> Self:
         """The settings without the pins and boosts that ended before this day."""
-        pins = tuple(pin for pin in self.pin if day <= (pin.until or day))
-        return replace(self, pin=pins, boost=tuple(boost for boost in self.boost if day <= (boost.until or day)))
+        pins = tuple(pin for pin in self.pin if pin.until is None or day <= pin.until)
+        boosts = tuple(boost for boost in self.boost if boost.until is None or day <= boost.until)
+        return replace(self, pin=pins, boost=boosts)
 
     def unmerchandised(self) -> Self:
-        """The settings without what moves an item up or down for other reasons than the log."""
+        """The settings without pins, boosts and places for new items."""
         return replace(self, pin=(), boost=(), new_items=NewItems())
 
     def for_item_lists(self) -> Self:
@@ -190,28 +196,33 @@ class Method(Section):
 
     @property
     def kept(self) -> int | None:
-        """How many neighbours each item needs for both lists; None for all."""
+        """How many neighbours to keep per item, enough for item lists and user lists. None keeps all."""
         return None if self.neighbours == "all" else max(self.neighbours, self.top_n)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The catalogue columns that the rules name."""
-        ruled = (*self.same, *self.differ, *self.attributes, *(rule.column for rule in (self.band, *self.caps) if rule))
-        boosted = (column for boost in self.boost for column in boost.where if column != "item_id")
-        return (*ruled, *self.text, *filter(None, (self.vectors, self.variant_of)), *boosted)
+        """The catalogue columns that these settings name. One may come more than once."""
+        columns = [*self.same, *self.differ, *self.attributes]
+        columns += [rule.column for rule in (self.band, *self.caps) if rule]
+        columns += self.text
+        columns += [column for column in (self.vectors, self.variant_of) if column]
+        for boost in self.boost:
+            columns += [column for column in boost.where if column != "item_id"]
+        return tuple(columns)
 
     def respelled(self, spell: Callable[[str], str]) -> Self:
-        """The settings, with those columns spelled as the catalogue's are once it is read."""
-        band = self.band and replace(self.band, column=spell(self.band.column))
+        """A copy in which `spell` has been applied to the name of every catalogue column."""
         caps = tuple(replace(cap, column=spell(cap.column)) for cap in self.caps)
-        same, differ, attributes = (tuple(map(spell, names)) for names in (self.same, self.differ, self.attributes))
-        boosts = (replace(one, where={spell(name): value for name, value in one.where.items()}) for one in self.boost)
+        boosts = []
+        for boost in self.boost:
+            where = {spell(column): value for column, value in boost.where.items()}
+            boosts.append(replace(boost, where=where))
         return replace(
             self,
-            same=same,
-            differ=differ,
-            attributes=attributes,
-            band=band,
+            same=tuple(map(spell, self.same)),
+            differ=tuple(map(spell, self.differ)),
+            attributes=tuple(map(spell, self.attributes)),
+            band=self.band and replace(self.band, column=spell(self.band.column)),
             cap=caps[0] if isinstance(self.cap, Cap) else caps or None,
             text=tuple(map(spell, self.text)),
             vectors=self.vectors and spell(self.vectors),
@@ -220,23 +231,22 @@ class Method(Section):
         )
 
     def conflicts(self) -> list[str]:
-        """What is wrong beyond the type and range of each setting."""
-        faults = {
-            "neighbours: give a number of 1 or more that fits 63 bits, or 'all'": (
-                self.neighbours != "all" and not 1 <= self.neighbours <= WIDEST
-            ),
-            "svd.mode: merge needs neighbours: all and measure: jaccard": (
-                self.svd.mode == "merge" and (self.neighbours, self.measure) != ("all", "jaccard")
-            ),
-            "fill: name each kind once": len(set(self.fill)) < len(self.fill),
-            "fill: text needs the columns to compare, such as text: [name], or `vectors`": (
-                "text" in self.fill and not (self.text or self.vectors)
-            ),
-            "vectors: they stand in for `text`, so give one of the two": bool(self.text and self.vectors),
-            "variant_of: a list never holds its own item's family, so `same` cannot name this column too": (
-                self.variant_of in self.same
-            ),
-            "boost.where: name a column and its value, such as {brand: Acme}": not all(b.where for b in self.boost),
-            "differ: it names a column that `same` has too; take it out of one": bool({*self.same} & {*self.differ}),
-        }
-        return [message for message, found in faults.items() if found]
+        """A message for everything that is wrong, beyond the type and range of each setting."""
+        found = []
+        if self.neighbours != "all" and not 1 <= self.neighbours <= WIDEST:
+            found.append("neighbours: give a number of 1 or more that fits 63 bits, or 'all'")
+        if self.svd.mode == "merge" and (self.neighbours != "all" or self.measure != "jaccard"):
+            found.append("svd.mode: merge needs neighbours: all and measure: jaccard")
+        if len(set(self.fill)) < len(self.fill):
+            found.append("fill: name each kind once")
+        if "text" in self.fill and not (self.text or self.vectors):
+            found.append("fill: text needs the columns to compare, such as text: [name], or `vectors`")
+        if self.text and self.vectors:
+            found.append("vectors: they stand in for `text`, so give one of the two")
+        if self.variant_of in self.same:
+            found.append("variant_of: a list never holds its own item's family, so `same` cannot name this column too")
+        if not all(boost.where for boost in self.boost):
+            found.append("boost.where: name a column and its value, such as {brand: Acme}")
+        if set(self.same) & set(self.differ):
+            found.append("differ: it names a column that `same` has too; take it out of one")
+        return found

@@ -7,8 +7,9 @@ pydantic, which reads each field's description and limits from its metadata.
 from dataclasses import MISSING, field
 from typing import Any, ClassVar
 
-#: The bound of a number that multiplies scores or sets a clock, and that of one which is harmless at any size.
+#: The upper limit of a setting that multiplies scores or gives a duration, and so could overflow.
 MOST = 10**9
+#: The upper limit of a setting that is harmless at any size.
 WIDEST = 2**63 - 1
 
 

@@ -7,9 +7,9 @@ from typing import Literal
 from covisit_spark.settings.options import MOST, Section, option
 
 Predict = Literal["new_items", "next_item", "next_basket"]
-#: The settings that say so.
+#: The settings that decide what users' lists predict.
 PREDICTING = ("predict", "target", "ranker")
-#: How many event types the signals tell apart, beyond those that the settings name.
+#: How many event types get features of their own, besides those that the settings name.
 MOST_TYPES = 6
 
 
@@ -22,14 +22,15 @@ class Learning(Section):
 
 @dataclass(frozen=True)
 class Prediction:
-    """All that the signals depend on, beside the method."""
+    """Everything besides `Method` that the ranker's features depend on."""
 
     predict: Predict = "new_items"
     target: tuple[str, ...] = ()
     learns: bool = False
     candidates: int = 100
-    #: Whether events have times, and whether they have times or positions.
+    #: Whether events have times.
     is_timed: bool = False
+    #: Whether events have times or positions.
     is_ordered: bool = False
     #: Each named type's weight in a history.
     event_weights: tuple[tuple[str, float], ...] = ()
@@ -41,11 +42,11 @@ class Prediction:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the neighbours' votes alone make the lists, with no signals."""
+        """Whether users' lists are scored from the items' neighbours alone, with no features."""
         return self.hides_seen and not self.learns
 
 
 def told_apart(events: Mapping[str, int], named: Sequence[str]) -> tuple[str, ...]:
-    """The types that the signals tell apart, the commonest first, given each one's events."""
+    """The event types that get features of their own, commonest first. `events` counts each type's events."""
     types = sorted(events, key=lambda name: (-events[name], name))
     return tuple(name for place, name in enumerate(types) if place < MOST_TYPES or name in named)

@@ -11,7 +11,7 @@ MAX_ID_BYTES = 10_000
 MAX_COLUMNS = 20_000
 MAX_NESTING = 32
 
-#: Words for nothing, in lower case. As a number, each is none; as an id, it is kept and warned of.
+#: Words for a missing value, in lower case. In a column of numbers they are null. As ids they stay, with a warning.
 PLACEHOLDERS = frozenset(
     ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "?", "undefined", "unknown", "(not set)")
 ) | {"guest", "anonymous", "00000000-0000-0000-0000-000000000000"}
@@ -22,8 +22,11 @@ ROUNDED_ID = r"^-?\d([.,]\d+)?[Ee]\+(1[1-9]|[2-9]\d)$"
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
 # Numbers are told apart by size: (from, below, microseconds in the unit). Each range spans 1973 to 2200 or more.
 EPOCHS = ((1e8, 1e11, 1e6), (1e11, 1e14, 1e3), (1e14, 1e17, 1.0), (1e17, 1e20, 1e-3))
+# Dates that are written as one number: (from, below, format).
 COMPACT = ((19e6, 1e8, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, "%Y%m%d%H%M%S"))
-SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
+# Spreadsheets write a date as a serial number: the days since 1899-12-30.
+SERIAL_1970 = 25_569
+SERIAL_2100 = 73_051
 
 #: The usual abbreviations of time zones, by their offset from UTC.
 _ABBREVIATIONS = {
@@ -77,11 +80,11 @@ def zone_offsets(timezone: str) -> dict[str, str]:
 
 
 def horizon() -> datetime:
-    """What comes after this is the future. A day's margin allows for wrong clocks and zones."""
+    """The latest time that an event may have: a day from now, to allow for wrong clocks and time zones."""
     return datetime.now(UTC) + timedelta(1)
 
 
 def shown(value: object) -> str:
     """A value as a message quotes it: short, and without control characters."""
     text = str(value)
-    return repr(text[:80]) + "..." * (len(text) > 80)
+    return repr(text) if len(text) <= 80 else repr(text[:80]) + "..."

@@ -19,12 +19,12 @@ from covisit_spark.runtime.table_files import Folder, batches, is_unfinished, re
 
 _LOG = "build_log"
 #: The columns of the build log that may name a user.
-_RECORDS = ["settings", "figures"]
+_JSON_COLUMNS = ["settings", "figures"]
 
 
 @dataclass
 class Erased:
-    #: By table.
+    #: How many rows were erased, by table.
     rows: Counter[str] = field(default_factory=Counter)
     #: Tables with a `user_id` that someone else made.
     foreign: list[str] = field(default_factory=list)
@@ -38,7 +38,7 @@ class _Outcome(NamedTuple):
 
 
 def find(engine: Engine, database: str, wanted: Forgotten) -> set[str]:
-    """Those of the users who have events in any kept load."""
+    """The ids of the `wanted` users who have rows in the events table."""
 
     def keep_wanted(batches: Batches) -> Output:
         for batch in batches:
@@ -49,7 +49,10 @@ def find(engine: Engine, database: str, wanted: Forgotten) -> set[str]:
 
 
 def run(engine: Engine, database: str, forgotten: Forgotten, longest_write: float) -> Erased:
-    """No task writes one file for more than `longest_write` seconds."""
+    """Erase the users from every file of the database's tables, and report what was done.
+
+    A half-written file is deleted if it is older than `longest_write` seconds. A newer one is counted as busy.
+    """
     tables = engine.stored_tables(database)
     personal = {name: table.folder for name, table in tables.items() if name == _LOG or "user_id" in table.columns}
     result = Erased(foreign=[name for name, folder in personal.items() if folder is None])
@@ -67,11 +70,13 @@ def run(engine: Engine, database: str, forgotten: Forgotten, longest_write: floa
 def _erase(table: str, folder: Folder, name: str, forgotten: Forgotten, longest_write: float) -> _Outcome:
     storage, root = folder.open()
     path = f"{root}/{name}"
+    erase_file = _redact_records if table == _LOG else _drop_rows
     with suppress(FileNotFoundError):  # a build has just moved or dropped it
         try:
-            return (_redact_records if table == _LOG else _drop_rows)(storage, path, forgotten)
+            return erase_file(storage, path, forgotten)
         except pa.ArrowInvalid as error:
-            if not (info := storage.get_file_info(path)).size:
+            info = storage.get_file_info(path)
+            if not info.size:
                 return _Outcome()
             if not is_unfinished(name):
                 raise CovisitError(f"{path} is damaged, so it cannot be erased. Delete it. {error}") from None
@@ -85,7 +90,8 @@ def _drop_rows(storage: fs.FileSystem, path: str, forgotten: Forgotten) -> _Outc
     users: set[str] = set()
     rows = 0
     for batch in batches(storage, path, ["user_id"]):
-        for user, count in zip(*(a.to_pylist() for a in pc.value_counts(batch[0].drop_null()).flatten()), strict=True):
+        distinct, counts = pc.value_counts(batch["user_id"].drop_null()).flatten()
+        for user, count in zip(distinct.to_pylist(), counts.to_pylist(), strict=True):
             if user in forgotten:
                 users.add(user)
                 rows += count
@@ -96,12 +102,13 @@ def _drop_rows(storage: fs.FileSystem, path: str, forgotten: Forgotten) -> _Outc
 
 
 def _redact_records(storage: fs.FileSystem, path: str, forgotten: Forgotten) -> _Outcome:
-    def text_of(text: str) -> str:
+    def redact_json(text: str) -> str:
         record = json.loads(text)
-        return text if (kept := redacted(record, forgotten.__contains__)) == record else json.dumps(kept)
+        kept = redacted(record, forgotten.__contains__)
+        return text if kept == record else json.dumps(kept)
 
     def change(batch: pa.RecordBatch) -> pa.RecordBatch:
-        rows = [row | {column: text_of(row[column]) for column in _RECORDS} for row in batch.to_pylist()]
+        rows = [row | {column: redact_json(row[column]) for column in _JSON_COLUMNS} for row in batch.to_pylist()]
         return pa.RecordBatch.from_pylist(rows, batch.schema)
 
     rows = sum(batch.num_rows for batch in batches(storage, path) if change(batch) != batch)

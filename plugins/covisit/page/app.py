@@ -38,7 +38,7 @@ _readers = ThreadPoolExecutor(8, "covisit-page")
 app = FastAPI(openapi_url=None, dependencies=[Depends(get_user)])
 
 
-def _readable(user: GetUserDep) -> list[str]:
+def _readable_dag_ids(user: GetUserDep) -> list[str]:
     allows = get_auth_manager().is_authorized_dag
     return [
         dag_id
@@ -47,11 +47,12 @@ def _readable(user: GetUserDep) -> list[str]:
     ]
 
 
-Readable = Annotated[list[str], Depends(_readable)]
+ReadableDagIds = Annotated[list[str], Depends(_readable_dag_ids)]
 
 
 @app.get("/")
-def first(dag_ids: Readable) -> Response:
+def first(dag_ids: ReadableDagIds) -> Response:
+    """Redirect to the first recommender that the user may read."""
     if dag_ids:
         return RedirectResponse(f"{dag_ids[0]}/")
     advice = "Airflow has no covisit DAG that you may read. A new one shows here once Airflow has parsed it."
@@ -60,7 +61,8 @@ def first(dag_ids: Readable) -> Response:
 
 @app.get("/{dag_id}/", dependencies=[Depends(requires_access_dag("GET"))])
 @app.get("/{dag_id}/{name}", dependencies=[Depends(requires_access_dag("GET"))])
-def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
+def show(request: Request, dag_id: str, dag_ids: ReadableDagIds) -> Response:
+    """Show the screen of one recommender that the URL names."""
     name = request.path_params.get("name", "")
     settings = recommenders.settings_of(dag_id) if dag_id in dag_ids else None
     if settings is None or name not in screens.SCREENS:
@@ -73,6 +75,7 @@ def show(request: Request, dag_id: str, dag_ids: Readable) -> Response:
 
 @app.exception_handler(HTTPException)
 def refuse(request: Request, error: HTTPException) -> Response:
+    """Turn an HTTP error into a page that says what to do about it."""
     status = error.status_code
     home = {"See the recommenders that you may read": f"{request.scope['root_path']}/"}
     # Airflow answers 403 to a token that it cannot verify, as after a change of its key.
@@ -89,7 +92,7 @@ def refuse(request: Request, error: HTTPException) -> Response:
 
 
 def _read_in_time(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
-    """PyHive has no timeout of its own."""
+    """Read a screen in another thread, and give up after hive.page_seconds. PyHive has no timeout of its own."""
     seconds = settings.hive.page_seconds
     reading = _readers.submit(_read, settings, name, query)
     try:
@@ -101,6 +104,7 @@ def _read_in_time(settings: Settings, name: str, query: dict[str, str]) -> Scree
 
 
 def _read(settings: Settings, name: str, query: dict[str, str]) -> Screen | str:
+    """Read a screen from the warehouse. A failure becomes a notice, and a string is a URL to redirect to."""
     try:
         with open_warehouse(settings) as warehouse:
             build_log = BuildLog.open(warehouse)

@@ -13,6 +13,8 @@ from covisit_spark.errors import CovisitError
 
 
 class Side(NamedTuple):
+    """One of the two lists that are compared."""
+
     #: A build's id or a measure's name.
     choice: str
     title: str
@@ -25,27 +27,29 @@ class Side(NamedTuple):
 
 
 def common(left: Side, right: Side) -> int:
+    """How many items are in both lists."""
     return len(left.ranks.keys() & right.ranks.keys())
 
 
+def _other_releases(live: ReleaseReader, build_log: BuildLog) -> list[ReleaseReader]:
+    """The releases that are still kept beside the live one, newest first."""
+    kept = [entry for entry in build_log.latest.values() if entry.release_id and entry.status != "expired"]
+    kept.sort(key=lambda entry: entry.recency, reverse=True)
+    return [ReleaseReader(live.warehouse, entry) for entry in kept if entry.build_id != live.entry.build_id]
+
+
 class Choices:
+    """What the live list can be compared with: other measures, and the same list in other kept builds."""
+
     def __init__(self, live: ListReader, build_log: BuildLog) -> None:
         self.live = live
-        entry = live.release.entry
         self.measures = live.measures if isinstance(live, UserCounts) else []
-        kept = [each for each in build_log.latest.values() if each.release_id and each.status != "expired"]
-        kept.sort(key=lambda each: each.recency, reverse=True)
-        releases = [
-            live.release,
-            *(ReleaseReader(live.release.warehouse, e) for e in kept if e.build_id != entry.build_id),
-        ]
-        #: Those that have the list: the live one first, and then the newest.
-        self.builds = {
-            release.entry.build_id: ListReader(release, definition)
-            for release in releases
-            for definition in release.lists(live.definition.shape)
-            if definition.name == live.definition.name
-        }
+        #: The builds that have the list, by id: the live one first, and then the newest.
+        self.builds: dict[str, ListReader] = {}
+        for release in (live.release, *_other_releases(live.release, build_log)):
+            for definition in release.lists(live.definition.shape):
+                if definition.name == live.definition.name:
+                    self.builds[release.entry.build_id] = ListReader(release, definition)
 
     def title(self, build_id: str) -> str:
         build = self.builds[build_id]
@@ -54,23 +58,35 @@ class Choices:
         return f"{entry.ds}, {build.definition.method.measure}, {status} ({build_id[-6:]})"
 
     def lists(self, item: Item, left: str | None, right: str | None) -> tuple[Side, Side]:
-        """By default, the live list beside another measure's, or else beside another build's."""
-        method = self.live.definition.method
+        """The item's list under each of two choices, which are build ids or measures.
+
+        By default, the live list is beside another measure's, or else beside another build's.
+        """
         left = left or self.live.release.entry.build_id
-        right = right or next(
-            (name for name in (*self.measures, *self.builds) if name not in (method.measure, left)), left
-        )
-        if unknown := {left, right} - {*self.builds, *self.measures}:
+        right = right or self._default_beside(left)
+        chosen = {left, right}
+        if unknown := chosen - {*self.builds, *self.measures}:
             raise CovisitError(f"{label(min(unknown))} is neither a measure of this build nor a kept build.")
-        sides = {choice: self._published(choice, item) for choice in {left, right} & self.builds.keys()}
-        if isinstance(self.live, UserCounts) and (wanted := {left, right} - sides.keys()):
-            counts = pooled(self.live)
-            assert isinstance(counts, Counts)
-            pairs = Neighbourhood(counts, counts.items([item.id])[item.id])
-            ranked = {name: pairs.allowed(pairs.measured(name))[: method.top_n] for name in wanted}
-            items = self.live.items(mentioned(*ranked.values()))
-            sides |= {name: Side(name, f"{name}, without fill", listed, items) for name, listed in ranked.items()}
+        sides = {build_id: self._published(build_id, item) for build_id in chosen & self.builds.keys()}
+        if measures := chosen - sides.keys():
+            sides |= self._ranked_by(measures, item)
         return sides[left], sides[right]
+
+    def _default_beside(self, left: str) -> str:
+        for choice in (*self.measures, *self.builds):
+            if choice not in (self.live.definition.method.measure, left):
+                return choice
+        return left
+
+    def _ranked_by(self, measures: set[str], item: Item) -> dict[str, Side]:
+        """The lists that these measures would make of the live build's counts."""
+        counts = pooled(self.live)
+        assert isinstance(counts, Counts)
+        pairs = Neighbourhood(counts, counts.items([item.id])[item.id])
+        top_n = self.live.definition.method.top_n
+        ranked = {name: pairs.allowed(pairs.measured(name))[:top_n] for name in measures}
+        items = self.live.items(mentioned(*ranked.values()))
+        return {name: Side(name, f"{name}, without fill", listed, items) for name, listed in ranked.items()}
 
     def _published(self, build_id: str, item: Item) -> Side:
         build = self.builds[build_id]

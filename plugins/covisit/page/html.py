@@ -27,14 +27,16 @@ def link(screen: str, **query: str | None) -> str:
     return f"{screen}?{urlencode({name: value for name, value in query.items() if value is not None})}"
 
 
-def _shown(value: object) -> object:
+def _make_visible(value: object) -> object:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _input_name(location: Location) -> str:
     """A table's name, or a file's without the folders, host or password of whoever ran the build."""
     path = location.path or getattr(location, "sql", None) or ""
-    return location.table or PurePath(urlsplit(path).path if "://" in path else path).name or "a bucket"
+    if not location.table and "://" in path:
+        path = urlsplit(path).path
+    return location.table or PurePath(path).name or "a bucket"
 
 
 def _count(value: float | None) -> str:
@@ -46,21 +48,27 @@ def _share(value: float | None) -> str:
 
 
 def _score(value: float | None) -> str:
-    return _count(value) if value is None or abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
+    """Three significant digits, or a whole number from 1,000 on."""
+    if value is None or abs(value) >= 1000:
+        return _count(value)
+    return f"{value:#.3g}".rstrip(".")
 
 
 def _tick(value: float, is_share: bool) -> str:
+    """A short label for a plot's axis, such as 12% or 1.5M."""
     if is_share:
         return f"{value * 100:.3g}%"
-    size, suffix = next(unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")) if max(value, 1) >= unit[0])
-    return f"{value / size:.3g}{suffix}"
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}"
 
 
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(str(_TEMPLATES)),
     bytecode_cache=template_cache("page"),
     autoescape=True,
-    finalize=_shown,
+    finalize=_make_visible,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -70,4 +78,5 @@ _environment.globals.update(style=Markup(_STYLE), policy=POLICY, link=link, canv
 
 
 def render(template: str, **values: Any) -> str:
+    """Render the template of this name from page/templates with these values."""
     return _environment.get_template(template).render(**values)

@@ -14,18 +14,26 @@ RIGHT = WIDTH - 8
 TOP = 8
 BOTTOM = HEIGHT - 20
 
-#: Title, meaning, whether it is a share, and each line's figure and label.
-_PLOTS: list[tuple[str, str, bool, dict[str, str]]] = [
-    ("Volume", "Events and distinct pairs in the window", False, {"events": "events", "pairs": "pairs"}),
-    ("Users and items", "Those with events in the window", False, {"users": "users", "items": "items"}),
-    ("Coverage", "Eligible items that are in some list", True, {"coverage": ""}),
-    ("Fill share", "Places given to fill, among items with events", True, {"fill_share": ""}),
-    ("Churn", "Similar items that are new since the build before", True, {"churn": ""}),
-    (
+
+class _PlotSpec(NamedTuple):
+    title: str
+    meaning: str
+    #: The label of each line, by the name of the figure that it draws.
+    labels: dict[str, str]
+    is_share: bool = False
+
+
+_PLOTS = [
+    _PlotSpec("Volume", "Events and distinct pairs in the window", {"events": "events", "pairs": "pairs"}),
+    _PlotSpec("Users and items", "Those with events in the window", {"users": "users", "items": "items"}),
+    _PlotSpec("Coverage", "Eligible items that are in some list", {"coverage": ""}, is_share=True),
+    _PlotSpec("Fill share", "Places given to fill, among items with events", {"fill_share": ""}, is_share=True),
+    _PlotSpec("Churn", "Similar items that are new since the build before", {"churn": ""}, is_share=True),
+    _PlotSpec(
         "Daily hit rate",
         "How often earlier lists held what users met next",
-        True,
         {"user_hit_rate": "users", "item_hit_rate": "items"},
+        is_share=True,
     ),
 ]
 
@@ -50,8 +58,9 @@ class Plot(NamedTuple):
 
 
 def daily(build_log: BuildLog) -> list[Plot]:
+    """Plot the figures of each day's last full build. Before the first release, there are no plots."""
     days = _by_day(build_log)
-    return [_plot(days, *plot) for plot in _PLOTS] if days else []
+    return [_plot(days, spec) for spec in _PLOTS] if days else []
 
 
 def _by_day(build_log: BuildLog) -> dict[str, LogEntry]:
@@ -62,18 +71,22 @@ def _by_day(build_log: BuildLog) -> dict[str, LogEntry]:
     return {entry.ds: entry for entry in sorted(counted, key=lambda entry: entry.recency)}
 
 
-def _plot(days: Mapping[str, LogEntry], title: str, meaning: str, is_share: bool, labels: dict[str, str]) -> Plot:
-    series = {
-        label: {day: value for day, entry in days.items() if (value := getattr(entry.figures, name)) is not None}
-        for name, label in labels.items()
-    }
-    top = _round_up(max((value for values in series.values() for value in values.values()), default=0))
+def _values_by_day(days: Mapping[str, LogEntry], figure: str) -> dict[str, float]:
+    values = {day: getattr(entry.figures, figure) for day, entry in days.items()}
+    return {day: value for day, value in values.items() if value is not None}
+
+
+def _plot(days: Mapping[str, LogEntry], spec: _PlotSpec) -> Plot:
+    series = {label: _values_by_day(days, figure) for figure, label in spec.labels.items()}
+    highest = max((value for values in series.values() for value in values.values()), default=0)
+    top = _round_up(highest)
     first = min(days)
     last = max(days)
 
     def x(day: str) -> float:
         span = _days_between(first, last)
-        return round(LEFT + (RIGHT - LEFT) * (_days_between(first, day) / span if span else 0.5), 1)
+        fraction = _days_between(first, day) / span if span else 0.5
+        return round(LEFT + (RIGHT - LEFT) * fraction, 1)
 
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * value / top, 1)
@@ -83,7 +96,8 @@ def _plot(days: Mapping[str, LogEntry], title: str, meaning: str, is_share: bool
         for label, values in series.items()
         if values
     }
-    return Plot(title, meaning, is_share, lines, {value: y(value) for value in (0, top / 2, top)}, first, last)
+    grid = {value: y(value) for value in (0, top / 2, top)}
+    return Plot(spec.title, spec.meaning, spec.is_share, lines, grid, first, last)
 
 
 def _days_between(first: str, last: str) -> int:

@@ -10,7 +10,7 @@ from covisit.settings import Settings
 
 
 def dag_teams() -> dict[str, str | None]:
-    """The id of each, with the team that owns it."""
+    """The team that owns each covisit DAG, by DAG id."""
     tagged = select(DagModel.dag_id).join(DagTag).where(DagTag.name == address.TAG, ~DagModel.is_stale)
     with create_session() as session:
         dag_ids = sorted(session.scalars(tagged))
@@ -18,5 +18,6 @@ def dag_teams() -> dict[str, str | None]:
 
 
 def settings_of(dag_id: str) -> Settings | None:
+    """The settings that a DAG was parsed with, or None if Airflow has no such covisit DAG."""
     dag = SerializedDagModel.get_dag(dag_id)
     return address.settings_in(dag.default_args) if dag else None

@@ -12,11 +12,12 @@ from covisit.page import html, plots
 from covisit.warehouse.build_log import BuildLog, LogEntry
 from covisit_spark.settings.lists import ALL, PER_ITEM, PER_USER, Shape
 
+#: Some lists, by the id of the item or the group that owns each.
 Samples = dict[str, list[Listed]]
-#: Gives those of some ids that are items.
-Find = Callable[[Iterable[str]], dict[str, Item]]
-_LISTS = 4
-_PLACES = 10
+#: Takes ids, and returns the known items among them.
+FindItems = Callable[[Iterable[str]], dict[str, Item]]
+_SAMPLE_LISTS = 4
+_SAMPLE_LENGTH = 10
 
 
 def sample(shape: Shape, tables: Iterable[pa.Table], keys: int) -> Samples:
@@ -26,27 +27,29 @@ def sample(shape: Shape, tables: Iterable[pa.Table], keys: int) -> Samples:
     they are, and what they bought. In its place are the items that the most users are offered.
     """
     if shape == PER_USER:
-        offered = _most_listed(tables, shape, _PLACES)
+        offered = _most_listed(tables, shape, _SAMPLE_LENGTH)
         places = [Listed(rank, item, users, "") for rank, (item, users) in enumerate(offered.items(), 1)]
         return {ALL: places} if places else {}
-    usual = _evenly_spread(tables, shape, keys)
-    chosen = [*_most_listed(tables, shape, _LISTS), *usual] if shape == PER_ITEM else [ALL, *usual[1:]]
+    typical = _evenly_spread(tables, shape, keys)
+    chosen = [*_most_listed(tables, shape, _SAMPLE_LISTS), *typical] if shape == PER_ITEM else [ALL, *typical[1:]]
     samples: Samples = {key: [] for key in chosen}
     for table in tables:
-        for row in table.filter(pc.is_in(table[shape.key], pa.array(chosen, pa.string()))).to_pylist():
+        is_chosen = pc.is_in(table[shape.key], pa.array(chosen, pa.string()))
+        for row in table.filter(is_chosen).to_pylist():
             samples[row[shape.key]].append(place_of(row))
-    return {key: listed[:_PLACES] for key, listed in samples.items() if listed}
+    return {key: listed[:_SAMPLE_LENGTH] for key, listed in samples.items() if listed}
 
 
-def _evenly_spread(tables: Iterable[pa.Table], shape: Shape, keys: int) -> list[str]:
-    """A few owners from across the tables, whose lists show the usual one."""
-    places = [keys * (2 * n + 1) // (2 * _LISTS) for n in range(_LISTS)]
-    chosen = list[str]()
-    passed = 0
+def _evenly_spread(tables: Iterable[pa.Table], shape: Shape, owner_count: int) -> list[str]:
+    """Owners whose lists are typical: the middle one of each of a few equal stretches of all owners."""
+    positions = [owner_count * (2 * stretch + 1) // (2 * _SAMPLE_LISTS) for stretch in range(_SAMPLE_LISTS)]
+    chosen = []
+    start = 0
     for table in tables:
         owners = table[shape.key].filter(pc.equal(table["rank"], 1))
-        chosen += [owners[place - passed].as_py() for place in places if 0 <= place - passed < len(owners)]
-        passed += len(owners)
+        end = start + len(owners)
+        chosen += [owners[position - start].as_py() for position in positions if start <= position < end]
+        start = end
     return chosen
 
 
@@ -62,14 +65,23 @@ def _most_listed(tables: Iterable[pa.Table], shape: Shape, most: int) -> dict[st
 
 
 def render(
-    entry: LogEntry, build_log: BuildLog, samples: Mapping[str, Samples], find: Find, seconds: dict[str, float]
+    entry: LogEntry, build_log: BuildLog, samples: Mapping[str, Samples], find: FindItems, seconds: dict[str, float]
 ) -> str:
-    """`samples` are by the name of their list."""
+    """Return a build's report as HTML. `samples` holds what `sample` chose from each list, by the list's name."""
     settings = entry.build.settings
-    shown = [pair for sample in samples.values() for pair in sample.items()]
-    items = find({key for key, _ in shown} | mentioned(*(listed for _, listed in shown)))
+    ids: set[str] = set()
+    for lists in samples.values():
+        ids.update(lists.keys(), mentioned(*lists.values()))
     # Scratch builds may be of unrelated files, and one day makes no plot.
     drawn = [] if settings.scratch else [plot for plot in plots.daily(build_log) if plot.first != plot.last]
-    public = shown_attributes([column.name for column in entry.figures.attributes], settings.serving.attributes)
-    values = {"samples": samples, "items": items, "public": public, "plots": drawn, "seconds": seconds}
-    return html.render("report.html", release=entry, settings=settings, **values)
+    attributes = [column.name for column in entry.figures.attributes]
+    return html.render(
+        "report.html",
+        release=entry,
+        settings=settings,
+        samples=samples,
+        items=find(ids),
+        public=shown_attributes(attributes, settings.serving.attributes),
+        plots=drawn,
+        seconds=seconds,
+    )

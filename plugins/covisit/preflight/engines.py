@@ -24,6 +24,7 @@ _ANSWER_SECONDS = 30
 
 
 def address(conn_id: str) -> str:
+    """The host and port of an Airflow connection, for messages. Raises if it is not defined."""
     try:
         connection = BaseHook.get_connection(conn_id)
     except AirflowNotFoundException:
@@ -32,6 +33,7 @@ def address(conn_id: str) -> str:
 
 
 def hive_answers(settings: Settings) -> str:
+    """Ask Hive for covisit's tables. Returns a finding, or raises if Hive fails or stays silent."""
     where = address(settings.hive.conn_id)
     answer = Future[bool]()
 
@@ -46,22 +48,26 @@ def hive_answers(settings: Settings) -> str:
     Thread(target=ask, daemon=True).start()
     fix = "Check the connection's host, port, login and auth_mechanism."
     try:
-        built = answer.result(_ANSWER_SECONDS)
+        has_tables = answer.result(_ANSWER_SECONDS)
     except CovisitError:
         raise
     except Exception as error:
         why = hive.reason(error) or f"no answer in {_ANSWER_SECONDS} s"
         raise CovisitError(f"Cannot use HiveServer2 at {where}: {why}. {fix}") from None
-    return f"answers at {where}; {settings.database} {'has' if built else 'does not yet have'} covisit's tables"
+    return f"answers at {where}; {settings.database} {'has' if has_tables else 'does not yet have'} covisit's tables"
 
 
 def spark_version(settings: Settings, spark: SparkSession) -> str:
+    """Return a finding, or raise if Spark's version does not suit the pyspark here."""
     require_match(spark.version, pyspark.__version__, is_connect(spark))
     return f"Spark {spark.version} answers at {address(settings.spark.conn_id)}"
 
 
 def write_access(settings: Settings, spark: SparkSession | None) -> str:
-    """Hive makes a table as a run would, and writes to it. Spark copies the row, and Hive reads the copy."""
+    """Check that Hive and Spark can write, and can read each other's rows. Returns a finding.
+
+    Hive makes a table as a run would, and writes a row. Spark, if given, copies the row, and Hive reads the copy.
+    """
     token = uuid.uuid4().hex
     table = f"{settings.database}.write_check"
     with hive.HiveWarehouse(settings) as warehouse:
@@ -73,7 +79,8 @@ def write_access(settings: Settings, spark: SparkSession | None) -> str:
         finally:
             if "write_check" in warehouse.tables():  # the database stays, since a first run may be starting in it
                 warehouse.query(f"DROP TABLE {table}")
-    if {row["engine"] for row in rows} != ({"hive", "spark"} if spark else {"hive"}):
+    writers = {"hive", "spark"} if spark else {"hive"}
+    if {row["engine"] for row in rows} != writers:
         raise CovisitError(f"Rows written to {table} did not come back. Give Hive and Spark the same storage.")
     return f"Hive and Spark write to {settings.database}, and read each other's rows" if spark else "Hive can write"
 
@@ -91,10 +98,13 @@ def _copy_in_spark(spark: SparkSession, table: str) -> None:
 
 
 def worker_packages(spark: SparkSession) -> str:
-    """Runs a task for each core. It is a plain UDF, which a worker can run even if it lacks pyarrow."""
+    """Check that Spark's workers can import the packages that the kernels need. Returns a finding.
+
+    It runs one task for each core, as a plain UDF, which a worker can run even if it lacks pyarrow.
+    """
     wanted = WORKER_PACKAGES
 
-    def look(_: int) -> str:
+    def find_missing(_: int) -> str:
         import importlib
         import socket
         import sys
@@ -108,10 +118,11 @@ def worker_packages(spark: SparkSession) -> str:
         return json.dumps([f"{sys.executable} on {socket.gethostname()}", missing])
 
     tasks = count_cores(spark)
-    answers = spark.range(0, tasks, 1, tasks).select(F.udf(look, "string", useArrow=False)("id")).collect()
-    pythons = dict(sorted(json.loads(answer[0]) for answer in answers))
-    if lacks := [f"{python} lacks {', '.join(missing)}" for python, missing in pythons.items() if missing]:
+    answers = spark.range(0, tasks, 1, tasks).select(F.udf(find_missing, "string", useArrow=False)("id")).collect()
+    missing_by_python = dict(sorted(json.loads(answer[0]) for answer in answers))
+    lacks = [f"{python} lacks {', '.join(missing)}" for python, missing in missing_by_python.items() if missing]
+    if lacks:
         raise CovisitError(
             f"{'; '.join(lacks)}. Install them there, or point PYSPARK_PYTHON at a Python that has them."
         )
-    return f"{', '.join(wanted)} load in {', '.join(pythons)}"
+    return f"{', '.join(wanted)} load in {', '.join(missing_by_python)}"

@@ -10,49 +10,77 @@ from covisit import files
 from covisit.files.events import EventReader
 from covisit.preflight.hints import hints
 from covisit.preflight.report import Report
-from covisit.preflight.survey import Counts, tally
+from covisit.preflight.survey import Counts, Tally, tally
 from covisit.settings import Settings, cost
 from covisit_spark.errors import CovisitError
 from covisit_spark.runtime.match import match_ids
 from covisit_spark.runtime.window import Window
+from covisit_spark.settings.inputs import Source
 
 
 def check(settings: Settings, report: Report) -> pa.Array | None:
-    """Returns the ids of a catalogue that is a local file."""
-    counted: dict[str | None, Counts] = {}
-    readers: list[EventReader] = []
+    """Check the local sources, the lists, the catalogue and a build's cost, and add the findings to the report.
+
+    Returns the ids of the catalogue if that is a local file, and otherwise None.
+    """
     with tally(settings.timezone, settings.max_user_items) as events:
-        for source in (source for source in settings.sources if source.is_local):
-            with report.testing(f"source {source.name}") as passed:
-                survey = events.survey(source)
-                for line in survey.lines():
-                    report.say(line)
-                readers.append(survey.log)
-                counted |= {source.name: survey.totals} if survey.totals else {}
-                passed("can be read")
+        readers, counts = _check_sources(settings, report, events)
         if not report.faults:
-            report.test("lists", partial(_lists, settings, readers, report))
-        listed = _check_catalogue(settings, report)
-        last = max((totals.last_day for totals in counted.values() if totals.last_day), default=None)
-        first = Window.ending(last, settings.window_days).first if last else date.min
-        for name in counted if listed is not None else ():
-            match = partial(
-                match_ids, f"source {name}", events.items(first, name), listed, settings.min_catalogue_match
-            )
-            report.test(f"match of {name}", match)
-        if len(counted) == len(settings.sources):
-            is_known = len(counted) == 1 and first == date.min
-            totals = next(iter(counted.values())) if is_known else events.totals(first)
-            if early := sum(own.events for own in counted.values()) - totals.events:
-                report.say(f"Window   {first} to {last}; {early:,} more rows are dropped as before_window")
-            report.test("cost", partial(_cost, settings, totals))
+            report.test("lists", partial(_check_lists, settings, readers, report))
+        catalogue_ids = _check_catalogue(settings, report)
+
+        last_day = max((each.last_day for each in counts.values() if each.last_day), default=None)
+        first_day = Window.ending(last_day, settings.window_days).first if last_day else date.min
+        if catalogue_ids is not None:
+            for name in counts:
+                item_ids = events.items(first_day, name)
+                match = partial(match_ids, f"source {name}", item_ids, catalogue_ids, settings.min_catalogue_match)
+                report.test(f"match of {name}", match)
+
+        if len(counts) == len(settings.sources):
+            in_window = _window_counts(events, list(counts.values()), first_day)
+            too_early = sum(each.events for each in counts.values()) - in_window.events
+            if too_early:
+                report.say(f"Window   {first_day} to {last_day}; {too_early:,} more rows are dropped as before_window")
+            report.test("cost", partial(_check_cost, settings, in_window))
         elif not report.faults:
             report.skip("cost", "a run estimates it before counting, since only Spark can read every source")
-    return listed
+    return catalogue_ids
 
 
-def _lists(settings: Settings, readers: list[EventReader], report: Report) -> str:
-    timed = settings.with_times(lambda source: next(r.chosen.get("time") for r in readers if r.source == source))
+def _check_sources(
+    settings: Settings, report: Report, events: Tally
+) -> tuple[list[EventReader], dict[str | None, Counts]]:
+    """Read each local source into `events`. Returns their readers and, where known, their counts by source name."""
+    readers = []
+    counts: dict[str | None, Counts] = {}
+    for source in settings.sources:
+        if not source.is_local:
+            continue
+        with report.testing(f"source {source.name}") as passed:
+            survey = events.survey(source)
+            for line in survey.lines():
+                report.say(line)
+            readers.append(survey.log)
+            if survey.totals:
+                counts[source.name] = survey.totals
+            passed("can be read")
+    return readers, counts
+
+
+def _window_counts(events: Tally, source_counts: list[Counts], first_day: date) -> Counts:
+    if len(source_counts) == 1 and first_day == date.min:  # nothing to merge or cut off, so no need to count again
+        return source_counts[0]
+    return events.totals(first_day)
+
+
+def _check_lists(settings: Settings, readers: list[EventReader], report: Report) -> str:
+    """Print hints about unused columns, and return the names of the lists that a build would make."""
+
+    def time_column(source: Source) -> str | None:
+        return next(reader.chosen.get("time") for reader in readers if reader.source == source)
+
+    timed = settings.with_times(time_column)
     for reader in readers:
         source = next(source for source in timed.sources if source.name == reader.source.name)
         used = [column for role, column in reader.chosen.items() if role != "user"]
@@ -75,13 +103,14 @@ def _check_catalogue(settings: Settings, report: Report) -> pa.Array | None:
             ids = table["item_id"].unique()
             attributes = table.column_names[2:]
             settings.require_attributes(attributes)
-            if not (eligible := pc.count_distinct(table["item_id"].filter(table["eligible"])).as_py()):
+            eligible = pc.count_distinct(table["item_id"].filter(table["eligible"])).as_py()
+            if not eligible:
                 raise CovisitError("No item is eligible, so every list would be empty. Check its `eligible` column.")
             passed(f"{len(ids):,} items, {eligible:,} eligible; attributes: {', '.join(attributes) or 'none'}")
     return ids
 
 
-def _cost(settings: Settings, totals: Counts) -> str:
+def _check_cost(settings: Settings, totals: Counts) -> str:
     if not totals.pairs:
         raise CovisitError(f"Every user has over {settings.max_user_items} items. Raise max_user_items.")
     counts = f"{totals.users:,} users, {totals.items:,} items and {totals.pairs:,} pairs"

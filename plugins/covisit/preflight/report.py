@@ -11,6 +11,8 @@ from covisit_spark.errors import CovisitError
 
 @dataclass
 class Report:
+    """Prints each finding with `say`, and remembers which subjects were tested and which had faults."""
+
     say: Callable[[str], object]
     faults: list[str] = field(default_factory=list)
     #: All that has been tested, whether it passed or not.
@@ -18,7 +20,7 @@ class Report:
 
     @contextmanager
     def testing(self, subject: str) -> Iterator[Callable[[str], object]]:
-        """Gives a way to print the block's finding, and prints what the block raises."""
+        """Test a subject in a `with` block, which gets a function to print its finding. An error is a fault."""
         self.subjects.add(subject)
         try:
             yield lambda finding: self.say(f"ok       {subject}: {finding}")
@@ -34,6 +36,7 @@ class Report:
         return subject not in self.faults
 
     def fail(self, subject: str, error: Exception) -> None:
+        """Note and print a fault. With COVISIT_DEBUG set, raise the error instead."""
         if os.environ.get("COVISIT_DEBUG"):
             raise error
         self.faults.append(subject)

@@ -16,7 +16,11 @@ from covisit.text import visible
 from covisit_spark.figures import Totals
 from covisit_spark.settings.inputs import Source
 
+#: A line of a survey: its label and its text.
+Fact = tuple[str, str]
 SAMPLE_ROWS = 5
+_SHOWN_ID_LENGTH = 80
+_NO_LIMIT = 2**62
 EVENTS = "FROM events WHERE source = coalesce($source, source) AND coalesce(day >= $first, true)"
 TOTALS = f"""
 WITH pairs AS MATERIALIZED (
@@ -42,7 +46,7 @@ FROM people
 
 @dataclass(frozen=True, kw_only=True)
 class Counts(Totals):
-    """The totals leave out the bots."""
+    """The size of a log. The inherited totals leave out the bots."""
 
     bots: int
     events: int
@@ -54,41 +58,62 @@ class Counts(Totals):
 
 @dataclass(frozen=True)
 class Survey:
+    """How one source was read, and what it holds."""
+
     log: EventReader
-    rows: int  # dropped ones too
+    rows: int  # including the dropped ones
     sample: list[dict[str, Any]]
-    totals: Counts | None  # unknown where SQL decides them
+    totals: Counts | None  # None if the source has SQL expressions, which only Spark can evaluate
 
     def lines(self) -> list[str]:
-        """Plain text without control characters. Print it with markup off."""
-        log = self.log
-        totals = self.totals
-        facts = [("Input", f"{log.root}" + (f" ({len(log.parts):,} files)" if len(log.parts) > 1 else ""))]
-        facts += [("Read as", form) for form in dict.fromkeys(part.form for part in log.parts)]
-        columns = {"user": "", "item": "", "time": "none"} | log.chosen | log.expressions
-        facts += [(role.capitalize(), text) for role, text in columns.items()]
-        for n, row in enumerate(self.sample):
-            time = [str(row["time"].astimezone(ZoneInfo(log.timezone)))] if row.get("time") else []
-            facts.append(
-                ("" if n else "Sample", " | ".join([(row["user"] or "(guest)")[:80], row["item"][:80], *time]))
-            )
-        facts.append(("Rows", f"{self.rows:,}"))
-        dropped = [f"{count:,} {reason}" for reason, count in sorted((+log.dropped).items())]
-        if totals is None:
-            dropped.append(f"{'others ' * bool(dropped)}not known until Spark evaluates the source's SQL")
-        facts.append(("Dropped", ", ".join(dropped) or "none"))
-        if totals is None:
-            facts.append(("Totals", "known only in a run, since Spark evaluates the source's SQL"))
-        else:
-            facts += [("Guests", f"{totals.guests:,} rows without a user are kept")] * bool(totals.guests)
-            facts += [("Returns", f"{totals.returns:,} rows")] * bool(totals.returns)
-            facts += [
-                ("Totals", f"{totals.users:,} users, {totals.items:,} items, {totals.pairs:,} distinct pairs"),
-                ("Days", f"{totals.first_day} to {totals.last_day}" if totals.first_day else "none: no times"),
-                ("Bots", f"{totals.bots:,} left out, above max_user_items" if totals.bots else "none"),
-                ("Work", f"{totals.work:,} counting steps"),
-            ]
+        """The survey as lines of plain text without control characters. Print them with markup off."""
+        facts = [
+            *self._input_facts(),
+            *self._sample_facts(),
+            ("Rows", f"{self.rows:,}"),
+            ("Dropped", self._describe_dropped()),
+            *self._total_facts(),
+        ]
         return [f"{label:<8} {visible(text)}" for label, text in facts]
+
+    def _input_facts(self) -> Iterator[Fact]:
+        log = self.log
+        yield "Input", f"{log.root} ({len(log.parts):,} files)" if len(log.parts) > 1 else str(log.root)
+        for form in dict.fromkeys(part.form for part in log.parts):
+            yield "Read as", form
+        columns = {"user": "", "item": "", "time": "none"} | log.chosen | log.expressions
+        for role, column in columns.items():
+            yield role.capitalize(), column
+
+    def _sample_facts(self) -> Iterator[Fact]:
+        for position, row in enumerate(self.sample):
+            user = row["user"] or "(guest)"
+            cells = [user[:_SHOWN_ID_LENGTH], row["item"][:_SHOWN_ID_LENGTH]]
+            if row.get("time"):
+                cells.append(str(row["time"].astimezone(ZoneInfo(self.log.timezone))))
+            label = "Sample" if position == 0 else ""
+            yield label, " | ".join(cells)
+
+    def _describe_dropped(self) -> str:
+        parts = [f"{count:,} {reason}" for reason, count in sorted(self.log.dropped.items()) if count > 0]
+        if self.totals is None:
+            unknown = "not known until Spark evaluates the source's SQL"
+            parts.append(f"others {unknown}" if parts else unknown)
+        return ", ".join(parts) or "none"
+
+    def _total_facts(self) -> Iterator[Fact]:
+        totals = self.totals
+        if totals is None:
+            yield "Totals", "known only in a run, since Spark evaluates the source's SQL"
+            return
+        if totals.guests:
+            yield "Guests", f"{totals.guests:,} rows without a user are kept"
+        if totals.returns:
+            yield "Returns", f"{totals.returns:,} rows"
+        yield "Totals", f"{totals.users:,} users, {totals.items:,} items, {totals.pairs:,} distinct pairs"
+        yield "Days", f"{totals.first_day} to {totals.last_day}" if totals.first_day else "none: no times"
+        yield "Bots", f"{totals.bots:,} left out, above max_user_items" if totals.bots else "none"
+        yield "Work", f"{totals.work:,} counting steps"
 
 
 @dataclass(frozen=True)
@@ -100,33 +125,44 @@ class Tally:
     max_user_items: int | None
 
     def survey(self, source: Source) -> Survey:
+        """Read a source, add its events to the tally, and return what it holds."""
         log = EventReader(source, self.timezone)
-        rows = 0
-        sample = list[dict[str, Any]]()
         if log.expressions:
-            return Survey(log, sum(map(len, log.batches())) + log.dropped.total(), [], None)
+            rows = sum(len(batch) for batch in log.batches())
+            return Survey(log, rows + log.dropped.total(), sample=[], totals=None)
+        rows = 0
+        sample: list[dict[str, Any]] = []
         for table in log.events():
-            quantities = table["quantity"] if "quantity" in log.chosen else pa.nulls(len(table))
-            self.db.register("batch", pa.table([table["user"], table["item"], log.days(table), quantities], [*"uidq"]))
+            batch = {
+                "user_id": table["user"],
+                "item_id": table["item"],
+                "day": log.days(table),
+                "quantity": table["quantity"] if "quantity" in log.chosen else pa.nulls(len(table)),
+            }
+            self.db.register("batch", pa.table(batch))
             self.db.execute("INSERT INTO events SELECT ?, * FROM batch", [source.name or ""])
-            rows = rows + len(table)
-            sample = sample or table[:SAMPLE_ROWS].to_pylist()
+            rows += len(table)
+            if not sample:
+                sample = table[:SAMPLE_ROWS].to_pylist()
         return Survey(log, rows + log.dropped.total(), sample, self.totals(date.min, source.name))
 
     def totals(self, first: date, source: str | None = None) -> Counts:
-        values = {"first": first, "source": source, "limit": self.max_user_items or 2**62}
-        counted = self.db.execute(TOTALS, values)
-        return Counts(**dict(zip((column[0] for column in counted.description), counted.fetchall()[0], strict=True)))
+        """Count the events from the day `first` on, in the named source or, for None, in all."""
+        values = {"first": first, "source": source, "limit": self.max_user_items or _NO_LIMIT}
+        result = self.db.execute(TOTALS, values)
+        names = [column[0] for column in result.description]
+        row = result.fetchall()[0]
+        return Counts(**dict(zip(names, row, strict=True)))
 
     def items(self, first: date, source: str | None) -> pa.ChunkedArray:
-        return self.db.sql(
-            f"SELECT DISTINCT item_id {EVENTS}", params={"first": first, "source": source}
-        ).to_arrow_table()[0]
+        """The ids of the items that have events in the named source from the day `first` on."""
+        result = self.db.sql(f"SELECT DISTINCT item_id {EVENTS}", params={"first": first, "source": source})
+        return result.to_arrow_table()["item_id"]
 
 
 @contextmanager
 def tally(timezone: str, max_user_items: int | None) -> Iterator[Tally]:
-    # With a folder to spill to, so that a log larger than memory can be counted.
+    """Open an empty tally. It spills to a temporary folder, so that a log larger than memory can be counted."""
     with TemporaryDirectory() as folder, duckdb.connect(config={"temp_directory": folder, "memory_limit": "2GB"}) as db:
         db.execute("SET enable_progress_bar = false")
         db.execute("CREATE TABLE events (source VARCHAR, user_id VARCHAR, item_id VARCHAR, day DATE, quantity DOUBLE)")

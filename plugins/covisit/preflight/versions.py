@@ -12,7 +12,10 @@ _FIX = "See Versions in docs/deployment.md."
 
 
 def installed() -> str:
-    """The ranges are those that pip was given, which `--no-deps` or a later install can get round."""
+    """Return the installed versions of Airflow and pyspark, or raise if covisit does not support them.
+
+    pip was given the same ranges, but `--no-deps` or a later install can get round them.
+    """
     faults = []
     for needed in map(Requirement, metadata.requires("covisit") or ()):
         if not needed.marker and needed.name.startswith(("apache-airflow", "pyspark")):
@@ -29,12 +32,21 @@ def installed() -> str:
 
 
 def require_match(server: str, client: str, is_connect: bool) -> None:
-    """The steps choose their calls by the client's version, and from 4.1 on they are all the same."""
-    theirs, ours = (tuple(map(int, each.split(".")[:2])) for each in (server, client))  # EMR's is 3.5.5-amzn-0
+    """Raise unless this version of pyspark (`client`) can run the steps on this version of Spark (`server`).
+
+    The steps choose their calls by the client's version. From 4.1 on, those calls are all the same.
+    """
+    theirs = _major_minor(server)
+    ours = _major_minor(client)
     if theirs < (3, 5):
         raise CovisitError(f"This is Spark {server}, and the steps need 3.5 or later.")
     if theirs != ours and not (is_connect and min(theirs, ours) >= (4, 1)):
         raise CovisitError(f"This is Spark {server}, and pyspark here is {client}. Install the cluster's. {_FIX}")
+
+
+def _major_minor(version: str) -> tuple[int, ...]:
+    """`Version` would refuse some, such as EMR's 3.5.5-amzn-0."""
+    return tuple(int(part) for part in version.split(".")[:2])
 
 
 def _version(name: str) -> Version | None:

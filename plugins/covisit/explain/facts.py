@@ -20,20 +20,24 @@ class UnknownItem(CovisitError):
 
 @dataclass(frozen=True)
 class Item:
+    """An item, with what the build counted for it and what the catalogue says of it."""
+
     id: str
     #: None for an item without users.
     number: int | None = None
-    #: Its users as a listed item, L(b), and as the item in hand, L(a).
-    #: They differ only in a list whose `from` is not its `to`.
+    #: Its users when it is an entry in another item's list: L(b) in the formulas.
     users: int = 0
+    #: Its users when it owns the list: L(a). The two differ only in a list whose `from` is not its `to`.
     origins: int = 0
     #: None for an item that is not in the catalogue.
     eligible: bool | None = None
     attributes: Mapping[str, str | None] = field(default_factory=dict)
-    #: These are known only where a setting needs them. Its users before pooling, and the days since its first and its
-    #: last event, which are NaN without any.
+    # The next three are known only where a setting needs them.
+    #: Its users before its family's were pooled.
     own_users: int = 0
+    #: The days since its first event, or NaN without any.
     age: float = math.nan
+    #: The days since its last event, or NaN without any.
     idle: float = math.nan
     #: The variant that stands for its family, if that is another.
     head: str | None = None
@@ -58,7 +62,7 @@ class Listed(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """An item that shares groups with the one in hand. The groups of similar items are users."""
+    """An item that shares groups of events with the list's owner. For similar items, a group is a user."""
 
     other: Item
     #: How many groups they share.
@@ -70,6 +74,8 @@ class Pair(NamedTuple):
 
 
 class Reason(NamedTuple):
+    """One reason why an item is, or is not, in a list."""
+
     #: The setting that decides, where there is one.
     rule: str
     text: str
@@ -109,10 +115,12 @@ class Counts(Facts, Protocol):
 
 
 def grouping_of(definition: Definition) -> Grouping:
+    """How the list groups events. By default, each user's events are one group."""
     return definition.recipe if isinstance(definition.recipe, Grouping) else Grouping()
 
 
 def find(places: Iterable[Listed], item_id: str) -> Listed | None:
+    """The item's place in a list, or None if it is not there."""
     return next((place for place in places if place.item_id == item_id), None)
 
 

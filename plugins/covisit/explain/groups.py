@@ -17,7 +17,11 @@ from covisit_spark.steps.grouped import Grouped
 
 
 class Recount:
-    """What `Counts` adds to `Facts`, wherever the groups are. `holders` gives at least those that hold some items."""
+    """Counts an item's pairs again from groups of events, such as orders, in the warehouse or in memory.
+
+    It adds the methods of `Counts` to a class that has those of `Facts`. `holders` takes item numbers, and returns
+    at least the groups that hold those items. `known` gives the items' catalogue data.
+    """
 
     def __init__(
         self,
@@ -31,39 +35,48 @@ class Recount:
         self._numbering = numbering
         self._holders = holders
         self._fill_index = fill_index
-        ids = numbering.ids.to_pylist()
-        counts = numbering.items
-        self._items = {
-            item: replace(known.get(item, Item(item)), number=number, users=users, origins=origins)
-            for number, (item, users, origins) in enumerate(
-                zip(ids, counts.users.tolist(), counts.origins.tolist(), strict=True)
-            )
-        }
-        self._numbered = list(self._items.values())
+        users = numbering.items.users.tolist()
+        origins = numbering.items.origins.tolist()
+        self._items: dict[str, Item] = {}
+        for number, item_id in enumerate(numbering.ids.to_pylist()):
+            item = known.get(item_id, Item(item_id))
+            self._items[item_id] = replace(item, number=number, users=users[number], origins=origins[number])
+        self._by_number = list(self._items.values())
 
     def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
-        return {item: self._items[item] for item in (self._items if ids is None else ids) if item in self._items}
+        """The known items among `ids`, with their counts in this list. For None, all items."""
+        if ids is None:
+            return dict(self._items)
+        return {item_id: self._items[item_id] for item_id in ids if item_id in self._items}
 
     def pairs(self, item: Item) -> list[Pair]:
+        """Every item that shares a group with this one, scored by the list's measure."""
         if not item.origins:
             return []
         method = self.definition.method
-        wanted = np.array([item.number], np.int32)
-        pairs = all_pairs(self._holders(wanted), wanted, self._numbering, method, grouping_of(self.definition))
-        cells = zip(*(pairs.columns[name].tolist() for name in ("items", "co", "users", "score")), strict=True)
-        return [Pair(self._numbered[b], co, users, {method.measure: score}) for b, co, users, score in cells]
+        numbers = np.array([item.number], np.int32)
+        pairs = all_pairs(self._holders(numbers), numbers, self._numbering, method, grouping_of(self.definition))
+        columns = [pairs.columns[name].tolist() for name in ("items", "co", "users", "score")]
+        return [
+            Pair(self._by_number[other], co, users, {method.measure: score})
+            for other, co, users, score in zip(*columns, strict=True)
+        ]
 
     def chance(self, item: Item, other: Item) -> float | None:
+        """Always None: counts by chance are known only for users' whole histories."""
         return None
 
     def cosines(self, item: Item, ids: Iterable[str] | None) -> dict[str, float]:
+        """The cosine of the item's SVD vector with that of every item in its connected component."""
         index = self._fill_index()
-        a = item.number
-        if a is None or a >= len(index.lengths) or not index.lengths[a]:
+        number = item.number
+        if number is None or number >= len(index.lengths) or not index.lengths[number]:
             return {}
-        others = np.flatnonzero((index.pieces == index.pieces[a]) & (index.lengths > 0))
-        cosines = index.vectors[others] @ index.vectors[a] / (index.lengths[others] * index.lengths[a])
-        return {self._numbered[b].id: cosine for b, cosine in zip(others.tolist(), cosines.tolist(), strict=True)}
+        is_connected = index.pieces == index.pieces[number]
+        others = np.flatnonzero(is_connected & (index.lengths > 0))
+        cosines = index.vectors[others] @ index.vectors[number] / (index.lengths[others] * index.lengths[number])
+        other_ids = [self._by_number[other].id for other in others.tolist()]
+        return dict(zip(other_ids, cosines.tolist(), strict=True))
 
 
 class GroupCounts(Recount, ListReader):

@@ -12,19 +12,31 @@ from covisit_spark.settings.lists import Definition, Shape
 
 
 def place_of(row: Row) -> Listed:
-    """From a row of a published list."""
+    """Turn a row of a published list into a `Listed`."""
     item_id = row["similar_id" if "similar_id" in row else "item_id"]
     return Listed(row["rank"], item_id, row["score"], row.get("source", ""), row.get("co_count"), row.get("because_id"))
 
 
 def item_of(row: Row, columns: Sequence[str]) -> Item:
-    attributes = {column: row[f"a{n}"] for n, column in enumerate(columns)}
-    seen = {name: row[name] for name in ("own_users", "age", "idle") if row.get(name) is not None}
-    return Item(row["item_id"], row["item_no"], row["users"], row["users"], row["eligible"], attributes, **seen)
+    """Turn a query's row into an `Item`. The row has the catalogue's `columns` under the names a0, a1 and so on."""
+    attributes = {column: row[f"a{position}"] for position, column in enumerate(columns)}
+    optional = {name: row[name] for name in ("own_users", "age", "idle") if row.get(name) is not None}
+    return Item(
+        id=row["item_id"],
+        number=row["item_no"],
+        users=row["users"],
+        origins=row["users"],
+        eligible=row["eligible"],
+        attributes=attributes,
+        **optional,
+    )
 
 
 class ReleaseReader:
-    """Arrays and maps are unpacked in SQL, because HiveServer2 sends them as text that it does not escape."""
+    """Reads the items and lists of one release from the warehouse, with the queries in explain/sql.
+
+    Those unpack arrays and maps in SQL, because HiveServer2 sends them as text that it does not escape.
+    """
 
     def __init__(self, warehouse: Warehouse, entry: LogEntry) -> None:
         self.warehouse = warehouse
@@ -35,18 +47,21 @@ class ReleaseReader:
         self.columns: list[str] = [column.name for column in entry.figures.attributes]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
+        """Run the query of this name from explain/sql with these template values, and return its rows."""
         return self.warehouse.run(f"explain/sql/{query}.sql", release=self.entry, **values)[0]
 
     def items(self, ids: Iterable[str] | None) -> dict[str, Item]:
-        """Those of the ids that are known; for None, all."""
+        """The known items among `ids`, by id. For None, all items."""
         wanted = None if ids is None else sorted(ids)
         rows = [] if wanted == [] else self.rows("items", ids=wanted, columns=self.columns)
         return {row["item_id"]: item_of(row, self.columns) for row in rows}
 
     def item(self, typed: str) -> Item:
         """The item whose id someone typed or pasted."""
-        known = self.items(spellings(typed))
-        return require(known, next(filter(known.__contains__, spellings(typed)), typed))
+        possible_ids = spellings(typed)
+        known = self.items(possible_ids)
+        item_id = next((each for each in possible_ids if each in known), typed)
+        return require(known, item_id)
 
     def search(self, words: str, limit: int) -> list[Item]:
         """Items whose id or name holds every word: the one with just that id, and then the most popular."""
@@ -54,21 +69,27 @@ class ReleaseReader:
         return [item_of(row, self.columns) for row in rows]
 
     def lists(self, shape: Shape) -> list[Definition]:
+        """The definitions of the release's lists that have this shape: per item, per user or per group."""
         return [each for each in self.definitions if each.shape == shape]
 
     def definition(self, name: str | None, shape: Shape | None = None) -> Definition:
-        """By default, the first of its shape."""
+        """The list of this name, or without a name the first of this shape. Raises if there is none."""
         lists = self.lists(shape) if shape else self.definitions
         for each in lists:
             if not name or each.name == name:
                 return each
-        kind = "list" + (f" by {shape.key.removesuffix('_id')}" if shape else "")
-        kind += f" named '{label(name)}'" if name else ""
+        kind = "list"
+        if shape:
+            kind += f" by {shape.key.removesuffix('_id')}"
+        if name:
+            kind += f" named '{label(name)}'"
         choices = f" Choose from {', '.join(each.name for each in lists)}." if lists else ""
         raise CovisitError(f"The build of {self.entry.ds} has no {kind}.{choices}")
 
     def listed(self, definition: Definition, key: str) -> list[Listed]:
-        return sorted(map(place_of, self.rows("entries", list=definition, key=definition.stored_key(key))))
+        """The published list of an item, a chart's group or a user, best first."""
+        rows = self.rows("entries", list=definition, key=definition.stored_key(key))
+        return sorted(place_of(row) for row in rows)
 
 
 class ListReader:
@@ -89,13 +110,16 @@ class ListReader:
         return self.release.listed(self.definition, key)
 
     def expected(self, item: Item, others: Iterable[Item]) -> dict[str, float]:
-        """E by id, for those of the pairs that the `sim` step stored."""
+        """How many users the item would share with each other by chance, where the `sim` step stored it."""
         ids = {other.number: other.id for other in others if other.number is not None}
-        is_stored = ids and self.release.settings.steps.sim and not self.definition.recipe
-        rows = self._rows("expected", item, others=list(ids)) if is_stored else []
+        is_stored = self.release.settings.steps.sim and not self.definition.recipe
+        if not ids or not is_stored:
+            return {}
+        rows = self._rows("expected", item, others=list(ids))
         return {ids[row["other_no"]]: row["expected"] for row in rows}
 
     def stored(self, ids: Iterable[str]) -> dict[str, list[str]]:
+        """The ids of the neighbours that the build stored for each of `ids`, best first."""
         found: dict[str, list[str]] = {}
         for row in sorted(self.release.rows("stored", ids=sorted(ids)), key=lambda row: row["pos"]):
             found.setdefault(row["item_id"], []).append(row["other_id"])

@@ -22,83 +22,106 @@ from covisit_spark.runtime.engine import Engine
 from covisit_spark.settings.lists import ALL, HISTORY, Chart, Reorder, group_id
 from covisit_spark.steps import chart, reorder
 
-#: Every candidate whatever the rules, and what keeps the item in question from being one.
-Tally = tuple[list[Listed], list[Reason]]
+#: A list's candidates before any rule applies, and the reasons why the item in question is not among them.
+Candidates = tuple[list[Listed], list[Reason]]
 #: Gives the item table, and its items' users in each of a chart's periods.
-Charted = Callable[[Chart], tuple[pa.Table, list[Array]]]
+ReadChartUsers = Callable[[Chart], tuple[pa.Table, list[Array]]]
 #: Gives the score of every item of a user's orders.
-Ordered = Callable[[str], dict[str, float]]
+ReadOrderScores = Callable[[str], dict[str, float]]
 
 
 def explain(facts: ListReader, key: str, other_id: str, engine: Engine) -> Verdict:
-    """`key` is the chart's group, or the user."""
+    """Say why an item is or is not in the list of `key`, a chart's group or a user, from the warehouse."""
     job = facts.release.job
     definition = facts.definition
-    charted = partial(chart.read_users, engine, job, definition.method)
-    return reason(facts, key, other_id, charted, partial(reorder.scores_of, engine, job, definition))
+    read_chart_users = partial(chart.read_users, engine, job, definition.method)
+    read_order_scores = partial(reorder.scores_of, engine, job, definition)
+    return reason(facts, key, other_id, read_chart_users, read_order_scores)
 
 
-def reason(facts: Facts, key: str, other_id: str, charted: Charted, ordered: Ordered) -> Verdict:
-    recipe = facts.definition.recipe
-    method = facts.definition.method
-    key = facts.definition.stored_key(key)
+def reason(
+    facts: Facts, key: str, other_id: str, read_chart_users: ReadChartUsers, read_order_scores: ReadOrderScores
+) -> Verdict:
+    """As `explain`, with the counts from two functions, so that they may also come from memory."""
+    definition = facts.definition
+    recipe = definition.recipe
+    key = definition.stored_key(key)
     # With no users, ties go to the smaller id, as they do in these lists.
     items = {item.id: replace(item, users=0) for item in pooled(facts).items(None).values()}
+    # The rules compare an item with the list's owner, so the key stands in as an item whose attributes are all None.
     owner = Item(key, attributes=dict.fromkeys(name for item in items.values() for name in item.attributes))
     if other_id not in items:
         return Verdict.unknown(owner, other_id)
     other = items[other_id]
     listed = facts.listed(key)
     if isinstance(recipe, Chart):
-        places, lacks = _charted(facts, recipe, key, other, items, charted)
+        candidates, why_no_candidate = _chart_candidates(facts, recipe, key, other, items, read_chart_users)
     else:
         assert isinstance(recipe, Reorder)
-        places, lacks = _ordered(recipe, key, other, ordered(key))
-    ranking = Ranking(facts.definition, owner, items, (place for place in places if place.item_id in items))
+        candidates, why_no_candidate = _reorder_candidates(recipe, key, other, read_order_scores(key))
+    ranking = Ranking(definition, owner, items, (place for place in candidates if place.item_id in items))
     cut = Cut(facts, ranking, key, other, listed, items)
-    if place := find(listed, other_id):
+    place = find(listed, other_id)
+    if place:
         reasons = [Reason("listed", f"{scores(place, cut.among(place))}.")]
     else:
-        # The key is no item, so it has no family; and a variant's counts are its head's.
-        reasons = [*broken(method, replace(owner, id=""), other), *lacks * (not other.head)] or list(cut.reasons())
-    return Verdict(owner, other, place, merchandised(facts.definition, key, other, place, reasons))
+        reasons = list(broken(definition.method, replace(owner, id=""), other))  # the key is no item: it has no family
+        if not other.head:  # a variant has no counts of its own, since they go to its family's head
+            reasons += why_no_candidate
+        if not reasons:
+            reasons = list(cut.reasons())
+    return Verdict(owner, other, place, merchandised(definition, key, other, place, reasons))
 
 
-def _charted(facts: Facts, recipe: Chart, group: str, other: Item, items: dict[str, Item], charted: Charted) -> Tally:
-    name = facts.definition.name
-    values = {item.id: item.attributes.get(recipe.by or "") for item in items.values()}
-    members = {item for item, value in values.items() if group == ALL or (value and group == group_id(value))}
+def _chart_candidates(
+    facts: Facts, recipe: Chart, group: str, other: Item, items: dict[str, Item], read_chart_users: ReadChartUsers
+) -> Candidates:
+    members = {item.id for item in items.values() if _is_in_group(item, recipe, group)}
     if not members:
         groups = f"`{ALL}` or a value of {recipe.by}" if recipe.by else f"`{ALL}`"
-        raise CovisitError(f"{name} has no group '{label(group)}'. As A, give {groups}.")
-    item_table, users = charted(recipe)
-    figures = (*users, chart_scores(users, facts.definition.method, recipe))
-    counted = dict(
-        zip(item_table["item_id"].to_pylist(), zip(*(f.tolist() for f in figures), strict=True), strict=True)
-    )
-    places = [
-        Listed(0, item, score, "")
-        for item, (now, *_, score) in counted.items()
-        if item in members and now >= recipe.min_users and score > 0
+        raise CovisitError(f"{facts.definition.name} has no group '{label(group)}'. As A, give {groups}.")
+
+    item_table, users_by_period = read_chart_users(recipe)
+    item_ids = item_table["item_id"].to_pylist()
+    item_scores = chart_scores(users_by_period, facts.definition.method, recipe).tolist()
+    score_by_id = dict(zip(item_ids, item_scores, strict=True))
+    # There is a period before the recent one only in a chart of what is rising.
+    recent_users, *earlier_users = [dict(zip(item_ids, users.tolist(), strict=True)) for users in users_by_period]
+    candidates = [
+        Listed(rank=0, item_id=item_id, score=score, source="")
+        for item_id, score in score_by_id.items()
+        if item_id in members and recent_users[item_id] >= recipe.min_users and score > 0
     ]
 
-    (now, *before, score) = counted.get(other.id, [0] * len(figures))
-    lacks = []
+    reasons = []
     if recipe.by and other.id not in members:
-        lacks.append(Reason("by", f"Its {recipe.by} is {quoted(other.attributes[recipe.by])}."))
-    had = f"{now:,} users{_with(recipe.to)} in the last {recipe.days:,} days"
-    if now < recipe.min_users:
-        lacks.append(Reason("min_users", f"It has {had}, and needs {recipe.min_users:,}."))
-    if before and score <= 0:
-        lacks.append(Reason("not rising", f"It has {had}, and {before[0]:,} in as many days before."))
-    return places, lacks
+        reasons.append(Reason("by", f"Its {recipe.by} is {quoted(other.attributes[recipe.by])}."))
+    users = recent_users.get(other.id, 0)
+    has = f"It has {users:,} users{_with_event_types(recipe.to)} in the last {recipe.days:,} days"
+    if users < recipe.min_users:
+        reasons.append(Reason("min_users", f"{has}, and needs {recipe.min_users:,}."))
+    if earlier_users and score_by_id.get(other.id, 0) <= 0:
+        before = earlier_users[0].get(other.id, 0)
+        reasons.append(Reason("not rising", f"{has}, and {before:,} in as many days before."))
+    return candidates, reasons
 
 
-def _ordered(recipe: Reorder, user: str, other: Item, found: dict[str, float]) -> Tally:
-    never = f"No order of {label(user)} in the window holds it{_with(recipe.to)}. Bots and returns do not count."
-    places = [Listed(0, item, score, HISTORY) for item, score in found.items()]
-    return places, [] if other.id in found else [Reason("not ordered", never)]
+def _is_in_group(item: Item, recipe: Chart, group: str) -> bool:
+    if group == ALL:
+        return True
+    value = item.attributes.get(recipe.by or "")
+    return group_id(value) == group if value else False
 
 
-def _with(types: tuple[str, ...]) -> str:
+def _reorder_candidates(recipe: Reorder, user: str, other: Item, score_by_id: dict[str, float]) -> Candidates:
+    candidates = [
+        Listed(rank=0, item_id=item_id, score=score, source=HISTORY) for item_id, score in score_by_id.items()
+    ]
+    if other.id in score_by_id:
+        return candidates, []
+    never = f"No order of {label(user)} in the window holds it{_with_event_types(recipe.to)}."
+    return candidates, [Reason("not ordered", f"{never} Bots and returns do not count.")]
+
+
+def _with_event_types(types: tuple[str, ...]) -> str:
     return f" with a {' or '.join(types)} event" if types else ""

@@ -59,38 +59,39 @@ CITIES = (
         ("蜀山 Shushan", "包河 Baohe", "庐阳 Luyang", "瑶海 Yaohai"),
     ),
 )
+#: Each price level's kind of home, and its price against the city's.
 LEVELS = (("公寓 Flats", 0.6), ("花园 Gardens", 1.0), ("别墅 Villas", 2.1))
 VILLAS = 2
 THEMES = (
     *("翠湖 Jade Lake", "枫林 Maple", "江畔 Riverside", "晨光 Sunrise", "竹溪 Bamboo Creek", "银杏 Ginkgo"),
     *("云山 Cloud Hill", "荷塘 Lotus", "松涛 Pine", "明月 Moonlight", "柳岸 Willow", "桂香 Osmanthus"),
 )
+DISTRICTS_PER_CITY = 4
 PROJECTS_PER_LEVEL = 10
 ON_SALE = 3
 SOLD_OUT = 4
 
 
 def projects(seed: int) -> list[Project]:
+    """Make up the housing projects: ten for each city, district and price level."""
     random = np.random.default_rng(seed)
     made: list[Project] = []
-    for city, district, level in product(CITIES, range(4), range(len(LEVELS))):
-        kind, factor = LEVELS[level]
-        for place, theme in enumerate(random.permutation(THEMES)[:PROJECTS_PER_LEVEL]):
-            chinese, english = zip(
-                *(words.split(" ", 1) for words in (city.districts[district], theme, kind)), strict=True
-            )
-            price = city.price * factor * (1.3 - 0.2 * district) * random.uniform(0.9, 1.1)
-            is_new = place == PROJECTS_PER_LEVEL - 1 and level == district
+    for city, district, level in product(CITIES, range(DISTRICTS_PER_CITY), range(len(LEVELS))):
+        kind, price_factor = LEVELS[level]
+        themes = random.permutation(THEMES)[:PROJECTS_PER_LEVEL]
+        for rank, theme in enumerate(themes):
+            price = city.price * price_factor * (1.3 - 0.2 * district) * random.uniform(0.9, 1.1)
+            is_new = rank == PROJECTS_PER_LEVEL - 1 and level == district
             made.append(
                 Project(
                     id=50_001 + len(made),
                     list_id=1001 + sum(project.city == city for project in made),  # unique only within a city
-                    name=f"{''.join(chinese)} {' '.join(english)}",
+                    name=_bilingual_name(city.districts[district], theme, kind),
                     city=city,
                     district=district,
                     level=level,
                     price=int(round(price, -2)),
-                    appeal=0 if is_new else (place + 2) ** -0.7,
+                    appeal=0 if is_new else (rank + 2) ** -0.7,
                     is_sold=len(made) % 13 == 3 and not is_new,
                     is_hidden=len(made) % 37 == 8 and not is_new,
                 )
@@ -98,17 +99,28 @@ def projects(seed: int) -> list[Project]:
     return made
 
 
+def _bilingual_name(*parts: str) -> str:
+    """Join parts such as "鼓楼 Gulou" and "枫林 Maple" as "鼓楼枫林 Gulou Maple"."""
+    halves = [part.split(" ", 1) for part in parts]
+    chinese_name = "".join(chinese for chinese, _ in halves)
+    english_name = " ".join(english for _, english in halves)
+    return f"{chinese_name} {english_name}"
+
+
 def tables(listed: list[Project]) -> dict[str, pa.Table]:
+    """The portal's three tables of these projects and their cities, by table name."""
     channels = [(project, "villa" if project.level == VILLAS else "newhouse") for project in listed]
     # Some estates of villas sell flats too, and so appear under two channels.
     channels += [(project, "newhouse") for project in listed if project.level == VILLAS and project.id % 10 == 1]
     return {
         "dwb_web_w_channel": pa.Table.from_pylist([_channel_row(*pair) for pair in channels]),
         "dwb_web_project": pa.Table.from_pylist([_project_row(project) for project in listed]),
-        "dwd_city_info": pa.Table.from_pylist(
-            [{"city_id": c.id, "city_id_web_ip": c.web_id, "city_name": c.name, "city_key": c.key} for c in CITIES]
-        ),
+        "dwd_city_info": pa.Table.from_pylist([_city_row(city) for city in CITIES]),
     }
+
+
+def _city_row(city: City) -> dict[str, object]:
+    return {"city_id": city.id, "city_id_web_ip": city.web_id, "city_name": city.name, "city_key": city.key}
 
 
 def _channel_row(project: Project, channel: str) -> dict[str, object]:
@@ -123,7 +135,7 @@ def _channel_row(project: Project, channel: str) -> dict[str, object]:
 
 
 def _project_row(project: Project) -> dict[str, object]:
-    (east, north) = project.city.centre
+    east, north = project.city.centre
     district = project.city.districts[project.district]
     return {
         "prj_id": project.id,

@@ -8,7 +8,7 @@ from covisit.demo.visits import Visits
 
 
 def generate(folder: Path, last_day: date, seed: int = 0) -> list[str]:
-    """Write its files. The statements make them the tables of the database `portal`."""
+    """Write the portal's files, and return the HiveQL that makes them the tables of the database `portal`."""
     projects = listings.projects(seed)
     visits = Visits(projects, seed)
     logs = {"app_log": visits.app, "web_log": visits.web}

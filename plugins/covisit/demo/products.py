@@ -28,26 +28,33 @@ class Product(NamedTuple):
     eligible: bool
 
 
-def _shelf(number: int, category: str, place: int, kind: str, price: int) -> list[Product]:
+def _shelf(category_number: int, category: str, kind_number: int, kind: str, price: int) -> list[Product]:
+    """The products of one kind: one in each range."""
     return [
         Product(
-            sku=f"{number + 1}{place + 1}0{rank + 1}",
+            sku=f"{category_number + 1}{kind_number + 1}0{rank + 1}",
             name=f"{name} {kind}",
             category=category,
             kind=kind,
             price=round(price * level) - 0.01,
-            eligible=rank != 3 or (number + place) % 4 > 0,  # a few are sold out
+            eligible=rank != 3 or (category_number + kind_number) % 4 > 0,  # a few are sold out
         )
         for rank, (name, level) in enumerate(RANGES.items())
     ]
 
 
-#: By category, kind and range.
-AISLES = [
-    [_shelf(number, category, place, *kind) for place, kind in enumerate(kinds.items())]
-    for number, (category, kinds) in enumerate(CATEGORIES.items())
-]
+def _aisle(category_number: int, category: str) -> list[list[Product]]:
+    """The shelves of one category: one for each kind."""
+    return [
+        _shelf(category_number, category, kind_number, kind, price)
+        for kind_number, (kind, price) in enumerate(CATEGORIES[category].items())
+    ]
+
+
+#: Every product, as AISLES[category][kind][range].
+AISLES = [_aisle(number, category) for number, category in enumerate(CATEGORIES)]
 
 
 def table() -> pa.Table:
+    """The shop's catalogue."""
     return pa.Table.from_pylist([product._asdict() for aisle in AISLES for shelf in aisle for product in shelf])

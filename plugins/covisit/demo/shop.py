@@ -31,59 +31,79 @@ class Event(NamedTuple):
 
 
 def generate(folder: Path, last_day: date, seed: int = 0) -> list[str]:
-    """Write its files. The statements make them the tables of the database `synthetic_shop`."""
+    """Write the shop's files, and return the HiveQL that makes them the tables of the database `synthetic_shop`."""
     logs = {"events": lambda day: log(day, seed)}
     return tables.store(folder, "synthetic_shop", {"products": products.table()}, logs, last_day)
 
 
 def log(day: date, seed: int = 0) -> pa.Table:
-    """A day's rows depend only on the seed and the day, so generating again never rewrites the past."""
-    bought = [event for event in _visits(day - timedelta(RETURN_DAYS), seed) if event.quantity]
-    returns = [
-        Event(datetime.combine(day, time(9), UTC), e.customer_id, None, "return", e.sku, e.order_id, -(e.quantity or 0))
-        for e in bought[::25]
-    ]
+    """A day's events. They depend only on the seed and the day, so generating again never rewrites the past."""
+    earlier_purchases = [event for event in _visits(day - timedelta(RETURN_DAYS), seed) if event.quantity]
+    returns = [_return_of(purchase, day) for purchase in earlier_purchases[::25]]
     events = sorted([*_visits(day, seed), *returns], key=lambda event: event.event_time)
     return pa.Table.from_pylist([event._asdict() for event in events])
+
+
+def _return_of(purchase: Event, day: date) -> Event:
+    return purchase._replace(
+        event_time=datetime.combine(day, time(9), UTC),
+        session_id=None,
+        action="return",
+        quantity=-(purchase.quantity or 0),
+    )
 
 
 @cache
 def _visits(day: date, seed: int) -> list[Event]:
     random = Random(f"{seed} {day}")
-    events = []
-    # Each week another product is advertised.
-    advertised = AISLES[day.toordinal() // 7 % len(AISLES)][1][4]
+    week = day.toordinal() // 7
+    advertised = AISLES[week % len(AISLES)][1][4]  # another product each week
+    events: list[Event] = []
     for number in range(VISITS):
-        customer = 1 + int(CUSTOMERS * random.random() ** 2)  # a few are regulars
-        who = None if random.random() < 0.15 else f"C{customer:04}"  # a guest
-        session = f"S{day:%y%m%d}{number:03}"
-        now = datetime.combine(day, time(), UTC) + timedelta(hours=random.uniform(6, 22))
-        will_buy = random.random() < 0.4
-        steps = [("view", advertised)] * (random.random() < 0.1) + list(_browse(random, customer, will_buy))
-        for action, product in steps:
-            now += timedelta(seconds=random.randint(5, 120))
-            events.append(Event(now, who, session, action, product.sku))
-        if will_buy:  # or the cart is left
-            cart = [product for action, product in steps if action == "cart"]
-            now += timedelta(minutes=2)
-            for product in cart:
-                quantity = random.randint(1, 3) if product.price < 20 else 1
-                events.append(Event(now, who, session, "buy", product.sku, f"O{session[1:]}", quantity))
+        events += _visit(random, day, number, advertised)
     return events
 
 
+def _visit(random: Random, day: date, number: int, advertised: Product) -> Iterator[Event]:
+    """The events of one session: views, additions to the cart, and perhaps an order."""
+    customer = 1 + int(CUSTOMERS * random.random() ** 2)  # a few are regulars
+    is_guest = random.random() < 0.15
+    customer_id = None if is_guest else f"C{customer:04}"
+    session_id = f"S{day:%y%m%d}{number:03}"
+    now = datetime.combine(day, time(), UTC) + timedelta(hours=random.uniform(6, 22))
+    will_buy = random.random() < 0.4
+    follows_advert = random.random() < 0.1
+    steps = [("view", advertised)] if follows_advert else []
+    steps += _browse(random, customer, will_buy)
+    for action, product in steps:
+        now += timedelta(seconds=random.randint(5, 120))
+        yield Event(now, customer_id, session_id, action, product.sku)
+    if not will_buy:  # the cart is abandoned
+        return
+    now += timedelta(minutes=2)
+    order_id = f"O{session_id[1:]}"
+    for action, product in steps:
+        if action == "cart":
+            quantity = random.randint(1, 3) if product.price < 20 else 1
+            yield Event(now, customer_id, session_id, "buy", product.sku, order_id, quantity)
+
+
 def _browse(random: Random, customer: int, will_buy: bool) -> Iterator[tuple[str, Product]]:
-    """A customer keeps to two categories, and to one range of what gets used up."""
-    *lasting, used_up = AISLES[random.choice([customer - 1, customer // len(AISLES)]) % len(AISLES)]
-    keenness = 0.8 if will_buy else 0.1
-    for shelf in lasting[random.choice([0, 0, 1, 2, 3]) :]:
+    """Yield a visit's actions and their products. A customer keeps to two categories, and one range of consumables."""
+    category = random.choice([customer - 1, customer // len(AISLES)]) % len(AISLES)
+    *durable_shelves, consumables = AISLES[category]
+    cart_chance = 0.8 if will_buy else 0.1
+    first_shelf = random.choice([0, 0, 1, 2, 3])
+    for shelf in durable_shelves[first_shelf:]:
         compared = random.choices(shelf, _APPEAL, k=random.randint(1, 4))
-        yield from (("view", product) for product in compared)
-        if random.random() < keenness:
+        for product in compared:
+            yield "view", product
+        if random.random() < cart_chance:
             yield "cart", compared[-1]
-        if random.random() > (1 + keenness) / 2:
+        leaves = random.random() > (1 + cart_chance) / 2
+        if leaves:
             return
-    (usual,) = Random(customer).choices(used_up, _APPEAL)
+    usual = Random(customer).choices(consumables, _APPEAL)[0]
     yield "view", usual
-    if random.random() < keenness:
+    if random.random() < cart_chance:
         yield "cart", usual

@@ -18,23 +18,24 @@ HIVE_TYPES = {
     pa.float64(): "DOUBLE",
     pa.timestamp("us", "UTC"): "TIMESTAMP",
 }
+#: Gives a day's rows.
 Log = Callable[[date], pa.Table]
 
 
 def store(folder: Path, database: str, tables: Mapping[str, pa.Table], logs: Mapping[str, Log], day: date) -> list[str]:
-    """Write the tables, and the logs of the five weeks up to the day. The statements can be run again."""
+    """Write the tables, and the logs of the five weeks up to `day`. Returns HiveQL that is safe to run again."""
     statements = [f"CREATE DATABASE IF NOT EXISTS {database}"]
     for name, table in tables.items():
         _write(table, folder / name)
-        statements.append(_create(database, folder / name, table.schema))
-    days = {f"{each:%Y%m%d}": each for each in (day - timedelta(back) for back in reversed(range(DAYS)))}
+        statements.append(_create_statement(database, folder / name, table.schema))
+    days = [day - timedelta(days_back) for days_back in reversed(range(DAYS))]
+    partitions = " ".join(f"PARTITION (dt='{each:%Y%m%d}')" for each in days)
     for name, log in logs.items():
-        for dt, each in days.items():
-            _write(table := log(each), folder / name / f"dt={dt}")
-        statements.append(_create(database, folder / name, table.schema, "PARTITIONED BY (dt STRING) "))
-        statements.append(
-            f"ALTER TABLE {database}.{name} ADD IF NOT EXISTS " + " ".join(f"PARTITION (dt='{dt}')" for dt in days)
-        )
+        for each in days:
+            table = log(each)
+            _write(table, folder / name / f"dt={each:%Y%m%d}")
+        statements.append(_create_statement(database, folder / name, table.schema, "PARTITIONED BY (dt STRING) "))
+        statements.append(f"ALTER TABLE {database}.{name} ADD IF NOT EXISTS {partitions}")
     return statements
 
 
@@ -44,8 +45,9 @@ def _write(table: pa.Table, folder: Path) -> None:
         pq.write_table(table, draft, use_deprecated_int96_timestamps=True)
 
 
-def _create(database: str, folder: Path, schema: pa.Schema, partitioning: str = "") -> str:
+def _create_statement(database: str, folder: Path, schema: pa.Schema, partitioning: str = "") -> str:
     columns = ", ".join(f"{field.name} {HIVE_TYPES[field.type]}" for field in schema)
+    # Characters that mean something to Hive are written as octal escapes.
     location = re.sub(r"['\\$;]", lambda match: f"\\{ord(match[0]):03o}", f"file://{folder.resolve()}")
     return (
         f"CREATE EXTERNAL TABLE IF NOT EXISTS {database}.{folder.name} ({columns}) {partitioning}"

@@ -24,16 +24,21 @@ class Visits:
         self.seed = seed
         self.web_city = np.array([str(project.city.web_id) for project in projects])
         self.list_id = np.array([str(project.list_id) for project in projects])
-        city, district, self.level, appeal = map(
-            np.array, zip(*((p.city.id, p.district, p.level, p.appeal) for p in projects), strict=True)
-        )
+        self.level = np.array([project.level for project in projects])
+        city = np.array([project.city.id for project in projects])
+        district = np.array([project.district for project in projects])
+        appeal = np.array([project.appeal for project in projects])
         self.seen = np.flatnonzero(appeal)
         # A visitor's taste is a project: row i is the chance of viewing each project, for those who want i's kind.
-        nearness = 0.15 ** abs(district[:, None] - district) * 0.1 ** abs(self.level[:, None] - self.level)
-        chances = (appeal * nearness * (city[:, None] == city)).cumsum(axis=1)
+        districts_apart = abs(district[:, None] - district)
+        levels_apart = abs(self.level[:, None] - self.level)
+        nearness = 0.15**districts_apart * 0.1**levels_apart
+        is_same_city = city[:, None] == city
+        chances = (appeal * nearness * is_same_city).cumsum(axis=1)
         self.cumulative = chances / chances[:, -1:]
 
     def app(self, day: date) -> pa.Table:
+        """A day of the app's log, with placeholder users, missing ids and pages that are not about a project."""
         random = np.random.default_rng([self.seed, day.toordinal(), 0])
         users, viewed = self._views(random, day, "app")
         users[random.random(VIEWS) < 0.02] = PLACEHOLDER  # what a phone sends when tracking is refused
@@ -51,6 +56,7 @@ class Visits:
         )
 
     def web(self, day: date) -> pa.Table:
+        """A day of the website's log, with users without cookies, a crawler and views of rentals."""
         random = np.random.default_rng([self.seed, day.toordinal(), 1])
         users, viewed = self._views(random, day, "web")
         users[random.random(VIEWS) < 0.01] = ""  # cookies turned off

@@ -23,7 +23,7 @@ from covisit_spark.errors import CovisitError
 if TYPE_CHECKING:
     from covisit.steps.erasure.scope import Report
 
-_AGAIN = "The erasure is not complete. Run the same command again."
+_RUN_AGAIN = "The erasure is not complete. Run the same command again."
 
 
 def forget(
@@ -40,33 +40,39 @@ def forget(
     """
     from covisit.embedded import session
 
-    given = list(dict.fromkeys(user for user in (*(users or ()), *(_lines(file) if file else ())) if user.strip()))
+    given = _given_ids(users, file)
     require_users(given)
-    chosen = _chosen(configs.config_path(config_file), name)
-    for settings in chosen:
+    config_path = configs.config_path(config_file)
+    recommenders = _choose_recommenders(config_path, name)
+    for settings in recommenders:
         stored_ids(given, settings.sources)  # which refuses an id that needs its namespace
-    has_hive = choice.has_embedded_hive() or any(map(session.has_connections, chosen))
-    with _with_hive(chosen) if has_hive else _without_hive() as is_alone:
-        outcome = _erase(given, chosen, [choice.HIVE, choice.LOCAL] if has_hive else [choice.LOCAL], is_alone)
-    _print(outcome.report)
+    has_hive = choice.has_embedded_hive() or any(map(session.has_connections, recommenders))
+    if has_hive:
+        with _with_hive(recommenders) as is_alone:
+            outcome = _erase(given, recommenders, [choice.HIVE, choice.LOCAL], is_alone)
+    else:  # this home has had only local runs, and may have no Java
+        session.choose_airflow()
+        with session.turn():
+            outcome = _erase(given, recommenders, [choice.LOCAL], is_alone=True)
+    _print_report(outcome.report)
     if outcome.faults:
-        raise CovisitError("\n".join([*outcome.faults, _AGAIN]))
-    _warn_of_config(configs.config_path(config_file), chosen, outcome.ids)
+        raise CovisitError("\n".join([*outcome.faults, _RUN_AGAIN]))
+    _warn_of_config(config_path, recommenders, outcome.ids)
     if count := len(given) - len(outcome.unmatched):
         who = "1 user" if count == 1 else f"{count:,} users"
-        where = ", ".join(each.database for each in chosen)
+        where = ", ".join(each.database for each in recommenders)
         results.print(f"Forgot {who} in {where}. Source logs, exports and --out folders are as they were.")
     if outcome.unmatched:
         from covisit.steps.erasure.lookup import CHECK_THE_IDS
 
-        named = ", ".join(f"'{label(given[place])}'" for place in sorted(outcome.unmatched))
+        named = ", ".join(f"'{label(given[position])}'" for position in sorted(outcome.unmatched))
         raise CovisitError(f"Nobody has the id {named}. {CHECK_THE_IDS}")
 
 
 @dataclass
 class _Outcome:
     report: "Report"
-    #: The places of the given ids that match nobody in any database.
+    #: The positions of the given ids that match nobody in any database.
     unmatched: set[int]
     #: The ids that were erased, by database.
     ids: dict[str, list[str]] = field(default_factory=dict)
@@ -74,33 +80,23 @@ class _Outcome:
 
 
 @contextmanager
-def _with_hive(chosen: list[Settings]) -> Iterator[bool]:
-    """Gives whether this command has the warehouse to itself, so that no build can be running."""
+def _with_hive(recommenders: list[Settings]) -> Iterator[bool]:
+    """Connect to Hive. Yields whether this command has the warehouse to itself, so that no build can be running."""
     from covisit.embedded import processes, session, warehouse
 
-    embedded = [settings for settings in chosen if not session.has_connections(settings)]
-    with session.connected((embedded or chosen)[0], runs_dag=True) as connection:
-        connection.if_stopped = _AGAIN
+    embedded = [settings for settings in recommenders if not session.has_connections(settings)]
+    with session.connected((embedded or recommenders)[0], runs_dag=True) as connection:
+        connection.if_stopped = _RUN_AGAIN
         if server := processes.find(warehouse.NAME):
             for settings in embedded:
                 os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
-        yield bool(connection.own_server) and embedded == chosen
+        yield bool(connection.own_server) and embedded == recommenders
 
 
-@contextmanager
-def _without_hive() -> Iterator[bool]:
-    """The same in a home that has had only local runs, and may have no Java."""
-    from covisit.embedded import session
-
-    session.choose_airflow()
-    with session.turn():
-        yield True
-
-
-def _erase(given: list[str], chosen: list[Settings], warehouse_names: list[str], is_alone: bool) -> _Outcome:
+def _erase(given: list[str], recommenders: list[Settings], warehouse_names: list[str], is_alone: bool) -> _Outcome:
     from covisit.steps.erasure import lookup, scope, stores, tables, traces
 
-    outcome = _Outcome(scope.Report(), set(range(len(given))))
+    outcome = _Outcome(scope.Report(), unmatched=set(range(len(given))))
 
     @contextmanager
     def noting_faults() -> Iterator[None]:
@@ -110,9 +106,9 @@ def _erase(given: list[str], chosen: list[Settings], warehouse_names: list[str],
         except (CovisitError, OSError) as error:
             outcome.faults.append(str(error))
 
-    for settings in chosen:
+    for settings in recommenders:
         if settings.database in outcome.ids:
-            continue  # it was an earlier one's twin
+            continue  # a database and its scratch twin are erased together
         progress.print(f"Erasing from {settings.database}")
         with noting_faults(), ExitStack() as stack:
             warehouses = [stack.enter_context(choice.open_warehouse(settings, name)) for name in warehouse_names]
@@ -131,21 +127,31 @@ def _erase(given: list[str], chosen: list[Settings], warehouse_names: list[str],
     return outcome
 
 
-def _lines(file: Path) -> list[str]:
+def _given_ids(users: list[str] | None, file: Path | None) -> list[str]:
+    """The ids of the command line and then of the file, without blanks and repeats."""
+    ids = list(users or ())
+    if file:
+        ids += _read_lines(file)
+    return list(dict.fromkeys(user for user in ids if user.strip()))
+
+
+def _read_lines(file: Path) -> list[str]:
     try:
         return file.read_text("utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
         raise CovisitError(f"Cannot read --file {file}: {error}. Give UTF-8 text with one id to a line.") from None
 
 
-def _chosen(path: Path | None, name: str | None) -> list[Settings]:
+def _choose_recommenders(path: Path | None, name: str | None) -> list[Settings]:
+    """The one that is named, or those of the config, or else every one that this home has built."""
     if name:
         return [configs.chosen(path, (), name)]
     if path:
         return list(config.load_all(path).values())
     known = {database: remembered.load(database) for database in remembered.databases()}
     if remembered.last_file().exists():
-        known.setdefault((last := remembered.load()).database, last)
+        last = remembered.load()
+        known.setdefault(last.database, last)
     # A run that failed has left tables, and nothing to remember.
     for folder in sorted([*home().glob("warehouse/tables/*.db/build_log"), *home().glob("local/*/build_log")]):
         database = folder.parent.stem
@@ -153,17 +159,20 @@ def _chosen(path: Path | None, name: str | None) -> list[Settings]:
     return list(known.values()) or [remembered.load()]
 
 
-def _print(report: "Report") -> None:
+def _print_report(report: "Report") -> None:
     if report.removed:
         print_table("Removed", ("count", "from"), ((f"{n:,}", place) for place, n in report.removed.items()))
     for place in report.not_reached:
         progress.print(f"Warning: not reached: {place}")
 
 
-def _warn_of_config(path: Path | None, chosen: list[Settings], ids: dict[str, list[str]]) -> None:
+def _warn_of_config(path: Path | None, recommenders: list[Settings], ids: dict[str, list[str]]) -> None:
     from covisit_spark.runtime.forgotten import redacted
 
-    for settings in chosen if path else ():
+    if path is None:
+        return
+    for settings in recommenders:
         values = config.dump(settings)
-        if redacted(values, set(ids[settings.database]).__contains__) != values:
+        is_forgotten = set(ids[settings.database]).__contains__
+        if redacted(values, is_forgotten) != values:
             progress.print(f"Warning: {path} names a forgotten user. Take the id out, or builds will store it again.")

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from covisit.memory.recommender import Recommender
     from covisit.stores import Store
 
-List = Annotated[str | None, typer.Option("--list", metavar="NAME", help="Another of the published lists.")]
+ListName = Annotated[str | None, typer.Option("--list", metavar="NAME", help="Another of the published lists.")]
 
 
 def similar(
     item: Annotated[str, typer.Argument(help="The item's id.")],
-    list_name: List = None,
+    list_name: ListName = None,
     config_file: options.Config = None,
     name: options.Name = None,
 ) -> None:
@@ -37,7 +37,7 @@ def recommend(
         str | None,
         typer.Option(metavar="A,B", help="A history in place of a user, oldest first."),
     ] = None,
-    list_name: List = None,
+    list_name: ListName = None,
     config_file: options.Config = None,
     name: options.Name = None,
 ) -> None:
@@ -47,7 +47,7 @@ def recommend(
     settings = configs.published_settings(config_file, name)
     if user is not None:
         _look_up(settings, PER_USER, list_name, user)
-    elif list_name not in (None, settings.definitions[1].name):
+    elif list_name not in (None, _guess_you_like(settings).name):
         raise CovisitError('--items gives only "guess you like". Drop --list, or use `covisit similar ITEM --list`.')
     elif items is not None:
         _print_basket(settings, items)
@@ -55,7 +55,7 @@ def recommend(
 
 def chart(
     group: Annotated[str, typer.Argument(help="A value of the list's `by` column, such as a category.")] = ALL,
-    list_name: List = None,
+    list_name: ListName = None,
     config_file: options.Config = None,
     name: options.Name = None,
 ) -> None:
@@ -64,19 +64,21 @@ def chart(
 
 
 def _look_up(settings: Settings, shape: Shape, name: str | None, key: str) -> None:
-    """By default, the first list of that shape."""
+    """Print the list of `key` from the serving store. Without a `name`, it is the first list of that shape."""
     store = open_lists(settings)
-    known = {each.name: each for each in settings.possible_definitions}
+    configured = {each.name: each for each in settings.possible_definitions}
     # After a rollback, the store may hold a list that the settings no longer have.
-    held = {kind: known.get(kind) or define(kind, {}, settings.method) for kind in store.held_lists()}
-    chosen = name or next((kind for kind, each in held.items() if each.shape == shape), None)
-    if chosen not in held:
-        fix = "Build again to get it." if name in known else "docs/lists.md says what each list needs."
-        raise CovisitError(f"There is no {f'list {name!r}' if name else 'chart'}, only {', '.join(held)}. {fix}")
-    print_list(store, held[chosen], key)
+    stored = {each: configured.get(each) or define(each, {}, settings.method) for each in store.held_lists()}
+    chosen = name or next((each for each, definition in stored.items() if definition.shape == shape), None)
+    if chosen not in stored:
+        missing = f"list {name!r}" if name else "chart"
+        fix = "Build again to get it." if name in configured else "docs/lists.md says what each list needs."
+        raise CovisitError(f"There is no {missing}, only {', '.join(stored)}. {fix}")
+    print_list(store, stored[chosen], key)
 
 
 def open_lists(settings: Settings) -> "Store":
+    """Open the serving store. Raises if it has no lists, and warns if they are older than the warehouse's."""
     from covisit.embedded import session
     from covisit.stores import lag, open_store
 
@@ -97,29 +99,37 @@ def open_lists(settings: Settings) -> "Store":
 
 
 def print_list(store: "Store", definition: Definition, key: str, most: int | None = None) -> None:
-    shape = definition.shape
-    title = definition.title
+    """Print the list of an item, a user or a chart's group as a table, with at most `most` entries."""
     if not store.get(definition.name, [key]):
         key = definition.stored_key(key)
     entries = store.get(definition.name, [key]).get(key, [])[:most]
-    names = _names(store.get("items", [key, *_mentioned(entries)]))
-    if shape == PER_ITEM:
-        if not entries and key not in names:
-            raise CovisitError(f"There is no item {key!r} in the published lists. Ids are exact: 007 is not 7.")
-        title = f"{f'{title}, for' if definition.recipe else 'Similar to'} {key} {names.get(key, '')}".rstrip()
-    elif entries or (shape, key) == (PER_GROUP, ALL):
-        title = f"{title}, for {key}"
-    elif shape == PER_USER:
+    names = _names_in_records(store.get("items", [key, *_mentioned_ids(entries)]))
+    if not entries:
+        _require_known_key(definition, key, names)
+    _print_entries(_title(definition, key, names), definition, entries, names)
+    if not entries:
+        results.print("No item can be listed beside it." if definition.shape == PER_ITEM else "No item can be listed.")
+
+
+def _require_known_key(definition: Definition, key: str, names: dict[str, str]) -> None:
+    """Only a known item or the overall chart can have an empty list. For any other key, raise."""
+    if definition.shape == PER_ITEM and key not in names:
+        raise CovisitError(f"There is no item {key!r} in the published lists. Ids are exact: 007 is not 7.")
+    if definition.shape == PER_USER:
         last = "have seen all" if definition.hides_seen else "have nothing that it can list"
         raise CovisitError(f"User {key!r} has no list: they have no events in the window, are a bot, or {last}.")
-    else:
+    if definition.shape == PER_GROUP and key != ALL:
         raise CovisitError(
             f"{definition.name} has nothing for {key!r}. Give `{ALL}`, "
             f"or a value of the catalogue column that lists.{definition.name}.by names."
         )
-    _print_entries(title, definition, entries, names)
-    if not entries:
-        results.print("No item can be listed beside it." if shape == PER_ITEM else "No item can be listed.")
+
+
+def _title(definition: Definition, key: str, names: dict[str, str]) -> str:
+    if definition.shape != PER_ITEM:
+        return f"{definition.title}, for {key}"
+    opening = f"{definition.title}, for" if definition.recipe else "Similar to"
+    return f"{opening} {key} {names.get(key, '')}".rstrip()
 
 
 def _print_basket(settings: Settings, items: str) -> None:
@@ -128,13 +138,21 @@ def _print_basket(settings: Settings, items: str) -> None:
     from covisit.cli.live_model import live_model
     from covisit.memory.results import explained
 
-    basket = [item for item in next(csv.reader([items], skipinitialspace=True), []) if item]
+    fields = next(csv.reader([items], skipinitialspace=True), [])
+    basket = [item for item in fields if item]
     has_model = settings.serving.store != "none" and settings.serving.model
     model = live_model(settings, open_lists(settings) if has_model else None)
     _require_known(basket, model)
-    entries = pa.table(explained(model.lists(model.read([basket])), model.ids, model.method)).to_pylist()
-    guesses = settings.definitions[1]
-    _print_entries(f"{guesses.title}, for {', '.join(basket)}", guesses, entries, _names_in(model, _mentioned(entries)))
+    lists = model.lists(model.read([basket]))
+    entries = pa.table(explained(lists, model.ids, model.method)).to_pylist()
+    names = _names_in_model(model, _mentioned_ids(entries))
+    definition = _guess_you_like(settings)
+    _print_entries(f"{definition.title}, for {', '.join(basket)}", definition, entries, names)
+
+
+def _guess_you_like(settings: Settings) -> Definition:
+    """It always comes second, after the similar items."""
+    return settings.definitions[1]
 
 
 def _require_known(basket: list[str], model: "Recommender") -> None:
@@ -149,7 +167,7 @@ def _require_known(basket: list[str], model: "Recommender") -> None:
         progress.print(f"Not in the published build, and left out: {safe(', '.join(unknown))}")
 
 
-def _names_in(model: "Recommender", items: list[str]) -> dict[str, str]:
+def _names_in_model(model: "Recommender", items: list[str]) -> dict[str, str]:
     from covisit_spark.kernels.core.items import PREFIX
 
     if PREFIX + "name" not in model.table.column_names:
@@ -157,23 +175,29 @@ def _names_in(model: "Recommender", items: list[str]) -> dict[str, str]:
     return {item: model.table[PREFIX + "name"][model.numbers[item]].as_py() or "" for item in items}
 
 
-def _mentioned(entries: Sequence[dict[str, Any]]) -> list[str]:
+def _mentioned_ids(entries: Sequence[dict[str, Any]]) -> list[str]:
     return [item for entry in entries for column, item in entry.items() if column.endswith("_id") and item]
 
 
-def _names(items: dict[str, Any]) -> dict[str, str]:
+def _names_in_records(items: dict[str, Any]) -> dict[str, str]:
     return {item: (record["attributes"] or {}).get("name") or "" for item, record in items.items()}
 
 
 def _print_entries(title: str, definition: Definition, entries: Sequence[Any], names: dict[str, str]) -> None:
     group = definition.recipe.within if isinstance(definition.recipe, Grouping) else "user"
-    headings = {"co_count": f"shared {group}s", "because_id": "because of"}
-    extras = [column for column, _ in definition.shape.extras]
-
-    def row(entry: Any) -> list[object]:
+    heading_of = {"co_count": f"shared {group}s", "because_id": "because of"}
+    extra_columns = [column for column, _ in definition.shape.extras]
+    headings = ("rank", "item", "name", "score", *(heading_of.get(column, column) for column in extra_columns))
+    rows = []
+    for entry in entries:
         item = entry[definition.shape.listed]
-        rest = [(column == "because_id" and names.get(entry[column])) or entry[column] for column in extras]
-        score = entry["score"]
-        return [entry["rank"], item, names.get(item), f"{score:.4g}" if abs(score) < 9999 else f"{score:.0f}", *rest]
+        row = [entry["rank"], item, names.get(item), _format_score(entry["score"])]
+        for column in extra_columns:
+            name = names.get(entry[column]) if column == "because_id" else None
+            row.append(name or entry[column])
+        rows.append(row)
+    print_table(title, headings, rows)
 
-    print_table(title, ("rank", "item", "name", "score", *(headings.get(c, c) for c in extras)), map(row, entries))
+
+def _format_score(score: float) -> str:
+    return f"{score:.4g}" if abs(score) < 9999 else f"{score:.0f}"

@@ -16,7 +16,13 @@ from covisit_spark.errors import CovisitError
 from covisit_spark.settings.inputs import Source
 
 #: INPUT goes to a scratch database, and leaves the config's store alone. `--set` can say otherwise.
-_SCRATCH = ("scratch=true", "check.enforce=false", "retention.days=0", "retention.log_days=0", "serving.path=null")
+_SCRATCH_OVERRIDES = (
+    "scratch=true",
+    "check.enforce=false",
+    "retention.days=0",
+    "retention.log_days=0",
+    "serving.path=null",
+)
 
 Config = Annotated[Path | None, typer.Option("--config", help="A YAML config. By default, COVISIT_CONFIG.")]
 Name = Annotated[str | None, typer.Option("--name", help="Which recommender, when the config is a folder.")]
@@ -59,47 +65,69 @@ def settings_from(
         list[str] | None, typer.Option(metavar="ID", help="A placeholder user of INPUT, such as NA. Repeatable.")
     ] = None,
 ) -> Settings:
-    """Its parameters are the options of every command that reads events."""
-    ignored = tuple(ignore_users or ())
-    columns = Source(user=user, item=item, time=time, time_format=time_format, sheet=sheet, ignore_users=ignored)
-    columns = replace(columns, event=event, session=session, order=order, position=position, quantity=quantity)
-    if not inputs and (columns != Source() or (not catalogue and (trim or encoding != "utf-8"))):
+    """Combine the config and the command line into settings. Every command that reads events has these options."""
+    template = Source(
+        user=user,
+        item=item,
+        time=time,
+        time_format=time_format,
+        event=event,
+        session=session,
+        order=order,
+        position=position,
+        quantity=quantity,
+        sheet=sheet,
+        ignore_users=tuple(ignore_users or ()),
+    )
+    has_text_options = trim or encoding != "utf-8"  # these apply to --catalogue too
+    needs_inputs = template != Source() or (has_text_options and not catalogue)
+    if needs_inputs and not inputs:
         raise CovisitError("Options such as --user, --time and --sheet describe INPUT files. Set them in `sources`.")
     if inputs and any(re.match(r"\s*sources\b", override) for override in overrides or ()):
         raise CovisitError(
             "INPUT takes the place of `sources`, so --set cannot change them. Use options such as --user."
         )
     # The lists are judged by what INPUT carries, so it takes the place of the config's sources from the start.
-    first = [*_SCRATCH, "sources=[]"] if inputs else []
+    implied_overrides = [*_SCRATCH_OVERRIDES, "sources=[]"] if inputs else []
     if catalogue:
-        first.append("catalogue=" + json.dumps({"path": ".", "encoding": encoding, "trim": trim}))
-    settings = configs.chosen(configs.config_path(config_file), [*first, *(overrides or ())], name)
+        implied_overrides.append("catalogue=" + json.dumps({"path": ".", "encoding": encoding, "trim": trim}))
+    settings = configs.chosen(configs.config_path(config_file), [*implied_overrides, *(overrides or ())], name)
     if catalogue and settings.catalogue:
         settings = replace(settings, catalogue=replace(settings.catalogue, path=str(catalogue.absolute())))
     if not inputs:
         if not settings.sources:
             raise CovisitError("Give a file of events, or a --config that has sources.")
         return settings
-    # Among several files, --sheet is meant for the workbooks.
-    books = [path for path in inputs if path.suffix.lower() in (".xlsx", ".xlsm") or path.is_dir()] or inputs
-    columns = replace(columns, encoding=encoding, trim=trim)
-    sources = tuple(
-        replace(columns, name=f"input{n}", path=str(path.absolute()), sheet=sheet if path in books else None)
-        for n, path in enumerate(inputs, 1)
-    )
+    sources = _sources_of(inputs, replace(template, encoding=encoding, trim=trim))
     return replace(settings, sources=sources, database=f"{settings.database}_scratch")
+
+
+def _sources_of(inputs: list[Path], template: Source) -> tuple[Source, ...]:
+    """A source for each INPUT, with the options in `template`."""
+    # Among several files, --sheet is meant for the workbooks.
+    workbooks = [path for path in inputs if path.suffix.lower() in (".xlsx", ".xlsm") or path.is_dir()] or inputs
+    sources = []
+    for number, path in enumerate(inputs, 1):
+        sheet = template.sheet if path in workbooks else None
+        sources.append(replace(template, name=f"input{number}", path=str(path.absolute()), sheet=sheet))
+    return tuple(sources)
 
 
 def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `settings_from`, and call it with `settings` and the options that it declares."""
     shared = signature(settings_from).parameters
     own = signature(command).parameters
-    parameters = {name: p.replace(kind=p.KEYWORD_ONLY) for name, p in (shared | own).items() if name != "settings"}
+    parameters = {
+        name: parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in (shared | own).items()
+        if name != "settings"
+    }
 
     def call(**values: Any) -> None:
         values["settings"] = settings_from(**{name: values[name] for name in shared})
         command(**{name: values[name] for name in own})
 
+    # Typer reads a command's name, help and options from these.
     call.__name__ = command.__name__
     call.__doc__ = command.__doc__
     call.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}

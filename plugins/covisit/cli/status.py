@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections.abc import Collection, Iterable
 from datetime import date, datetime
 
 import typer
@@ -27,13 +28,15 @@ def status() -> None:
             scheduled = list(services.scheduled().values())
         except (CovisitError, OSError) as error:
             faults.append(f"The scheduled config does not load: {error}")
-        names += [*airflow.SERVICES, *(api.name_of(s.database) for s in scheduled if s.serving.store != "none")]
+        names += airflow.SERVICES
+        names += [api.name_of(settings.database) for settings in scheduled if settings.serving.store != "none"]
     if names:
         faults += _show_services(list(dict.fromkeys(names)))
         faults += _show_warehouse()
     else:
         results.print(f"Nothing is running in {home()}.")
-    faults += _show_live([*scheduled, *remembered.beside({s.database: s for s in scheduled}).values()])
+    unscheduled = remembered.beside({settings.database: settings for settings in scheduled})
+    faults += _show_live([*scheduled, *unscheduled.values()])
     _show_runs()
     for fault in faults:
         progress.print(f"covisit: {fault}")
@@ -41,6 +44,7 @@ def status() -> None:
 
 
 def _show_services(names: list[str]) -> list[str]:
+    """Print a table of these services. Like the other sections, it returns the faults that it found."""
     from covisit.embedded import airflow, processes, supervisor
 
     ui = processes.find("api-server")
@@ -54,19 +58,30 @@ def _show_services(names: list[str]) -> list[str]:
         ports = {} if name in ("scheduler", "dag-processor") else supervisor.ports(name) or {}
         if not server:
             state = "restarting" if is_supervised else "down"
-        elif name in airflow.SERVICES:  # only the API server can tell of the other two
-            state = "up" if name in healthy or (server != ui and not healthy) else "not answering"
+        elif _is_answering(name, ports.values(), healthy):
+            state = "up"
         else:
-            state = "up" if all(map(processes.is_open, ports.values())) else "not answering"
+            state = "not answering"
         if state != "up":
             fix = "`covisit up` starts it" if state == "down" else f"Its logs are in {folder('logs')}"
             faults.append(f"The {name} is {state}. {fix}.")
         elif server and not (is_supervised or server.tethered):
             progress.print(f"Warning: nothing would restart the {name}. `covisit up` mends that.")
-        since = _time(datetime.fromtimestamp(server.started)) if server else ""
+        since = _local_time(datetime.fromtimestamp(server.started)) if server else ""
         rows.append((name, state, since, " ".join(map(str, ports.values())), deaths.restarts, deaths.last))
     print_table("Services", ("name", "state", "since", "ports", "restarts", "last death"), rows)
     return faults
+
+
+def _is_answering(name: str, ports: Iterable[int], healthy: Collection[str]) -> bool:
+    """`healthy` are those of Airflow's services that its API server reports as such."""
+    from covisit.embedded import airflow, processes
+
+    if name not in airflow.SERVICES:
+        return all(processes.is_open(port) for port in ports)
+    if not healthy:  # the API server is silent, and nothing else can tell of the other two
+        return name != "api-server"
+    return name in healthy
 
 
 def _show_warehouse() -> list[str]:
@@ -83,28 +98,37 @@ def _show_warehouse() -> list[str]:
 
 
 def _show_live(recommenders: list[Settings]) -> list[str]:
-    from covisit.stores import lag
-
     rows = []
     faults = []
     for settings in sorted(recommenders, key=lambda each: each.database):
         try:
-            held = _held(settings)
+            in_store = _release_in_store(settings)
         except (CovisitError, OSError) as error:
-            held = "unavailable"
+            in_store = "unavailable"
             faults.append(str(error))
-        noted = lag.noted_live(settings.database)
-        live = _release(noted) if noted else "nothing" if noted is None else "being published, or cut short"
+        live = _live_release(settings.database)
+        if in_store == live:
+            in_store = "the same"
         builder = "--local" if choice.last_publisher(settings.database) == choice.LOCAL else "the DAG"
-        rows.append((settings.database, live, builder, settings.serving.store, "the same" if held == live else held))
+        rows.append((settings.database, live, builder, settings.serving.store, in_store))
     if rows:
         results.print()
         print_table("Live", ("database", "live", "built by", "store", "in the store"), rows)
     return faults
 
 
-def _held(settings: Settings) -> str:
-    """A server is asked through its API, which is connected already."""
+def _live_release(database: str) -> str:
+    """Describe the warehouse's live release, from the note that publishing leaves in this home."""
+    from covisit.stores import lag
+
+    release_id = lag.noted_live(database)
+    if release_id is None:
+        return "nothing"
+    return _describe_release(release_id) if release_id else "being published, or cut short"
+
+
+def _release_in_store(settings: Settings) -> str:
+    """Describe the store's release. A store on a server is asked through its API, which is connected already."""
     from covisit.embedded import api, processes
     from covisit.stores import open_store
 
@@ -112,21 +136,21 @@ def _held(settings: Settings) -> str:
         return ""
     if settings.serving.store == "sqlite":
         held = open_store(settings).release()
-        return _release(held.release_id) if held else "nothing"
+        return _describe_release(held.release_id) if held else "nothing"
     server = processes.find(api.name_of(settings.database))
     token = os.environ.get("COVISIT_API_TOKEN", "").strip()
     answer = server and processes.ask(server.ports["api"], "/v1/release", {"Authorization": f"Bearer {token}"})
     if not answer or "COVISIT_API_TOKEN" in answer.get("detail", ""):
         return "unknown"
     if "release_id" in answer:
-        return _release(answer["release_id"])
+        return _describe_release(answer["release_id"])
     if "has no lists yet" in answer["detail"]:
         return "nothing"
     raise CovisitError(answer["detail"])
 
 
-def _release(release_id: str) -> str:
-    """Its id is its build's and a suffix, and that begins with its day."""
+def _describe_release(release_id: str) -> str:
+    """A release's id begins with its day, as YYYYMMDD."""
     return f"{date.fromisoformat(release_id[:8])}, release {release_id}"
 
 
@@ -140,9 +164,9 @@ def _show_runs() -> None:
         return
     if runs:
         results.print()
-        rows = [(run.dag_id or "a command", _time(run.started), run.work, run.outcome) for run in runs]
+        rows = [(run.dag_id or "a command", _local_time(run.started), run.work, run.outcome) for run in runs]
         print_table("Last runs", ("by", "started", "work", "outcome"), rows)
 
 
-def _time(moment: datetime) -> str:
+def _local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"

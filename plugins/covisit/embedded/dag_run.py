@@ -30,6 +30,7 @@ class _Failed(BaseException):
 
 
 def configured_dag() -> "DAG":
+    """The DAG of the config that COVISIT_CONFIG names. The first call imports it."""
     dag: DAG = import_module("covisit.dags.item_similarity").item_similarity
     return dag
 
@@ -59,17 +60,18 @@ def prepare() -> None:
 
 @contextmanager
 def side_by_side(count: int) -> Iterator[parallel_runner.ParallelRunner]:
-    """A ParallelRunner for runs of the configured DAG."""
+    """Fork `count` processes, which `run` can then use to run the configured DAG's tasks in parallel."""
     from airflow import settings
     from airflow.sdk.execution_time.supervisor import in_process_api_server
 
     assert settings.Session and settings.engine
     settings.Session.remove()
     settings.engine.dispose()  # an open SQLite database must not cross a fork
-    # Each lane makes its own, since this one's thread stays behind. Were it collected there, it would wait for it.
+    # Each fork must make its own transport, since this one's thread does not survive a fork. A reference is kept,
+    # because a fork that garbage-collected it would wait for that thread.
     _transport = in_process_api_server().transport
     del in_process_api_server().transport
-    with parallel_runner.forked(count, _run_in_lane) as forks:
+    with parallel_runner.forked(count, _run_task_in_fork) as forks:
         yield forks
 
 
@@ -81,10 +83,14 @@ def run(
     logical_date: datetime | None = None,
     forks: parallel_runner.ParallelRunner | None = None,
 ) -> Outcome:
-    """Airflow first deletes the earlier run of this logical date, so by default only the last run is kept."""
-    outcome = _watch(dag, on_start, on_end)
+    """Run the DAG once, and return its tasks' durations and results. Raises at the first task that fails.
 
-    def note(task_id: str, part: Outcome) -> None:
+    `on_start` gets a task's id, and `on_end` its id and seconds. With `forks`, tasks run in parallel.
+    Airflow first deletes the earlier run of this logical date, so by default only the last run is kept.
+    """
+    outcome = _record_outcome(dag, on_start, on_end)
+
+    def merge_outcome(task_id: str, part: Outcome) -> None:
         outcome.seconds |= part.seconds
         outcome.xcoms |= part.xcoms
         if task_id in part.seconds:
@@ -93,9 +99,11 @@ def run(
     def run_all(ti: Any, **options: Any) -> None:
         """`dag.test` would wait for each task in turn. Asked for the first, this runs them all."""
         assert forks
+        # By priority, and then by how many tasks wait for each.
         tasks = sorted(dag.tasks, key=lambda task: (-task.priority_weight, -len(task.get_flat_relative_ids())))
+        upstream_ids = {task.task_id: task.upstream_task_ids for task in tasks}
         try:
-            forks.run({task.task_id: task.upstream_task_ids for task in tasks}, ti.run_id, on_start, note)
+            forks.run(upstream_ids, ti.run_id, on_start, merge_outcome)
         except Exception as error:
             raise _Failed(str(error)) from None
 
@@ -108,13 +116,13 @@ def run(
     return outcome
 
 
-def _run_in_lane(run_id: str, task_id: str) -> Outcome:
+def _run_task_in_fork(run_id: str, task_id: str) -> Outcome:
     from airflow.models import TaskInstance
     from airflow.sdk.definitions.dag import _run_task
     from airflow.utils.session import create_session
 
     dag = configured_dag()
-    outcome = _watch(dag, lambda task_id: None, lambda task_id, seconds: None)
+    outcome = _record_outcome(dag, lambda task_id: None, lambda task_id, seconds: None)
     try:
         with create_session() as session:
             ti = session.query(TaskInstance).filter_by(run_id=run_id, task_id=task_id).one()
@@ -125,14 +133,14 @@ def _run_in_lane(run_id: str, task_id: str) -> Outcome:
     except _Failed as failure:
         raise CovisitError(str(failure)) from None
     except Exception as error:
-        raise CovisitError(_describe(task_id, error)) from None
+        raise CovisitError(_describe_failure(task_id, error)) from None
     if not result or result.state not in ("success", "skipped"):
-        raise CovisitError(_describe(task_id, result.error if result else None))
+        raise CovisitError(_describe_failure(task_id, result.error if result else None))
     return outcome
 
 
-def _watch(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str, float], object]) -> Outcome:
-    """The outcome, which the tasks that run in this process then fill in."""
+def _record_outcome(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str, float], object]) -> Outcome:
+    """Set the tasks' callbacks. Returns an empty outcome, which they fill in as tasks run in this process."""
     outcome = Outcome()
     started = {}
 
@@ -147,7 +155,7 @@ def _watch(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str,
         on_end(task_id, outcome.seconds[task_id])
 
     def fail(context: Any) -> None:
-        raise _Failed(_describe(context["ti"].task_id, context.get("exception")))
+        raise _Failed(_describe_failure(context["ti"].task_id, context.get("exception")))
 
     for task in dag.tasks:
         task.on_execute_callback = [start]
@@ -156,7 +164,7 @@ def _watch(dag: "DAG", on_start: Callable[[str], object], on_end: Callable[[str,
     return outcome
 
 
-def _describe(task_id: str, error: BaseException | None) -> str:
+def _describe_failure(task_id: str, error: BaseException | None) -> str:
     if type(error).__name__ == "AirflowFailException":
         return str(error)
     cause = hive.reason(error) if error else "no cause was given"

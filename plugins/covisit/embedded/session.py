@@ -53,8 +53,9 @@ def choose_airflow() -> Path | None:
 def connected(
     settings: Settings, meanwhile: Callable[[], object] = lambda: None, light: bool = True, runs_dag: bool = False
 ) -> Iterator[Session]:
-    """Enter this, or call `choose_airflow`, before Airflow is imported. `meanwhile` runs while the JVM starts.
+    """Make Hive and Spark reachable through Airflow's connections for the length of a `with` block.
 
+    Enter this, or call `choose_airflow`, before Airflow is imported. `meanwhile` runs while the JVM starts.
     Commands that run the DAG take turns. Any other works beside them, on the warehouse that is running.
     """
     file = choose_airflow()
@@ -65,17 +66,18 @@ def connected(
             stack.enter_context(turn())
             config.save(settings, file)
         if not has_connections(settings):
-            if not runs_dag and not (server := _visit(stack)):
-                stack.enter_context(turn())
-            if not (server := server or supervisor.wait_for(warehouse.NAME)):
-                server = session.own_server = warehouse.start(tethered=True, light=light)
+            server = _find_warehouse(stack, runs_dag)
+            if server is None:
+                server = warehouse.start(tethered=True, light=light)
+                session.own_server = server
                 stack.callback(_stop, server)
                 waits.info("Starting the warehouse")
             elif warehouse.lacks_password(server):
                 waits.warning("Warning: %s", NO_PASSWORD)
             os.environ.update(warehouse.connections(server.ports, settings.hive.conn_id, settings.spark.conn_id))
         stack.enter_context(interruptible(session))
-        stack.enter_context(_quiet(log_file() if runs_dag else str(folder("logs") / "query.log")))
+        log = log_file() if runs_dag else str(folder("logs") / "query.log")
+        stack.enter_context(_output_to(log))
         with importing():
             meanwhile()
         if server:
@@ -85,7 +87,7 @@ def connected(
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Large libraries make millions of objects as they load, and none of them is garbage."""
+    """Pause garbage collection: large libraries make millions of objects as they load, and none is garbage."""
     gc.disable()
     try:
         yield
@@ -95,35 +97,45 @@ def importing() -> Iterator[None]:
 
 
 def turn() -> AbstractContextManager[object]:
-    """Held by the one command that may run the DAG, or start the warehouse."""
+    """The lock of the one command that may run the DAG, or start the warehouse."""
     return locked("command", "another covisit command in this home")
 
 
-def _visit(stack: ExitStack) -> Server | None:
-    """The running warehouse. One that ends with another command is kept from doing so until the stack closes."""
-    with ExitStack() as visit:
-        visit.enter_context(_visitor())
+def _find_warehouse(stack: ExitStack, runs_dag: bool) -> Server | None:
+    """The running warehouse, or None if this command must start one. The locks that it takes go on `stack`."""
+    if not runs_dag:
+        if server := _borrow_running_warehouse(stack):
+            return server
+        stack.enter_context(turn())  # another command may start one while this waits
+    return supervisor.wait_for(warehouse.NAME)
+
+
+def _borrow_running_warehouse(stack: ExitStack) -> Server | None:
+    """The running warehouse, if any. If another command started it, that cannot stop it until `stack` closes."""
+    with ExitStack() as held:
+        held.enter_context(_reader_lock())
         server = supervisor.wait_for(warehouse.NAME)
         if server and server.tethered:
-            stack.enter_context(visit.pop_all())
+            stack.enter_context(held.pop_all())
         return server
 
 
 def _stop(server: Server) -> None:
-    with _visitor():
+    with _reader_lock():
         server.stop(grace=0)  # Derby has logged every commit, and Spark holds nothing else
 
 
-def _visitor() -> AbstractContextManager[object]:
+def _reader_lock() -> AbstractContextManager[object]:
     return locked("visitor", "another covisit command that is reading the warehouse")
 
 
 def log_file() -> str:
+    """The file that takes Airflow's and Spark's output while a command runs the DAG."""
     return str(folder("logs") / "command.log")
 
 
 @contextmanager
-def _quiet(file: str) -> Iterator[None]:
+def _output_to(file: str) -> Iterator[None]:
     """Send what Airflow and Spark print to a log. The command's own console keeps the terminal."""
     saved = [os.dup(descriptor) for descriptor in (1, 2)]
     with open(file, "wb") as log:
@@ -147,7 +159,7 @@ def interruptible(session: Session) -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> NoReturn:
         if session.own_server:
             session.own_server.stop(grace=0)
-        show_cursor = "\x1b[?25h" * os.isatty(terminal)
+        show_cursor = "\x1b[?25h" if os.isatty(terminal) else ""
         os.write(terminal, f"{show_cursor}\nStopped. {session.if_stopped}\n".encode())
         os._exit(128 + number)
 

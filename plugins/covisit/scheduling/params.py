@@ -1,6 +1,5 @@
 """The trigger form: how to run, and every setting that is a number or a choice."""
 
-from functools import reduce
 from typing import Any
 
 from airflow.sdk import Param
@@ -12,16 +11,16 @@ from covisit.settings.users import require_users
 from covisit_spark.errors import CovisitError
 
 #: Settings that shape the DAG itself, or reach outside the build.
-_FIXED = (
+_NOT_PARAMS = (
     *("sources.", "catalogue.", "band.", "cap.", "pin.", "boost."),
     *("tasks.", "notify.", "serving.", "retention.", "hive.", "scratch"),
 )
 #: Airflow's own operators put this in the conf of a run that they trigger.
-_OTHERS = ("openlineage",)
-_KEPT = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "items")
+_AIRFLOW_CONF_KEYS = ("openlineage",)
+_FORM_SCHEMA_KEYS = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "items")
 #: The form draws a date field for `format: date`, which alone would refuse "latest". Under draft 7 a validator follows
 #: `$ref` and ignores what stands beside it.
-_DAY = {
+_DAY_SCHEMA = {
     "$schema": "http://json-schema.org/draft-07/schema#",
     "type": ["null", "string"],
     "format": "date",
@@ -31,18 +30,26 @@ _DAY = {
 
 
 def setting_schemas() -> dict[str, dict[str, Any]]:
-    """Free text is never a param, since it would reach SQL."""
+    """The JSON schema of each setting that is a param, by dotted key. Free text is never one: it would reach SQL."""
+    return {
+        key: schema
+        for key, schema in config.schemas().items()
+        if not key.startswith(_NOT_PARAMS) and not _allows_free_text(schema)
+    }
 
-    def is_closed(schema: dict[str, Any]) -> bool:
-        if "enum" in schema or "const" in schema:
-            return True
-        parts = schema.get("anyOf") or ([schema["items"]] if "items" in schema else None)
-        return all(map(is_closed, parts)) if parts else schema["type"] in ("integer", "number", "boolean", "null")
 
-    return {key: schema for key, schema in config.schemas().items() if not key.startswith(_FIXED) and is_closed(schema)}
+def _allows_free_text(schema: dict[str, Any]) -> bool:
+    if "enum" in schema or "const" in schema:
+        return False
+    if schema.get("anyOf"):
+        return any(_allows_free_text(option) for option in schema["anyOf"])
+    if "items" in schema:
+        return _allows_free_text(schema["items"])
+    return schema["type"] not in ("integer", "number", "boolean", "null")
 
 
 def params(settings: Settings) -> dict[str, Param]:
+    """The DAG's params, with these settings as their defaults."""
     values = config.dump(settings)
     return {
         "mode": Param(
@@ -54,7 +61,7 @@ def params(settings: Settings) -> dict[str, Param]:
         ),
         "day": Param(
             None,
-            schema=_DAY,
+            schema=_DAY_SCHEMA,
             description="The day to build. Left empty, it is the logical date, or yesterday if that is not over. "
             'Leave it empty in a backfill. For the last event\'s day, put "day": "latest" in the JSON.',
         ),
@@ -65,7 +72,7 @@ def params(settings: Settings) -> dict[str, Param]:
         ),
         **{
             key: Param(
-                _value(values, key),
+                _value_at(values, key),
                 description=schema["description"],
                 section="Quality gate" if key.startswith("check.") else "Settings",
                 **_form_field(schema),
@@ -76,8 +83,9 @@ def params(settings: Settings) -> dict[str, Param]:
 
 
 def with_params(settings: Settings, params: Any, conf: dict[str, Any], is_backfill: bool = False) -> Settings:
+    """Return the settings with a run's params applied. Raises if a param is unknown, or does not suit the mode."""
     keys = setting_schemas()
-    if unknown := set(conf) - {*keys, "mode", "day", "reload", "users", *_OTHERS}:
+    if unknown := set(conf) - {*keys, "mode", "day", "reload", "users", *_AIRFLOW_CONF_KEYS}:
         raise CovisitError(f"The run's conf has {', '.join(sorted(unknown))}, which is no param. See docs/settings.md.")
     if is_backfill and (params["day"] or params["mode"] != "build"):  # or each of its runs would do the same thing
         raise CovisitError("A backfill builds the days of its range. Leave `day` empty, and `mode` at build.")
@@ -86,21 +94,27 @@ def with_params(settings: Settings, params: Any, conf: dict[str, Any], is_backfi
     elif params.get("users"):
         raise CovisitError("`users` is for `mode`: forget. Choose that mode, or leave `users` empty.")
     before = config.dump(settings)
-    changed = config.parse(before, {key: params[key] for key in keys} | {"fill": params["fill"] or []})
+    overrides = {key: params[key] for key in keys}
+    overrides["fill"] = params["fill"] or []  # the form sends an empty choice as null
+    changed = config.parse(before, overrides)
     after = config.dump(changed)
     given = [key for key in ("day", "reload") if params[key]]
-    require_effect(params["mode"], given + [key for key in keys if _value(before, key) != _value(after, key)])
+    given += [key for key in keys if _value_at(before, key) != _value_at(after, key)]
+    require_effect(params["mode"], given)
     return changed
 
 
-def _value(values: dict[str, Any], key: str) -> Any:
-    return reduce(lambda section, name: section[name], key.split("."), values)
+def _value_at(values: dict[str, Any], dotted_key: str) -> Any:
+    value = values
+    for name in dotted_key.split("."):
+        value = value[name]
+    return value
 
 
 def _form_field(schema: dict[str, Any]) -> dict[str, Any]:
     """A schema as the form can draw it, which is with a list of types in place of anyOf."""
     options = schema.get("anyOf", [schema])
-    field = {key: option[key] for option in options for key in _KEPT if key in option}
+    field = {key: option[key] for option in options for key in _FORM_SCHEMA_KEYS if key in option}
     if len(options) > 1:
         field["type"] = [option["type"] for option in options]
     if "enum" in field and len(options) > 1:

@@ -15,33 +15,36 @@ from covisit_spark.errors import CovisitError
 
 log = logging.getLogger(__name__)
 #: A catalogue that withdraws more of the earlier items than this is taken for the fault that is being undone.
-_MOST_WITHDRAWN = 0.5
+_MAX_WITHDRAWN_SHARE = 0.5
 #: These say where and how a run works, and not what its lists hold, so they are today's.
-_SERVICES = ("scratch", "retention", "serving", "notify", "tasks", "hive", "spark")
+_OPERATIONAL_SETTINGS = ("scratch", "retention", "serving", "notify", "tasks", "hive", "spark")
 
 
 def plan(warehouse: Warehouse, build_log: BuildLog, run_hash: str) -> Build:
-    """The run's build: of the mode `rollback`, or else a `refresh` of the earlier build."""
+    """Return the run's build: a `rollback` if the earlier lists can return as they are, or else a `refresh` of them."""
     settings = warehouse.settings
     live = build_log.require_live(settings.database)
     run_id = f"rollback_{run_hash}"
-    switch = replace(live.build, build_id=run_id, mode="rollback", settings=settings)
+    switch_back = replace(live.build, build_id=run_id, mode="rollback", settings=settings)
     if _is_done(build_log, run_id):
-        return switch
+        return switch_back
     if len(build_log.published) < 2:
         raise CovisitError(f"{settings.database} keeps no earlier published build to return to.")
     earlier = build_log.published[-2]
     rollback = Rollback(run_id, live.build_id, live.release_id, earlier.build_id, earlier.release_id)
     rollback = _with_withdrawals(warehouse, rollback, has_catalogues=_has_catalogue(live) and _has_catalogue(earlier))
+
     rules = earlier.build.settings.on(settings.today)
-    for later in (live.build.settings, settings):
-        rules = _with_blocks(rules, later)
-    if rules == earlier.build.settings and not (rollback.follows_stock or rollback.follows_removals):
-        return replace(switch, rollback=rollback)
+    rules = _with_blocks(rules, live.build.settings)
+    rules = _with_blocks(rules, settings)
+    has_withdrawals = rollback.follows_stock or rollback.follows_removals
+    if rules == earlier.build.settings and not has_withdrawals:
+        return replace(switch_back, rollback=rollback)
 
     rules = _without_dropped_lists(rules, settings)
-    rules = replace(rules, **{name: getattr(settings, name) for name in _SERVICES})
-    return replace(earlier.refreshed(f"{earlier.build.day:%Y%m%d}_{run_hash}", rules), rollback=rollback)
+    rules = replace(rules, **{name: getattr(settings, name) for name in _OPERATIONAL_SETTINGS})
+    refresh = earlier.refreshed(f"{earlier.build.day:%Y%m%d}_{run_hash}", rules)
+    return replace(refresh, rollback=rollback)
 
 
 def undoing_entry(build_log: BuildLog, build: Build) -> LogEntry | None:
@@ -67,22 +70,22 @@ def _has_catalogue(entry: LogEntry) -> bool:
 
 
 def _with_withdrawals(warehouse: Warehouse, rollback: Rollback, has_catalogues: bool) -> Rollback:
-    """Decide which of the live catalogue's withdrawals the earlier lists follow."""
-    ((items,),) = warehouse.run("withdrawn.sql", rollback=rollback)
+    """Decide whether the items that the live catalogue has made ineligible, or removed, stay out of the lists."""
+    counts = warehouse.run("withdrawn.sql", rollback=rollback)[0][0]
+    offered = counts["offered"]
+    follows_stock = _should_stay_out(counts["ineligible"], offered, "ineligible")
+    follows_removals = has_catalogues and _should_stay_out(counts["removed"], offered, "gone from the catalogue")
+    return replace(rollback, follows_stock=follows_stock, follows_removals=follows_removals)
 
-    def follows(count: int | None, what: str) -> bool:
-        if count and count > _MOST_WITHDRAWN * items["offered"]:
-            log.warning("%s of %s items are %s, which looks like a fault. They return.", count, items["offered"], what)
-            return False
-        if count:
-            log.info("%s items are %s since the earlier build, and stay out of its lists.", count, what)
-        return bool(count)
 
-    return replace(
-        rollback,
-        follows_stock=follows(items["ineligible"], "ineligible"),
-        follows_removals=has_catalogues and follows(items["removed"], "gone from the catalogue"),
-    )
+def _should_stay_out(withdrawn: int | None, offered: int, description: str) -> bool:
+    if not withdrawn:
+        return False
+    if withdrawn > _MAX_WITHDRAWN_SHARE * offered:
+        log.warning("%s of %s items are %s, which looks like a fault. They return.", withdrawn, offered, description)
+        return False
+    log.info("%s items are %s since the earlier build, and stay out of its lists.", withdrawn, description)
+    return True
 
 
 def _with_blocks(rules: Settings, later: Settings) -> Settings:
@@ -91,9 +94,9 @@ def _with_blocks(rules: Settings, later: Settings) -> Settings:
     for definition in rules.definitions:
         blocked = later.asked.get(definition.name, {}).get("block", ())
         if added := [item for item in blocked if item not in definition.method.block]:
-            keys = rules.asked.get(definition.name, {})
-            keys = keys | {"block": [*keys.get("block", ()), *added]}
-            rules = replace(rules, lists=(rules.lists or {}) | {definition.name: keys})
+            list_settings = rules.asked.get(definition.name, {})
+            list_settings = list_settings | {"block": [*list_settings.get("block", ()), *added]}
+            rules = replace(rules, lists=(rules.lists or {}) | {definition.name: list_settings})
     return rules
 
 

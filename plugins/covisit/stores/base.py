@@ -21,11 +21,13 @@ log = logging.getLogger(__name__)
 
 #: The kinds of record that every store has, which in format 1 were the only ones.
 KINDS = ("similar_items", "user_recommendations", "items")
-#: What lists are made now from: the recommender in pieces, and each user's history.
+#: The recommender that makes lists on request, split over several records.
 MODEL = "_model"
+#: Each user's history, from which that recommender makes their list.
 HISTORIES = "_histories"
-#: `serving.attributes` as the release was loaded with it; and by salt, the hashes of the users who have been erased.
+#: `serving.attributes` as the release was loaded with it.
 SHOWN = "_shown"
+#: The hashes of the users who have been erased, by salt.
 FORGOTTEN = "_forgotten"
 #: The release's figures, with which the gate compares a build from another home.
 BASELINE = "_baseline"
@@ -38,12 +40,15 @@ PERSONAL = (*LISTS_BY_USER, HISTORIES)
 FORMAT = Format[Callable[[dict[str, Any]], dict[str, Any]]](
     {2: lambda fields: fields | {"kinds": " ".join(KINDS)}, 3: lambda fields: fields}
 )
+#: For each kind of record, pairs of a key and its JSON text.
 Records = Mapping[str, Iterable[tuple[str, str]]]
-_AT_ONCE = 1000
-_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_KEYS_PER_READ = 1000
+_LIST_NAME = re.compile(r"[a-z][a-z0-9_]*")
 
 
 class Release(NamedTuple):
+    """Names one published set of lists. `ds` is the day of its build."""
+
     release_id: str
     build_id: str
     ds: str
@@ -66,12 +71,13 @@ class Held(NamedTuple):
         return [kind for kind in self.kinds if kind not in ("items", *PARTS)]
 
     def covers(self, coming: "Held") -> bool:
-        """Whether loading that would add nothing. An earlier covisit loaded a release without its PARTS."""
+        """Whether loading `coming` would add nothing. An earlier covisit loaded a release without its PARTS."""
         has_parts = all(kind in self.kinds for kind in PARTS if kind in coming.kinds)
         return self.release == coming.release and has_parts and not self.damaged
 
 
 def shown_record(settings: Settings) -> list[tuple[str, str]]:
+    """The records of the kind SHOWN for these settings."""
     return [("attributes", json.dumps(settings.serving.attributes))]
 
 
@@ -109,18 +115,22 @@ class Store(ABC):
             raise ValueError(f"{min(unknown)!r} is not one of {self.kinds}")
 
         @cache
-        def erased() -> Forgotten:
+        def all_forgotten() -> Forgotten:
             """Read only once this load has its turn, since the one before it may have been an erasure."""
             return self.forgotten() | forgotten
 
-        def of_others(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-            hashes = erased()
-            yield from (pair for pair in pairs if pair[0] not in hashes) if hashes.digests else pairs
+        def without_forgotten(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+            hashes = all_forgotten()
+            if hashes.digests:
+                yield from (pair for pair in pairs if pair[0] not in hashes)
+            else:
+                yield from pairs
 
         def hashes_by_salt() -> Iterator[tuple[str, str]]:
-            yield from ((salt, json.dumps(sorted(digests))) for salt, digests in erased().digests.items())
+            for salt, digests in all_forgotten().digests.items():
+                yield salt, json.dumps(sorted(digests))
 
-        kept = {kind: of_others(pairs) if kind in PERSONAL else pairs for kind, pairs in records.items()}
+        kept = {kind: without_forgotten(pairs) if kind in PERSONAL else pairs for kind, pairs in records.items()}
         self._load(release, kept | {FORGOTTEN: hashes_by_salt()}, again)
 
     def records(self, held: Held) -> dict[str, Iterable[tuple[str, str]]]:
@@ -128,8 +138,8 @@ class Store(ABC):
 
         def pairs(kind: str) -> Iterator[tuple[str, str]]:
             keys = self._keys(kind)
-            for first in range(0, max(len(keys), 1), _AT_ONCE):
-                now, found = self._read(kind, keys[first : first + _AT_ONCE])
+            for first in range(0, max(len(keys), 1), _KEYS_PER_READ):
+                now, found = self._read(kind, keys[first : first + _KEYS_PER_READ])
                 if now != held:
                     raise StoreUnavailable(f"{self.name} was loaded with other lists meanwhile. Try again.")
                 yield from found.items()
@@ -158,6 +168,7 @@ class Store(ABC):
         """Delete what a killed load has left, as the next load would. A store that loads in a transaction has none."""
 
     def held(self) -> Held | None:
+        """What the store says of its live release; None before the first load."""
         return self._read("items", [])[0]
 
     def release(self) -> Release | None:
@@ -172,7 +183,14 @@ class Store(ABC):
     def count(self, keys: Sequence[str]) -> Counter[str]:
         """How many of the keys each kind has."""
         held = self.held()
-        return +Counter({kind: len(self._read(kind, keys)[1]) for kind in (held.kinds if held else ())})
+        counts = Counter[str]()
+        if held is None:
+            return counts
+        for kind in held.kinds:
+            _, found = self._read(kind, keys)
+            if found:
+                counts[kind] = len(found)
+        return counts
 
     def get(self, kind: str, keys: Iterable[str]) -> dict[str, Any]:
         """The records of those keys that exist, all from one release. A list that it lacks has none."""
@@ -184,31 +202,37 @@ class Store(ABC):
         held, found = self.read_text(kind, wanted)
         if held and wanted and kind in held.damaged:
             raise CovisitError(self.describe_damage(held))
-        return held.release if held else None, {key: json.loads(found[key]) for key in wanted if key in found}
+        release = held.release if held else None
+        return release, {key: json.loads(found[key]) for key in wanted if key in found}
 
     def read_text(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
         """As `read`, with the JSON as it is stored."""
-        if not _NAME.fullmatch(kind) and kind not in PARTS:  # kinds become table names
+        if not _LIST_NAME.fullmatch(kind) and kind not in PARTS:  # kinds become table names
             raise ValueError(f"{kind!r} is not the name of a list")
         return self._read(kind, keys)
 
     def describe_damage(self, held: Held) -> str:
+        """A message that says which records are lost, why, and how to get them back."""
         return (
             f"{self.name} has lost records of {', '.join(held.damaged)}. {self.cause_of_damage} "
             "`covisit catch-up` loads them again, and so does a new run."
         )
 
     def _coming(self, release: Release, records: Records) -> Held:
+        """What the store will hold once these records are loaded."""
         return Held(release, [*self.kinds, *(kind for kind in PARTS if kind in records)])
 
     @abstractmethod
-    def _load(self, release: Release, records: Records, again: bool) -> None: ...
+    def _load(self, release: Release, records: Records, again: bool) -> None:
+        """Write the records, and switch to them all at once, as `load` promises."""
 
     @abstractmethod
-    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]: ...
+    def _read(self, kind: str, keys: Sequence[str]) -> tuple[Held | None, dict[str, str]]:
+        """The live release, and from that same release the JSON text of those keys that exist."""
 
     @abstractmethod
-    def _keys(self, kind: str) -> list[str]: ...
+    def _keys(self, kind: str) -> list[str]:
+        """Every key of this kind in the live release."""
 
     def _held(self, fields: dict[str, Any]) -> Held:
         """From a `release` record of any format up to today's."""

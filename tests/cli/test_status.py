@@ -107,6 +107,8 @@ def test_status_says_what_is_live_without_importing_airflow():
     open_store(settings).load(Release("20240301_a_1", "20240301_a", "2024-03-01"), {})
     lag.note_live("shop", "20240302_b_2")
     printed = covisit("status", PYTHONPROFILEIMPORTTIME="1")
-    assert row(printed, "shop") == "shop 2024-03-02, release 20240302_b_2 sqlite 2024-03-01, release 20240301_a_1"
+    assert (
+        row(printed, "shop") == "shop 2024-03-02, release 20240302_b_2 the DAG sqlite 2024-03-01, release 20240301_a_1"
+    )
     imported = {line.rpartition("|")[2].strip() for line in printed.stderr.splitlines()}
     assert "typer" in imported and not imported & {"airflow", "pyspark", "numba"}

@@ -11,6 +11,7 @@ import pytest
 
 from covisit import config
 from covisit.embedded import processes, remembered, supervisor
+from covisit.steps import upgrade
 from covisit.stores import Release, lag, open_store
 from support.harness import covisit, until
 
@@ -103,10 +104,13 @@ def test_an_old_record_does_not_end_another_process_of_that_number(server):
 
 
 def test_status_says_what_is_live_without_importing_airflow():
+    upgrade.home()
     remembered.remember(settings := config.parse({"database": "shop"}))
     open_store(settings).load(Release("20240301_a_1", "20240301_a", "2024-03-01"), {})
     lag.note_live("shop", "20240302_b_2")
     printed = covisit("status", PYTHONPROFILEIMPORTTIME="1")
-    assert row(printed, "shop") == "shop 2024-03-02, release 20240302_b_2 sqlite 2024-03-01, release 20240301_a_1"
+    assert (
+        row(printed, "shop") == "shop 2024-03-02, release 20240302_b_2 the DAG sqlite 2024-03-01, release 20240301_a_1"
+    )
     imported = {line.rpartition("|")[2].strip() for line in printed.stderr.splitlines()}
     assert "typer" in imported and not imported & {"airflow", "pyspark", "numba"}

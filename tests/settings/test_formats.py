@@ -8,7 +8,9 @@ import pytest
 from covisit import CovisitError, config
 from covisit.settings.formats import Format
 from covisit.steps import plan
+from covisit.steps.context import RunRequest
 from covisit.stores import Release, open_store
+from covisit.warehouse import choice
 from support.harness import EXAMPLE, covisit, write_pairs
 
 
@@ -39,6 +41,5 @@ def test_a_newer_store_stops_a_run_before_the_warehouse_is_reached(tmp_path):
     open_store(settings).load(Release("r", "b", "d"), {})
     with closing(sqlite3.connect(tmp_path / "store")) as db, db:
         db.execute("UPDATE release SET format = 99")
-    run = type("Run", (), {"dag_id": "d", "run_id": "r"})
     with pytest.raises(CovisitError, match="is in format 99"):
-        plan.run(settings, {"params": {"mode": "build"}, "dag_run": run})
+        plan.run(RunRequest("r"), choice.open_warehouse(settings, choice.HIVE))

@@ -8,6 +8,7 @@ from covisit.dags.item_similarity import create_dags
 from covisit import CovisitError, config
 from covisit.cli import configs
 from covisit.embedded import processes, remembered, scheduled_config
+from covisit.steps import upgrade
 
 DAILY = config.parse({"database": "covisit_daily", "schedule": "0 3 * * *"})
 TRIAL = config.parse({"database": "covisit_scratch", "scratch": True})
@@ -59,6 +60,7 @@ def test_a_given_config_stays_scheduled(tmp_path):
 def test_the_first_release_forgot_the_schedule_and_its_home_gets_one_back():
     config.save(replace(DAILY, schedule=None), remembered.last_file())
     scheduled_config.record(remembered.last_file(), has_password=False)
+    upgrade.home()
     assert dags(up()) == {"item_similarity": ("covisit_daily", True)}
     remembered.remember(TRIAL)
     assert remembered.databases() == ["covisit_daily", "covisit_scratch"]

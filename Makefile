@@ -22,9 +22,11 @@ test: $(INSTALLED)  ## The tests that CI runs
 	.ci/system-packages
 	$(BIN)/pytest
 
-test-fast: $(INSTALLED)  ## Those of them that need no Java
+FAST_TESTS := kernels memory files settings stores api notebook promises dags/test_integrity.py dags/test_lists.py dags/test_daily.py
+
+test-fast: $(INSTALLED)  ## The maths, the readers, the stores, the API and a week of local builds, with no Java
 	.ci/system-packages --without-java
-	$(BIN)/pytest -m 'not slow and not java'
+	$(BIN)/pytest -m 'not slow and not java' --numprocesses 2 --dist loadfile $(addprefix tests/,$(FAST_TESTS))
 
 test-slow: $(INSTALLED)  ## Faults, longer DAG runs, real Hive, YARN and S3, older versions, installs and upgrades. It needs mvn and micromamba
 	.ci/system-packages

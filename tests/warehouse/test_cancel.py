@@ -10,6 +10,7 @@ from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from pyhive.exc import OperationalError
 
 from covisit import config
+from covisit.pipeline.table import steps_of
 from covisit.scheduling.operators import HiveStep
 from covisit.warehouse import hive
 from support.timeouts import timing_out
@@ -37,11 +38,12 @@ def in_a_python_step(statement):
 
 def side_by_side(statement):
     with timing_out(2), hive.HiveWarehouse(config.load()) as session:
-        session.together([statement, statement])
+        session.query_together([statement, statement])
 
 
 def in_a_hive_step(statement):
-    step = HiveStep(task_id="basic", settings=config.load())
+    settings = config.load()
+    step = HiveStep(task_id="basic", step=steps_of(settings)["basic"], settings=settings)
     step.sql = [statement]
     with timing_out(2):
         SQLExecuteQueryOperator.execute(step, {})
@@ -67,7 +69,7 @@ def test_a_statement_that_fails_as_it_runs_gives_the_reason(warehouse):
 
 def test_statements_side_by_side_give_their_own_rows_or_the_failure(warehouse):
     with hive.HiveWarehouse(config.load()) as session:
-        sums = session.together([f"SELECT SUM(id) AS total FROM range({count})" for count in range(2, 7)])
+        sums = session.query_together([f"SELECT SUM(id) AS total FROM range({count})" for count in range(2, 7)])
         assert sums == [[{"total": total}] for total in (1, 3, 6, 10, 15)]
         with pytest.raises(OperationalError, match="row 0"):
-            session.together(["SELECT 1", "SELECT raise_error(concat('row ', id)) FROM range(1)"])
+            session.query_together(["SELECT 1", "SELECT raise_error(concat('row ', id)) FROM range(1)"])

@@ -59,12 +59,12 @@ def _records(warehouse: Warehouse, engine: Engine, live: LogEntry) -> Records:
         BASELINE: baseline.store_record(live),
         "items": read("items", live.figures.rows["items"]),
     }
-    for definition in live.build.settings.definitions:
-        records[definition.name] = read("list", live.figures.rows[definition.name], list=definition)
-    if warehouse.settings.serving.model:
+    if warehouse.settings.serving.model:  # first, since it takes one core and `run --out` can use the others meanwhile
         records[MODEL] = served_model.model_records(engine, live)
         job = live.build.job(live.figures)
         records[HISTORIES] = read("histories", live.figures.pairs // _HISTORY_ITEMS_PER_ENTRY, is_plain=job.is_plain)
+    for definition in live.build.settings.definitions:
+        records[definition.name] = read("list", live.figures.rows[definition.name], list=definition)
     return records
 
 

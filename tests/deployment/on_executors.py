@@ -13,6 +13,7 @@ from covisit import config
 from covisit.warehouse.build import Build
 from covisit_spark.figures import Figures
 from covisit_spark.runtime import versions, workers
+from covisit_spark.runtime.spark_engine import SparkEngine
 
 CORES, SHARDS = 3, 7
 #: Spark's default parallelism while it has no executor.
@@ -37,7 +38,7 @@ def main(worker_python):
     assert versions.to_arrow(rows.where("shard < 0")).schema.names == ["shard"]
 
     job = Build("b", "b", "2024-01-01", "build", "", config.load()).job(Figures(cores=BEFORE_ANY_JOINS))
-    assert workers.count_shards(spark, job, pairs=1) == CORES
+    assert job.count_shards(SparkEngine(spark), pairs=1) == CORES
     spark.stop()
 
 

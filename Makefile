@@ -22,9 +22,9 @@ test: $(INSTALLED)  ## The tests that CI runs
 	.ci/system-packages
 	$(BIN)/pytest
 
-FAST_TESTS := kernels memory files settings stores api notebook promises dags/test_integrity.py dags/test_lists.py dags/test_daily.py
+FAST_TESTS := kernels memory files settings notebook promises dags/test_integrity.py dags/test_lists.py dags/test_daily.py
 
-test-fast: $(INSTALLED)  ## The maths, the readers, the stores, the API and a week of local builds, with no Java
+test-fast: $(INSTALLED)  ## The maths, the readers, the settings and a week of local builds, with no Java
 	.ci/system-packages --without-java
 	$(BIN)/pytest -m 'not slow and not java' --numprocesses 2 --dist loadfile $(addprefix tests/,$(FAST_TESTS))
 

@@ -172,7 +172,6 @@ def _is_undamaged(file: Path) -> bool:
 
 def _write_database(file: Path, held: Held, records: Records) -> None:
     with closing(sqlite3.connect(file)) as db:
-        db.execute("PRAGMA page_size = 16384")  # it loads twice as fast as with the default, and reads as fast
         # A draft that fails is deleted, so it needs no journal.
         db.executescript(
             f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}"

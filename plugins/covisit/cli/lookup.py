@@ -100,9 +100,11 @@ def open_lists(settings: Settings) -> "Store":
 
 def print_list(store: "Store", definition: Definition, key: str, most: int | None = None) -> None:
     """Print the list of an item, a user or a chart's group as a table, with at most `most` entries."""
-    if not store.get(definition.name, [key]):
+    spellings = {key, definition.stored_key(key)}
+    found = store.get(definition.name, sorted(spellings))
+    if key not in found:
         key = definition.stored_key(key)
-    entries = store.get(definition.name, [key]).get(key, [])[:most]
+    entries = found.get(key, [])[:most]
     names = _names_in_records(store.get("items", [key, *_mentioned_ids(entries)]))
     if not entries:
         _require_known_key(definition, key, names)

@@ -88,9 +88,9 @@ def test_a_frames_weights_reach_the_ranker():
     is_first = orders()["item"].map(KIND_OF) == orders()["user"].map(lambda user: KINDS[int(user[1:]) % 8])
     model = covisit.fit(orders().assign(weight=np.where(is_first, 1, 0.01)), top_n=5)
     user = model.further.packed.user_ids.index("u0").as_py()
-    votes = model.features.of(model.sequences.slice(user, user + 1))
+    votes = model.features.select(model.sequences.slice(user, user + 1))
     kinds = np.array([KIND_OF[item] for item in model.log.item_ids.take(votes.rows.items).to_pylist()])
-    first, second = (votes.signals["along: all"][kinds == kind].mean() for kind in KINDS[:2])
+    first, second = (votes.columns["along: all"][kinds == kind].mean() for kind in KINDS[:2])
     assert first > 1.3 * second
 
 

@@ -74,7 +74,7 @@ def test_no_held_out_event_reaches_the_signals_of_any_case(kind):
 
     def signals(events):
         refitted = fold_features(log._replace(events=events), ids, None, settings, fold)
-        candidates = refitted.features.of(refitted.histories(cases))
+        candidates = refitted.features.describe(refitted.select(cases))
         return {"items": refitted.model.log.item_ids.take(candidates.rows.items).to_pylist(), **candidates.signals}
 
     np.testing.assert_equal(
@@ -95,6 +95,19 @@ def test_on_noise_the_held_out_figure_is_that_of_chance():
     assert not found.is_used and "does not clearly beat" in found.verdict
 
 
+def signals_of(model, sequences):
+    return model.features.describe(model.features.select(sequences)).signals
+
+
+def test_signals_depend_neither_on_reasons_nor_on_other_histories_candidates():
+    model = fitted("next item by time")
+    sequences = model.sequences.slice(0, 300)
+    explained = model.features.select(sequences, explain=True)
+    is_kept = explained.rows.row_numbers % 3 == 1
+    some = model.features.describe(explained.where(is_kept)).signals
+    np.testing.assert_equal(some, {name: column[is_kept] for name, column in signals_of(model, sequences).items()})
+
+
 def test_training_makes_the_signals_that_fit_makes_of_the_same_events():
     model = fitted("next item by position")
     log, settings = model.further.packed._replace(events=model.sequences), model.log.settings
@@ -105,12 +118,12 @@ def test_training_makes_the_signals_that_fit_makes_of_the_same_events():
     frame = pd.DataFrame(frame | {"item": model.log.item_ids.take(counted.items)})
     again = covisit.fit(frame, top_n=5, predict="next_item", position="position")
     histories = refitted.histories(np.arange(200))
-    np.testing.assert_equal(refitted.features.of(histories).signals, again.features.of(histories).signals)
+    np.testing.assert_equal(signals_of(refitted, histories), signals_of(again, histories))
 
 
 def test_the_trees_score_as_lightgbm_does():
     model = fitted("next item by time")
-    signals = model.features.of(model.sequences.slice(0, 300)).signals
+    signals = signals_of(model, model.sequences.slice(0, 300))
     expected = lightgbm.Booster(model_str=model.trees.text).predict(
         np.stack(list(signals.values()), axis=1), raw_score=True
     )

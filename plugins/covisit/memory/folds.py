@@ -17,7 +17,7 @@ from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.counting.log import Log
 from covisit_spark.kernels.learning.counts import svd_of
-from covisit_spark.kernels.learning.features import Candidates, Features
+from covisit_spark.kernels.learning.features import Features, Selection
 from covisit_spark.kernels.learning.held_out import Fold, hold_out, with_disguised_items
 
 MOST_FOLDS_BY_TIME = 3  # each is further back than the last
@@ -34,11 +34,11 @@ class FoldFeatures(NamedTuple):
     sequences: Rows  # each customer's events, whose items are places in `ids`
     ids: pa.Array
     fold: Fold
-    #: As `Features.of` takes it.
+    #: As `Features.select` takes it.
     mix: Mapping[str, float] | None = None
 
-    def candidates(self, cases: Array) -> Candidates:
-        return self.features.of(self.histories(cases), mix=self.mix)
+    def select(self, cases: Array) -> Selection:
+        return self.features.select(self.histories(cases), mix=self.mix)
 
     def histories(self, cases: Array) -> Rows:
         """The events that each of these cases may look at, with the model's item numbers."""

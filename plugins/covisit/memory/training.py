@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from covisit.memory.boosting import TrainingSet, fit_trees
 from covisit.memory.candidate_mix import learn_mix
 from covisit.memory.folds import FoldFeatures, fold_features, usable_folds
 from covisit.memory.metrics import Scores, item_keys, score_lists, standard_error
@@ -26,7 +27,7 @@ from covisit_spark.kernels.counting.log import Log
 from covisit_spark.kernels.learning.event_sequences import event_sequences_of
 from covisit_spark.kernels.learning.features import Candidates
 from covisit_spark.kernels.learning.ranker import CANDIDATES_PER_BATCH, best_candidates
-from covisit_spark.kernels.learning.trees import LEAVES, Trees, feature_name, with_mix
+from covisit_spark.kernels.learning.trees import Trees, with_mix
 from covisit_spark.kernels.lists.item_table import under
 from covisit_spark.kernels.ranking.recommend import recommend
 from covisit_spark.settings.method import Method
@@ -40,34 +41,8 @@ LEAST_CASES = 300
 VALIDATION_SHARE = 0.2  # of the customers
 REQUIRED_LEAD = 1.645  # standard errors by which the trees must beat the fixed mix
 NEGATIVES_PER_CASE = 30  # how many of a case's wrong candidates the trees learn from, on average
-LIGHTGBM_PARAMETERS = {
-    "objective": "binary",
-    "learning_rate": 0.1,
-    "min_data_in_leaf": 200,
-    "lambda_l2": 10,
-    "feature_fraction": 0.4,
-    "max_bin": 63,
-    "use_missing": False,
-    # LightGBM's threads wait by spinning, which is a hundred times slower when another task holds the cores.
-    "num_threads": 1,
-    "deterministic": True,
-    "force_row_wise": True,
-    "seed": 0,
-    "verbosity": -1,
-}
-BOOSTING_ROUNDS = 220
-ANSWERS_PER_LEAF = 1200
 
 T = TypeVar("T")
-
-
-class TrainingSet(NamedTuple):
-    """The candidates of a batch of cases. Only cases that have an answer among their candidates are in it."""
-
-    features: Array  # candidates × features
-    is_answer: Array
-    cases: int
-    feature_names: list[str]
 
 
 class ValidationSet(NamedTuple):
@@ -109,7 +84,7 @@ def train(log: Log, ids: pa.Array, catalogue: pa.Table | None, settings: Setting
         verdict = f"The fixed mix is used: the log gives only {cases:,} held-out cases, too few to train a ranker on."
         return replace(outcome, verdict=verdict), None
 
-    trees_text, importances = _fit_trees(training_sets)
+    trees_text, importances = fit_trees(training_sets)
     trees_text = with_mix(trees_text, mix)
     outcome = replace(outcome, signals=importances)
     outcome = _compare_with_fixed_mix(validation_sets, Trees(trees_text), settings.method, outcome)
@@ -167,16 +142,19 @@ def _in_batches(make: Callable[[FoldFeatures, Array], T], fold: FoldFeatures, ca
 
 
 def _training_set(fold: FoldFeatures, cases: Array) -> TrainingSet:
-    candidates = fold.candidates(cases)
-    rows = candidates.rows
+    selection = fold.select(cases)
+    rows = selection.rows
     is_answer = np.isin(item_keys(rows), item_keys(fold.answers(cases)))
     has_answer = np.bincount(rows.spread(np.arange(len(cases))), is_answer, len(cases)) > 0
     # At random: if wrong candidates were dropped by their rank, a low rank would give the answer away.
     candidate_count = max(fold.features.count, USUAL_CANDIDATES)
     is_sampled = np.random.default_rng(cases[0]).random(len(is_answer)) * candidate_count < NEGATIVES_PER_CASE
-    keep = (is_answer | is_sampled) & rows.spread(has_answer)
+
+    is_useful = rows.spread(has_answer)
+    candidates = fold.features.describe(selection.where(is_useful))
+    keep = (is_answer | is_sampled)[is_useful]
     features = np.stack([column[keep] for column in candidates.signals.values()], axis=1)
-    return TrainingSet(features, is_answer[keep], int(has_answer.sum()), list(candidates.signals))
+    return TrainingSet(features, is_answer[is_useful][keep], int(has_answer.sum()), list(candidates.signals))
 
 
 def _validation_set(fold: FoldFeatures, cases: Array) -> ValidationSet:
@@ -184,34 +162,13 @@ def _validation_set(fold: FoldFeatures, cases: Array) -> ValidationSet:
     items = features.items
     method = features.method
     answers = fold.answers(cases)
-    candidates = fold.candidates(cases)
+    candidates = features.describe(fold.select(cases))
     if features.prediction.hides_seen:
         lists = recommend(candidates.histories, features.neighbours, items, features.index, method, explain=False)
     else:
         lists = best_candidates(candidates, items, method, None)
     fixed_mix = score_lists(lists, answers, method.top_n)
     return ValidationSet(candidates, items, answers, fold.fold.customers[cases], fixed_mix)
-
-
-def _fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float], ...]]:
-    """Give the trees' text, and each feature's share of their gain. It empties `batches`, to free their memory."""
-    import lightgbm
-
-    names = batches[0].feature_names
-    labels = np.concatenate([batch.is_answer for batch in batches])
-    leaves = int(np.clip(labels.sum() // ANSWERS_PER_LEAF, 6, LEAVES))
-    data = lightgbm.Dataset(
-        [batch.features for batch in batches if batch.cases],
-        labels,
-        feature_name=list(map(feature_name, names)),
-        params=LIGHTGBM_PARAMETERS,
-    ).construct()
-    batches.clear()
-    booster = lightgbm.train(LIGHTGBM_PARAMETERS | {"num_leaves": leaves}, data, BOOSTING_ROUNDS)
-    gains = booster.feature_importance("gain")
-    best_first = np.argsort(-gains, kind="stable")
-    importances = tuple((names[n], float(gains[n] / gains.sum())) for n in best_first if gains[n])
-    return booster.model_to_string(), importances
 
 
 def _compare_with_fixed_mix(batches: list[ValidationSet], trees: Trees, method: Method, outcome: Training) -> Training:

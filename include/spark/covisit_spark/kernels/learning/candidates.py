@@ -20,7 +20,7 @@ from covisit_spark.kernels.ranking.writer import Lists
 
 HOP_WIDTH = 40  # the next hop sets out from this many of the best items of the last
 POPULAR_CANDIDATES = 50
-SLOTS_PER_BLOCK = 256  # slots whose votes are set to 0 together
+SLOTS_PER_BLOCK = 256  # slots that are emptied together
 
 
 class Layout(NamedTuple):
@@ -62,6 +62,8 @@ class HistoryVotes(NamedTuple):
     #: History items × weightings. Hops and reasons go by the first weighting.
     weights: Array
     own: Array  # its vote for itself, or 0 if it may not be recommended again
+    #: Whether to find each candidate's strongest voter, which takes a third of the time and which no feature needs.
+    explain: bool
 
 
 class CandidateScores(NamedTuple):
@@ -76,6 +78,8 @@ class CandidateScores(NamedTuple):
     likest: Array  # per slot: that item's vote
     mixed: Array  # per slot: its score in the fixed mix
     size: Array  # one cell: how many slots are in use
+    emptied: Array  # one cell: how many slots are in use or ready for it
+    found: Array  # the slots of the items that `_find_slots` was last given
 
 
 class SortBuffers(NamedTuple):
@@ -149,42 +153,58 @@ def choose(
 
 @allocator
 def _new_scores(item_count: int, capacity: int, width: int) -> CandidateScores:
+    room = 2 * capacity + SLOTS_PER_BLOCK  # `_find_slots` makes room for all its items, though some have slots
     return CandidateScores(
         slots=np.zeros(item_count, np.int32),
-        items=np.empty(capacity, np.int32),
-        votes=np.empty((width, capacity + SLOTS_PER_BLOCK), np.float32),
-        because=np.empty(capacity, np.int32),
-        strongest=np.empty(capacity, np.float32),
-        like=np.empty(capacity, np.int32),
-        likest=np.empty(capacity, np.float32),
+        items=np.empty(room, np.int32),
+        votes=np.empty((width, room), np.float32),
+        because=np.empty(room, np.int32),
+        strongest=np.empty(room, np.float32),
+        like=np.empty(room, np.int32),
+        likest=np.empty(room, np.float32),
         mixed=np.empty(capacity, np.float32),
         size=np.zeros(1, np.int64),
+        emptied=np.zeros(1, np.int64),
+        found=np.empty(capacity, np.uint32),
     )
 
 
 @helper
 def _clear(scores: CandidateScores) -> None:
     for b in scores.items[: scores.size[0]]:
-        scores.slots[b] = 0
+        scores.slots[np.uint32(b)] = 0
     scores.size[0] = 0
+    scores.emptied[0] = 0
 
 
 @helper
-def _slot_of(scores: CandidateScores, b: int) -> int:
-    """Item b's slot. An item that has none gets the next, with no votes."""
-    known = scores.slots[np.uint64(b)]
-    if known:
-        return known - 1  # type: ignore[no-any-return]
-    slot = scores.size[0]
-    scores.slots[b] = slot + 1
-    scores.items[slot] = b
-    scores.because[slot] = NULL
-    scores.strongest[slot] = 0
-    scores.like[slot] = NULL
-    if slot % SLOTS_PER_BLOCK == 0:
-        _clear_votes(scores.votes, slot, slot + SLOTS_PER_BLOCK)
-    scores.size[0] += 1
-    return slot  # type: ignore[no-any-return]
+def _find_slots(scores: CandidateScores, items: Array) -> None:
+    """Write the items' slots to `scores.found`. An item that has none gets the next, with no votes."""
+    size = scores.size[0]
+    while scores.emptied[0] < size + len(items):
+        _empty_block(scores)
+    for place in range(len(items)):
+        b = np.uint32(items[place])
+        is_new = scores.slots[b] == 0
+        # Written so that a known item changes nothing, since a branch here would often be mispredicted.
+        scores.items[np.uint64(size)] = b
+        size += is_new
+        scores.slots[b] += is_new * size
+        scores.found[place] = scores.slots[b] - 1
+    scores.size[0] = size
+
+
+@helper
+def _empty_block(scores: CandidateScores) -> None:
+    first = scores.emptied[0]
+    stop = first + SLOTS_PER_BLOCK
+    _clear_votes(scores.votes, first, stop)
+    for slot in range(np.uint64(first), np.uint64(stop)):
+        scores.because[slot] = NULL
+        scores.strongest[slot] = -np.inf
+        scores.like[slot] = NULL
+        scores.likest[slot] = -np.inf
+    scores.emptied[0] = stop
 
 
 @helper
@@ -199,12 +219,13 @@ def _add_history(
     scores: CandidateScores, baskets: Baskets, row: int, history: HistoryVotes, sources: Sources, layout: Layout
 ) -> None:
     """Give the history's own items the first slots, and then let each vote for the items that it leads to."""
-    cells = range(baskets.starts[row], baskets.starts[row + 1])
-    for cell in cells:
-        scores.votes[layout.own, _slot_of(scores, baskets.items[cell])] = history.own[cell]
+    first = baskets.starts[row]
+    stop = baskets.starts[row + 1]
+    _set_votes(scores, layout.own, baskets.items[first:stop], history.own[first:stop])
+    cells = range(first, stop)
     for cell in cells:
         if _has_links(sources.links, baskets.items[cell]):
-            _add_links(scores, baskets.items[cell], history.weights[cell], sources.links)
+            _add_links(scores, baskets.items[cell], history.weights[cell], sources.links, history.explain)
     for cell in cells:
         if _has_links(sources.alike, baskets.items[cell]):
             _add_likeness(scores, baskets.items[cell], history.weights[cell], sources.alike, layout.likeness)
@@ -216,34 +237,71 @@ def _has_links(links: Links, a: int) -> bool:
 
 
 @helper
-def _add_links(scores: CandidateScores, a: int, weights: Array, links: Links) -> None:
+def _span_of(links: Links, a: int, kind: int) -> slice:
+    """Where item a's links of one kind are."""
+    link_row = a * links.kinds + kind
+    return slice(links.starts[link_row], links.starts[link_row + 1])
+
+
+@helper
+def _add_links(scores: CandidateScores, a: int, weights: Array, links: Links, explain: bool) -> None:
     """Add history item a's votes, in a column for each kind of link and each of its `weights`."""
     for kind in range(links.kinds):
-        link_row = a * links.kinds + kind
-        for link in range(np.uint64(links.starts[link_row]), np.uint64(links.starts[link_row + 1])):
-            slot = np.uint64(_slot_of(scores, links.items[link]))
-            strength = links.strengths[link]
-            for weighting in range(len(weights)):
-                scores.votes[np.uint64(kind * len(weights) + weighting), slot] += weights[weighting] * strength
-            main_vote = weights[0] * strength
-            if main_vote > scores.strongest[slot] or scores.because[slot] == NULL:
-                scores.because[slot] = a
-                scores.strongest[slot] = main_vote
+        span = _span_of(links, a, kind)
+        strengths = links.strengths[span]
+        _find_slots(scores, links.items[span])
+        slots = scores.found[: len(strengths)]
+        for weighting, weight in enumerate(weights):
+            _add_votes(scores, kind * len(weights) + weighting, slots, weight, strengths)
+        if explain:
+            _note_strongest(scores.because, scores.strongest, a, slots, weights[0], strengths)
 
 
 @helper
 def _add_likeness(scores: CandidateScores, a: int, weights: Array, alike: Links, first_column: int) -> None:
-    """Add history item a's votes for the items that are like it. Only an item with no reason yet takes a as its own."""
-    for link in range(np.uint64(alike.starts[a]), np.uint64(alike.starts[a + 1])):
-        slot = np.uint64(_slot_of(scores, alike.items[link]))
-        strength = alike.strengths[link]
-        for weighting in range(len(weights)):
-            scores.votes[np.uint64(first_column + weighting), slot] += weights[weighting] * strength
-        if scores.like[slot] == NULL or weights[0] * strength > scores.likest[slot]:
-            scores.like[slot] = a
-            scores.likest[slot] = weights[0] * strength
-        if scores.because[slot] == NULL:
-            scores.because[slot] = a
+    """Add history item a's votes for the items that are like it."""
+    span = _span_of(alike, a, 0)
+    strengths = alike.strengths[span]
+    _find_slots(scores, alike.items[span])
+    slots = scores.found[: len(strengths)]
+    for weighting, weight in enumerate(weights):
+        _add_votes(scores, first_column + weighting, slots, weight, strengths)
+    _note_strongest(scores.like, scores.likest, a, slots, weights[0], strengths)
+    _give_first_reason(scores, slots, a)
+
+
+@helper
+def _add_votes(scores: CandidateScores, column: int, slots: Array, weight: float, strengths: Array) -> None:
+    if weight:
+        votes = scores.votes[column]
+        for place in range(len(slots)):
+            votes[slots[place]] += weight * strengths[place]
+
+
+@helper
+def _set_votes(scores: CandidateScores, column: int, items: Array, votes: Array) -> None:
+    _find_slots(scores, items)
+    for place in range(len(items)):
+        scores.votes[column, scores.found[place]] = votes[place]
+
+
+@helper
+def _note_strongest(voters: Array, strongest: Array, a: int, slots: Array, weight: float, strengths: Array) -> None:
+    """Make a the voter of those slots for which its vote is the strongest so far."""
+    for place in range(len(slots)):
+        slot = slots[place]
+        vote = weight * strengths[place]
+        if vote > strongest[slot]:
+            voters[slot] = a
+            strongest[slot] = vote
+
+
+@helper
+def _give_first_reason(scores: CandidateScores, slots: Array, reason: int) -> None:
+    """Only a slot that has no reason yet takes this one."""
+    for slot in slots:
+        known = scores.because[slot]
+        scores.because[slot] = reason if known == NULL else known
 
 
 @helper
@@ -269,23 +327,21 @@ def _add_hop(
 def prefetch_links(links: Links, a: int) -> None:
     """Start to load item a's first kind of link, if it has any."""
     if _has_links(links, a):
-        first = links.starts[a * links.kinds]
-        stop = links.starts[a * links.kinds + 1]
-        prefetch_run(links.items, first, stop)
-        prefetch_run(links.strengths, first, stop)
+        span = _span_of(links, a, 0)
+        prefetch_run(links.items, span.start, span.stop)
+        prefetch_run(links.strengths, span.start, span.stop)
 
 
 @helper
 def _pass_vote_on(scores: CandidateScores, a: int, from_column: int, to_column: int, links: Links) -> None:
-    """Follow a's first kind of link. An item that has no reason yet takes that of a."""
+    """Follow a's first kind of link. The items that it leads to share a's reason."""
     origin = scores.slots[a] - 1
-    vote = scores.votes[from_column, origin]
-    link_row = a * links.kinds
-    for link in range(np.uint64(links.starts[link_row]), np.uint64(links.starts[link_row + 1])):
-        slot = np.uint64(_slot_of(scores, links.items[link]))
-        scores.votes[np.uint64(to_column), slot] += vote * links.strengths[link]
-        if scores.because[slot] == NULL:
-            scores.because[slot] = scores.because[origin]
+    span = _span_of(links, a, 0)
+    strengths = links.strengths[span]
+    _find_slots(scores, links.items[span])
+    slots = scores.found[: len(strengths)]
+    _add_votes(scores, to_column, slots, scores.votes[from_column, origin], strengths)
+    _give_first_reason(scores, slots, scores.because[origin])
 
 
 @helper
@@ -294,13 +350,13 @@ def _add_lists_and_popular(
 ) -> None:
     lists = sources.lists
     for number, list_row in enumerate(range(row, len(lists.starts) - 1, len(baskets.group))):
-        for cell in range(lists.starts[list_row], lists.starts[list_row + 1]):
-            scores.votes[layout.lists + number, _slot_of(scores, lists.items[cell])] = sources.list_scores[cell]
+        first = lists.starts[list_row]
+        stop = lists.starts[list_row + 1]
+        _set_votes(scores, layout.lists + number, lists.items[first:stop], sources.list_scores[first:stop])
     group = baskets.group[row]
     if group != NULL:
         popular = sources.popular
-        for b in popular.items[popular.starts[group] : popular.starts[group + 1]]:
-            _slot_of(scores, b)
+        _find_slots(scores, popular.items[popular.starts[group] : popular.starts[group + 1]])
 
 
 @helper

@@ -1,4 +1,4 @@
-"""The one definition of every feature. Training and prediction both call `Features.of`.
+"""The one definition of every feature. Training and prediction both call `Features.select` and `describe`.
 
 Counts enter as shares, since the ranker learns from a part of the log and predicts from all of it.
 Stored trees find their features by name, so no feature may be renamed.
@@ -13,6 +13,7 @@ import numpy as np
 from covisit_spark.kernels.core.arrange import sorted_by
 from covisit_spark.kernels.core.barred import with_barred
 from covisit_spark.kernels.core.items import Items
+from covisit_spark.kernels.core.jit import Array
 from covisit_spark.kernels.core.rows import Rows
 from covisit_spark.kernels.core.rules import Baskets, baskets_of, rules_of
 from covisit_spark.kernels.learning.candidates import (
@@ -69,6 +70,24 @@ class Candidates(NamedTuple):
     histories: Rows
 
 
+class Selection(NamedTuple):
+    """Some histories' candidates, before they are described."""
+
+    history: History
+    #: As in `Candidates`.
+    histories: Rows
+    baskets: Baskets
+    rows: Rows
+    votes: Votes
+    #: The votes that each candidate got, by name.
+    columns: Columns
+
+    def where(self, is_kept: Array) -> "Selection":
+        """Only some of the candidates. A history keeps all or none, since features compare them with each other."""
+        columns = {name: column[is_kept] for name, column in self.columns.items()}
+        return self._replace(rows=self.rows.where(is_kept), columns=columns)
+
+
 class Features:
     """Chooses candidates and computes their features, from the counts of one log. Threads may share one."""
 
@@ -105,16 +124,29 @@ class Features:
             if prediction.hides_seen:
                 self._trend = trend_of(self._item_features)
 
-    def of(self, sequences: Rows, barred: Rows | None = None, mix: Mapping[str, float] | None = None) -> Candidates:
-        """Choose each history's candidates, and describe them for the trees.
+    def select(
+        self,
+        sequences: Rows,
+        barred: Rows | None = None,
+        mix: Mapping[str, float] | None = None,
+        explain: bool = False,
+        count: int | None = None,
+    ) -> Selection:
+        """Choose up to `count` candidates for each history; by default, as many as the trees rank.
 
         `sequences` has a row per history, and `barred` the items that each may not be offered. `mix` has the
-        learnt weights of the votes, by `feature_name`. Without them, the fixed mix chooses.
+        learnt weights of the votes, by `feature_name`. Without them, the fixed mix chooses. Without `explain`,
+        `because` tells only which candidates are repeats.
         """
         history = summarise_history(sequences, self.counts.types, self.prediction, self.method)
         histories = with_barred(history.weighted, barred)
         baskets = baskets_of(histories, self.items, self.method)
-        candidates, votes, columns = self._choose_candidates(history, baskets, self.count, mix)
+        chosen = self._choose_candidates(history, baskets, count or self.count, mix, explain)
+        return Selection(history, histories, baskets, *chosen)
+
+    def describe(self, selection: Selection) -> Candidates:
+        """Compute the candidates' features, for the trees."""
+        history, histories, baskets, candidates, votes, columns = selection
         may_repeat = not self.prediction.hides_seen
 
         features = {name: column for name, column in columns.items() if name not in ("own", "popular")}
@@ -134,12 +166,12 @@ class Features:
 
     def votes(self, sequences: Rows, count: int) -> tuple[Rows, Columns]:
         """Up to `count` items for each history, and what each kind of vote would add to them at a weight of 1."""
-        history = summarise_history(sequences, self.counts.types, self.prediction, self.method)
-        baskets = baskets_of(history.weighted, self.items, self.method)
-        pool, votes, columns = self._choose_candidates(history, baskets, max(count, self.count), None)
-        values = np.array([columns[name] for name in votes.names])
+        selection = self.select(sequences, count=max(count, self.count))
+        pool = selection.rows
+        names = selection.votes.names
+        values = np.array([selection.columns[name] for name in names])
         shares = values / pool.row_maximum(values, at_least=1e-30) * self._trend[pool.items]
-        return pool, dict(zip(map(feature_name, votes.names), shares, strict=True))
+        return pool, dict(zip(map(feature_name, names), shares, strict=True))
 
     def _most_popular(self) -> Rows:
         """A row per group: the items that are candidates for every history. Empty without popular fill."""
@@ -158,7 +190,7 @@ class Features:
         return lists
 
     def _choose_candidates(
-        self, history: History, baskets: Baskets, count: int, mix: Mapping[str, float] | None
+        self, history: History, baskets: Baskets, count: int, mix: Mapping[str, float] | None, explain: bool
     ) -> tuple[Rows, Votes, Columns]:
         """Each history's candidates, the kinds of vote, and the votes that they got, by name."""
         alike = self.catalogue.alike if self.catalogue else None
@@ -177,6 +209,7 @@ class Features:
         history_votes = HistoryVotes(
             weights=np.stack(list(history.weightings.values()), axis=1).astype(np.float32),
             own=own_votes(history, self.counts, self.prediction, self._item_features),
+            explain=explain,
         )
         rules = rules_of(self.items, self.method)
         longest_history = int(history.weighted.lengths.max(initial=0))

@@ -48,7 +48,8 @@ def ranked_lists(
     batches = []
     for first in range(0, max(sequences.count, 1), batch_size):
         stop = first + batch_size
-        candidates = features.of(sequences.slice(first, stop), barred and barred.slice(first, stop), mix)
+        selection = features.select(sequences.slice(first, stop), barred and barred.slice(first, stop), mix, explain)
+        candidates = features.describe(selection)
         histories = candidates.histories
         lists = best_candidates(candidates, items, method, trees, variety)
         lists = _with_reasons(lists, candidates, features) if explain else lists.select("items", "score")

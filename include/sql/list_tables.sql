@@ -17,9 +17,9 @@
   {{ key }},
 {% endif %}
   {{ entries }}
-) {{ stored(list.step ~ '_by_build') }};
+) {{ stored(list.step ~ '_by_build', has_lists=true) }};
 
 {{ create(list.name ~ '_by_release') }} (
   {{ key }},
   {{ entries }}
-) {{ stored(list.name ~ '_by_release', released) }};
+) {{ stored(list.name ~ '_by_release', released, has_lists=true) }};

@@ -1,8 +1,9 @@
 {# Pieces that the other files share. #}
 
 {# Storage for a table whose last partition column is always given by the query. Spark then writes through a folder
-   of its own, where writes to fixed partitions would share one and overlapping builds could lose each other's files. #}
-{% macro stored(table, partitions="build_id STRING, ds STRING") -%}
+   of its own, where writes to fixed partitions would share one and overlapping builds could lose each other's files.
+   `has_lists` is for a table whose rows are whole lists, in order of their keys. #}
+{% macro stored(table, partitions="build_id STRING, ds STRING", has_lists=false) -%}
 PARTITIONED BY ({{ partitions }})
 ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe'
 WITH SERDEPROPERTIES (
@@ -13,6 +14,10 @@ WITH SERDEPROPERTIES (
 {% for column in ('user_id', 'item_id', 'item_no', 'bot') %}
   'parquet.column.statistics.enabled#{{ column }}' = 'true',
 {% endfor %}
+{% if has_lists %}
+  -- A reader of a range of keys decodes whole pages of each file, and a page would hold 20,000 lists.
+  'parquet.page.row.count.limit' = '1000',
+{% endif %}
   'parquet.column.statistics.enabled' = 'false',
   'parquet.size.statistics.enabled' = 'false'
 )

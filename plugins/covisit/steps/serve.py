@@ -24,6 +24,7 @@ from covisit_spark.runtime.forgotten import Forgotten
 log = logging.getLogger(__name__)
 #: Records, as pairs of a key and its JSON text.
 Pairs = Iterable[tuple[str, str]]
+_PARTS_AT_ONCE = 3
 _MODEL_RECORDS_PER_PART = 100
 #: An item of a history is about this many times smaller than an entry of a list.
 _HISTORY_ITEMS_PER_ENTRY = 5
@@ -58,7 +59,7 @@ def _load(store: Store, warehouse: Warehouse, engine: Engine, live: LogEntry, fo
     small[ABOUT] = About.of(live).records()
     if live.figures.has_outcomes:
         small[OUTCOMES] = OutcomeRows.read(warehouse, live.model_id).records()
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(_PARTS_AT_ONCE) as pool:
         store.load(release, small | _read_ahead(_parts(warehouse, engine, live), pool), forgotten=forgotten)
 
 
@@ -70,17 +71,17 @@ def _parts(warehouse: Warehouse, engine: Engine, live: LogEntry) -> dict[str, It
         yield from map(_pairs, engine.sql_in_order(query, ["record_key"], rows))
 
     parts = {"items": read("serve/items", live.figures.rows["items"])}
-    if warehouse.settings.serving.model:  # first, since it takes one core and `run --out` can use the others meanwhile
-        model = served_model.model_records(engine, live)
-        parts[MODEL] = iter(lambda: list(islice(model, _MODEL_RECORDS_PER_PART)), [])
-        job = live.build.job(live.figures)
-        parts[HISTORIES] = read(
-            "serve/histories", live.figures.pairs // _HISTORY_ITEMS_PER_ENTRY, is_plain=job.is_plain
-        )
     if live.figures.left_out or live.build.settings.max_idle_days:
         parts[LEFT_OUT] = read("left_out", live.figures.rows["items"])
     for definition in live.build.settings.definitions:
         parts[definition.name] = read("serve/list", live.figures.rows[definition.name], list=definition)
+    if warehouse.settings.serving.model:
+        job = live.build.job(live.figures)
+        parts[HISTORIES] = read(
+            "serve/histories", live.figures.pairs // _HISTORY_ITEMS_PER_ENTRY, is_plain=job.is_plain
+        )
+        model = served_model.model_records(engine, live)
+        parts[MODEL] = iter(lambda: list(islice(model, _MODEL_RECORDS_PER_PART)), [])
     return parts
 
 
@@ -90,17 +91,19 @@ def _pairs(table: pa.Table) -> Pairs:
 
 
 def _read_ahead(parts: dict[str, Iterator[Pairs]], pool: Executor) -> dict[str, Pairs]:
-    """While the store takes one part, the next is fetched, and so is the first of the next kind."""
+    """While the store takes one part, the next is fetched, and so is the first of the next kind.
+
+    The model is begun at once, since all of it must be read before its first part can be given.
+    """
     coming: dict[str, Future[Pairs | None]] = {}
 
-    def fetch(kind: str) -> None:
-        if kind not in coming:
+    def fetch(kind: str | None) -> None:
+        if kind in parts and kind not in coming:
             coming[kind] = pool.submit(next, parts[kind], None)
 
     def records(kind: str, next_kind: str | None) -> Pairs:
-        fetch(kind)
-        if next_kind:
-            fetch(next_kind)
+        for wanted in (kind, next_kind, MODEL):
+            fetch(wanted)
         while (part := coming.pop(kind).result()) is not None:
             fetch(kind)
             yield from part

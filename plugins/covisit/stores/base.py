@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import cache
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from covisit.settings import Settings
@@ -87,6 +88,13 @@ class Held(NamedTuple):
 def shown_record(settings: Settings) -> list[tuple[str, str]]:
     """The records of the kind SHOWN for these settings."""
     return [("attributes", json.dumps(settings.serving.attributes))]
+
+
+def flat_batches(pairs: Iterable[tuple[str, str]], size: int) -> Iterator[list[str]]:
+    """Up to so many records at a time, as keys and values in turn."""
+    flat = chain.from_iterable(pairs)
+    while batch := list(islice(flat, 2 * size)):
+        yield batch
 
 
 class Store(ABC):

@@ -6,13 +6,13 @@ never has to be waited for, and one that is still alive can no longer write.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
 from redis.exceptions import RedisClusterException, RedisError
 
-from covisit.stores.base import Held, Records, Release, Store
+from covisit.stores.base import Held, Records, Release, Store, flat_batches
 from covisit.stores.errors import StoreUnavailable
 from covisit.stores.live.redis import RedisLiveData
 from covisit.stores.redis_client import connect
@@ -73,7 +73,7 @@ class _Load:
 
     def fill_draft(self, kind: str, pairs: Iterable[tuple[str, str]]) -> int:
         """Returns how many records the draft has."""
-        return sum(self._run(ADD, [_draft_name(kind)], batch) for batch in _batches(pairs))
+        return sum(self._run(ADD, [_draft_name(kind)], batch) for batch in flat_batches(pairs, BATCH))
 
     def switch(self, sizes: dict[str, int], fields: dict[str, Any]) -> None:
         """Make the drafts live, if they still have these sizes, and write `release`. A size of 0 empties a kind."""
@@ -157,10 +157,3 @@ def _replace(load: _Load, live: Held | None, coming: Held, records: Records) -> 
 
 def _draft_name(kind: str) -> str:
     return f"loading:{kind}"
-
-
-def _batches(pairs: Iterable[tuple[str, str]]) -> Iterator[list[str]]:
-    """Keys and values in turn, as HSET takes them."""
-    flat = chain.from_iterable(pairs)
-    while batch := list(islice(flat, 2 * BATCH)):
-        yield batch

@@ -2,14 +2,14 @@
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
 from covisit.settings.home import acquire
-from covisit.stores.base import Held, Records, Release, Store
+from covisit.stores.base import Held, Records, Release, Store, flat_batches
 from covisit.stores.errors import StoreUnavailable
 from covisit.stores.live.sqlite import SqliteLiveData
 from covisit_spark.errors import CovisitError
@@ -17,6 +17,7 @@ from covisit_spark.runtime.file_access import with_access_of
 from covisit_spark.settings.lists import Definition
 
 APPLICATION_ID = int.from_bytes(b"covi")
+_RECORDS_PER_INSERT = 200
 
 
 class _OpenFile(NamedTuple):
@@ -184,8 +185,15 @@ def _write_database(file: Path, held: Held, records: Records) -> None:
         for kind in held.kinds:
             db.execute(f"CREATE TABLE {kind}_json (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
         for kind, pairs in records.items():
-            db.executemany(f"INSERT OR REPLACE INTO {kind}_json VALUES (?, ?)", pairs)
+            _insert(db, kind, pairs)
         db.commit()
+
+
+def _insert(db: sqlite3.Connection, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
+    """Many records a statement, since after each statement this thread waits for its turn among Python's."""
+    for values in flat_batches(pairs, _RECORDS_PER_INSERT):
+        rows = ", ".join(["(?, ?)"] * (len(values) // 2))
+        db.execute(f"INSERT OR REPLACE INTO {kind}_json VALUES {rows}", values)
 
 
 def _sync(path: Path) -> None:

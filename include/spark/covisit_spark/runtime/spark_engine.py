@@ -164,7 +164,7 @@ def _key_ranges(frame: DataFrame, key: str, rows: int) -> list[DataFrame]:
     parts = rows // ROWS_AT_ONCE + 1
     if parts == 1:
         return [frame]
-    shuffled = frame.select(key).distinct().selectExpr(key, f"xxhash64({key}) AS hashed").orderBy("hashed")
+    shuffled = frame.select(key, F.rand(seed=0).alias("lot")).orderBy("lot")
     sample = sorted(row[0] for row in shuffled.limit(parts * _KEYS_DRAWN).collect())
     step = max(len(sample) // parts, 1)
     bounds = ["", *sample[::step][1:parts]]

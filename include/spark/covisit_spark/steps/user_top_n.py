@@ -1,6 +1,7 @@
 """Guess you like: each shard of users sums the stored neighbours of their histories, or ranks their candidates."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,19 +35,21 @@ def run(engine: Engine, job: Job) -> None:
     method = job.method
     item_table = read_item_table(engine, job)
     listing = Listing(item_table["item_id"].combine_chunks(), describe(item_table, method))
-    # One by one, so that this process never holds two of them.
-    shared_items = engine.share((listing, read_fill_index(engine, job, listing.items)))
-    shared_neighbours = engine.share(read_neighbours(engine, job))
-    shared_returns = engine.share(_read_returns(engine, job))
-    if not job.is_plain:
-        shared_ranker = engine.share(
-            (
-                read_numbers(engine, job, listing),
-                read_counts(engine, job),
-                read_ranker_catalogue(engine, job, item_table),
-                read_trees(engine, job),
+    with ThreadPoolExecutor(1) as meanwhile:
+        # The neighbours wait on disk. The others are shared one by one, so that this process never holds two of them.
+        sharing_neighbours = meanwhile.submit(lambda: engine.share(read_neighbours(engine, job)))
+        shared_items = engine.share((listing, read_fill_index(engine, job, listing.items)))
+        shared_returns = engine.share(_read_returns(engine, job))
+        if not job.is_plain:
+            shared_ranker = engine.share(
+                (
+                    read_numbers(engine, job, listing),
+                    read_counts(engine, job),
+                    read_ranker_catalogue(engine, job, item_table),
+                    read_trees(engine, job),
+                )
             )
-        )
+    shared_neighbours = sharing_neighbours.result()
 
     def load_recommender() -> Callable[[pa.RecordBatch, Rows], Rows]:
         (_, items), fill_index = shared_items.load()

@@ -66,9 +66,9 @@ def row(what, ours, beside="", theirs=None):
 
 
 @contextmanager
-def new_home(**variables):
+def new_home():
     with tempfile.TemporaryDirectory(dir=WORK) as home:
-        env = os.environ | {"COVISIT_HOME": home, **variables}
+        env = os.environ | {"COVISIT_HOME": home}
         try:
             yield Path(home), env
         finally:
@@ -76,9 +76,9 @@ def new_home(**variables):
 
 
 @contextmanager
-def warm_warehouse(**variables):
+def warm_warehouse():
     """Times whole DAG runs on a warehouse which one earlier run has warmed, as the peers' sessions are."""
-    with new_home(**variables) as (home, env):
+    with new_home() as (home, env):
         subprocess.run([*COVISIT, "up", "--warehouse-only"], env=env, check=True, capture_output=True)
         warehouse = json.loads((home / "run" / "warehouse.json").read_text())["pid"]
         pq.write_table(pq.read_table(data_file("dense-1m"))[:100_000], home / "warm.parquet")

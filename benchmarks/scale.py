@@ -1,7 +1,6 @@
 """How covisit bears more pairs, more items and more days."""
 
 import json
-import sys
 import tempfile
 import time
 from datetime import date, timedelta
@@ -11,10 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import synthetic
-from harness import HERE, TWO_LISTS, WORK, contender, data_file, row, uuid_file, warm_warehouse
-
-sys.path.append(str(HERE.parent / "tests"))
-from support.releases import RELEASES, unpack
+from harness import TWO_LISTS, WORK, contender, data_file, row, uuid_file, warm_warehouse
 
 WINDOW = 30
 
@@ -24,8 +20,6 @@ def large():
     with warm_warehouse() as run:
         ours, _ = run("large", file, *TWO_LISTS)
     row("The DAG, dense-100m", ours, "Spark writing its distinct pairs", contender("distinct_pairs", file))
-    with tempfile.TemporaryDirectory(dir=WORK) as folder, warm_warehouse(**unpack(RELEASES[0], Path(folder))) as run:
-        row("The DAG, dense-100m", ours, f"release {RELEASES[0]}", run("large", file)[0])
 
 
 def wide():

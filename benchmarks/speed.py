@@ -31,7 +31,7 @@ from harness import (
 )
 from measure import Measured, measure
 
-PARTS = ["fit", "local", "fill", "catalogue", "demo", "dag", "ids", "day", "lists", "ranker", "api", "live"]
+PARTS = ["fit", "local", "fill", "catalogue", "demo", "dag", "ids", "day", "lists", "next", "ranker", "api", "live"]
 SETS = ["sparse-1m", "sparse-10m", "dense-1m", "dense-10m"]
 #: These take up to an hour each, and run only when they are named.
 LONG = {"large": scale.large, "wide": scale.wide}
@@ -116,10 +116,24 @@ def local(sets, data):
                 "files and the store": ours,
                 "no settings": [*COVISIT, "run", file, "--local", "--set", "database=ranked", "--out", home / "out"],
             }
-            rounds = [{what: measure(command, env) for what, command in commands.items()} for _ in range(3)]
-        best = {what: min(times[what] for times in rounds) for what in commands}
+            best = quickest_of_three(commands, env)
         for what in list(commands)[1:]:
             row(f"`run --local`, {name}, {what}", best[what], "pandas and implicit", best["script"])
+
+
+def next_item():
+    with new_home() as (home, env):
+        pq.write_table(pq.read_table(data_file("shop-1m"))[:300_000], file := home / "log.parquet")
+        run = [*COVISIT, "run", file, "--local", "--out", home / "out"]
+        commands = {"plain": [*run, *NO_RANKER], "ranked": [*run, "--set", "predict=next_item"]}
+        best = quickest_of_three(commands, env)
+    row("`run --local` with `predict: next_item`, 300,000 events", best["ranked"], "with no ranker", best["plain"])
+
+
+def quickest_of_three(commands, env):
+    """The commands take turns, so that a slow minute of the machine does not fall on one alone."""
+    rounds = [{what: measure(command, env) for what, command in commands.items()} for _ in range(3)]
+    return {what: min(times[what] for times in rounds) for what in commands}
 
 
 def demo():
@@ -134,7 +148,7 @@ def main():
     parser.add_argument("--data", type=Path, help=f"a folder that holds {' and '.join(REAL.values())}")
     parser.add_argument("--only", nargs="+", choices=[*PARTS, *LONG], default=PARTS)
     parser.add_argument("--sets", nargs="+", choices=[*REAL, *synthetic.SETS], help="for fit, local and dag")
-    parser.add_argument("--replay", nargs="*", default=["gowalla", "dense-10m"], help="the sets that RePlay runs on")
+    parser.add_argument("--replay", nargs="*", default=["gowalla"], help="the sets that RePlay runs on")
     arguments = parser.parse_args()
     sets = arguments.sets or [*(REAL if arguments.data else ()), *SETS]
     if set(sets) & set(REAL) and not arguments.data:
@@ -161,6 +175,8 @@ def main():
         scale.further_day()
     if "lists" in arguments.only:
         further_lists(arguments.data)
+    if "next" in arguments.only:
+        next_item()
     if "ranker" in arguments.only:
         ranker(arguments.data)
     if "api" in arguments.only:

@@ -14,6 +14,7 @@ from itertools import cycle
 from urllib.parse import quote
 
 import numpy as np
+import psutil
 import uvloop
 
 from covisit import config
@@ -148,8 +149,19 @@ def visits(env, file, copy, seconds):
         [entry["similar_id"] for entry in json.loads(lists[key])][:VISIT] for key in copy.keys("similar_items", 10_000)
     )
     with api(env, file) as port:
-        taken = uvloop.run(latencies(port, [post(items=next(carts)) for _ in range(int(RATE * seconds))]))
-    return "p50 {:.1f} ms, p99 {:.1f} ms".format(*np.percentile(taken, [50, 99]))
+        requests = [post(items=next(carts)) for _ in range(int(RATE * seconds))]
+        uvloop.run(latencies(port, requests[:RATE]))  # which loads the model
+        before = servers_seconds()
+        taken = uvloop.run(latencies(port, requests))
+        processor = 1000 * (servers_seconds() - before) / len(requests)
+    median, slow = np.percentile(taken, [50, 99])
+    return f"p50 {median:.1f} ms, p99 {slow:.1f} ms, {processor:.2f} ms of processor time"
+
+
+def servers_seconds():
+    """The processor time of the servers that are running."""
+    times = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
+    return sum(each.user + each.system for each in times)
 
 
 def content_of(body):

@@ -100,7 +100,7 @@ def events_by_type(kinds: Sequence[RowKind], findings: Findings) -> Counter[str]
 
 
 def logged_items(lines: pa.Table, screening: Screening) -> pa.Table:
-    """Give `item_id`, `name`, `is_product` and `row_count` for each item, the commonest first.
+    """Give `item_id`, `name`, `is_product` and `row_count` for each item.
 
     `lines` has the `row_count` of each `item_id`, `item_name` and `line_type`. An item's name is the commonest on its
     lines. A discount that carries a product's id does not make that product a discount.
@@ -108,14 +108,9 @@ def logged_items(lines: pa.Table, screening: Screening) -> pa.Table:
     is_fee = _matches(lines["line_type"], words.FEE_LINE)
     names = pc.utf8_trim_whitespace(lines["item_name"])
     names = pc.if_else(pc.equal(names, ""), None, names)
-    lines = pa.table({"item_id": lines["item_id"], "name": names, "is_fee": is_fee, "rows": lines["row_count"]})
-    by_name = lines.group_by(["item_id", "name", "is_fee"]).aggregate([("rows", "sum")])
-    by_name = by_name.append_column("is_unnamed", by_name["name"].is_null())
-    by_name = by_name.sort_by(
-        [("is_fee", "ascending"), ("is_unnamed", "ascending"), ("rows_sum", "descending"), ("name", "ascending")]
-    )
-    totals = by_name.group_by("item_id").aggregate([("rows_sum", "sum")])
-    items = by_name.take(pc.index_in(totals["item_id"], by_name["item_id"]))
+    described = pa.table({"item_id": lines["item_id"], "name": names, "is_fee": is_fee, "rows": lines["row_count"]})
+    has_one_line_each = lines["item_name"].null_count == lines["line_type"].null_count == len(lines)
+    items = described if has_one_line_each else _by_item(described)
 
     if screening.not_products is None:
         pattern = words.not_a_product(screening.has_orders)
@@ -123,13 +118,25 @@ def logged_items(lines: pa.Table, screening: Screening) -> pa.Table:
         is_no_product = pc.or_(items["is_fee"], is_named_so)
     else:
         is_no_product = pc.is_in(items["item_id"], pa.array(screening.not_products, items["item_id"].type))
-    columns = {"is_product": pc.invert(is_no_product), "row_count": totals["rows_sum_sum"]}
-    table = pa.table({"item_id": items["item_id"], "name": items["name"], **columns})
-    return table.sort_by([("row_count", "descending"), ("item_id", "ascending")])
+    columns = {"is_product": pc.invert(is_no_product), "row_count": items["rows"]}
+    return pa.table({"item_id": items["item_id"], "name": items["name"], **columns})
+
+
+def _by_item(lines: pa.Table) -> pa.Table:
+    """Each item's commonest line, with the `rows` of all its lines. A product's line and a named one come first."""
+    by_name = lines.group_by(["item_id", "name", "is_fee"]).aggregate([("rows", "sum")])
+    by_name = by_name.append_column("is_unnamed", by_name["name"].is_null())
+    by_name = by_name.sort_by(
+        [("is_fee", "ascending"), ("is_unnamed", "ascending"), ("rows_sum", "descending"), ("name", "ascending")]
+    )
+    totals = by_name.group_by("item_id").aggregate([("rows_sum", "sum")])
+    items = by_name.take(pc.index_in(totals["item_id"], by_name["item_id"]))
+    return items.append_column("rows", totals["rows_sum_sum"])
 
 
 def _not_products(items: pa.Table) -> NotProducts:
     found = items.filter(pc.invert(items["is_product"]))
+    found = found.sort_by([("row_count", "descending"), ("item_id", "ascending")])
     commonest = found[: NotProducts.NAMED].to_pylist()
     return NotProducts(len(found), tuple((row["item_id"], row["name"]) for row in commonest))
 

@@ -49,7 +49,7 @@ with session.connected(config.load(), meanwhile=airflow):
 def further_lists(data):
     file, orders = data_file("shop-10m", data), WORK / "orders.parquet"
     with warm_warehouse() as run:
-        two, _ = run("two", file, *TWO_LISTS)
+        two, _ = run("two", file, "--session", "none", *TWO_LISTS)
         six, seconds = run("six", file, "--order", "visit", *NO_RANKER)
     row("The DAG with four more lists, shop-10m", six, "with two lists", two)
     pq.write_table(pq.read_table(file, columns=["visit", "item"]).rename_columns(["user", "item"]), orders)

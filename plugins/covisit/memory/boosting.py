@@ -1,6 +1,7 @@
 """Fits the ranker's trees with LightGBM."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -51,7 +52,8 @@ def fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float],
     gains = booster.feature_importance("gain")
     best_first = np.argsort(-gains, kind="stable")
     importances = tuple((names[n], float(gains[n] / gains.sum())) for n in best_first if gains[n])
-    return booster.model_to_string(), importances
+    text = re.sub(r"\[num_threads: \d+\]\n", "", booster.model_to_string())  # so that every machine stores the same
+    return text, importances
 
 
 def _boost(batches: list[TrainingSet]) -> "Booster":

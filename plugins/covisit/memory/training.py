@@ -145,7 +145,7 @@ def _training_set(fold: FoldFeatures, cases: Array) -> TrainingSet:
     selection = fold.select(cases)
     rows = selection.rows
     is_answer = np.isin(item_keys(rows), item_keys(fold.answers(cases)))
-    has_answer = np.bincount(rows.spread(np.arange(len(cases))), is_answer, len(cases)) > 0
+    has_answer = np.bincount(rows.row_numbers, is_answer, len(cases)) > 0
     # At random: if wrong candidates were dropped by their rank, a low rank would give the answer away.
     candidate_count = max(fold.features.count, USUAL_CANDIDATES)
     is_sampled = np.random.default_rng(cases[0]).random(len(is_answer)) * candidate_count < NEGATIVES_PER_CASE

@@ -150,7 +150,7 @@ def visits(env, file, copy, seconds):
     )
     with api(env, file) as port:
         requests = [post(items=next(carts)) for _ in range(int(RATE * seconds))]
-        uvloop.run(latencies(port, requests[:RATE]))  # which loads the model
+        uvloop.run(latencies(port, requests[:RATE]))  # a second to warm up
         before = servers_seconds()
         taken = uvloop.run(latencies(port, requests))
         processor = 1000 * (servers_seconds() - before) / len(requests)

@@ -52,7 +52,7 @@ def fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float],
     gains = booster.feature_importance("gain")
     best_first = np.argsort(-gains, kind="stable")
     importances = tuple((names[n], float(gains[n] / gains.sum())) for n in best_first if gains[n])
-    text = re.sub(r"\[num_threads: \d+\]\n", "", booster.model_to_string())  # so that every machine stores the same
+    text = re.sub(r"\[num_threads: \d+\]\n", "", booster.model_to_string())  # or the text would differ by machine
     return text, importances
 
 

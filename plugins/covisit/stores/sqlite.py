@@ -190,7 +190,7 @@ def _write_database(file: Path, held: Held, records: Records) -> None:
 
 
 def _insert(db: sqlite3.Connection, kind: str, pairs: Iterable[tuple[str, str]]) -> None:
-    """Many records a statement, since after each statement this thread waits for its turn among Python's."""
+    """Insert many records with each statement, since after each one this thread must wait to get the GIL back."""
     for values in flat_batches(pairs, _RECORDS_PER_INSERT):
         rows = ", ".join(["(?, ?)"] * (len(values) // 2))
         db.execute(f"INSERT OR REPLACE INTO {kind}_json VALUES {rows}", values)

@@ -2,8 +2,9 @@
 
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
+from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ BOOSTING_ROUNDS = 220
 ANSWERS_PER_LEAF = 1200
 MOST_THREADS = 8
 
+GainShares = tuple[tuple[str, float], ...]  # by feature name, largest first
+
 
 class TrainingSet(NamedTuple):
     """The candidates of a batch of cases. Only cases that have an answer among their candidates are in it."""
@@ -43,12 +46,21 @@ class TrainingSet(NamedTuple):
     feature_names: list[str]
 
 
-def fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float], ...]]:
+def fit_trees(batches: list[TrainingSet]) -> tuple[str, GainShares]:
     """Give the trees' text, and each feature's share of their gain. It empties `batches`, to free their memory."""
-    names = batches[0].feature_names
+    abandoned = Event()
     # OpenMP's threads end with the thread that started them. Left alive, they would hang a later fork's training.
+    # So every call to LightGBM is made on this thread, even the one that writes the text.
     with ThreadPoolExecutor(1) as thread:
-        booster = thread.submit(_boost, batches).result()
+        try:
+            return thread.submit(_fit_trees, batches, abandoned).result()
+        finally:
+            abandoned.set()  # or Ctrl-C would wait for the remaining trees
+
+
+def _fit_trees(batches: list[TrainingSet], abandoned: Event) -> tuple[str, GainShares]:
+    names = batches[0].feature_names
+    booster = _boost(batches, abandoned)
     gains = booster.feature_importance("gain")
     best_first = np.argsort(-gains, kind="stable")
     importances = tuple((names[n], float(gains[n] / gains.sum())) for n in best_first if gains[n])
@@ -56,7 +68,11 @@ def fit_trees(batches: list[TrainingSet]) -> tuple[str, tuple[tuple[str, float],
     return text, importances
 
 
-def _boost(batches: list[TrainingSet]) -> "Booster":
+def _boost(batches: list[TrainingSet], abandoned: Event) -> "Booster":
+    def stop_if_abandoned(_round: object) -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
     parameters = LIGHTGBM_PARAMETERS | {"num_threads": _prepare_threads()}
     import lightgbm
 
@@ -69,7 +85,7 @@ def _boost(batches: list[TrainingSet]) -> "Booster":
         params=parameters,
     ).construct()
     batches.clear()
-    return lightgbm.train(parameters | {"num_leaves": leaves}, data, BOOSTING_ROUNDS)
+    return lightgbm.train(parameters | {"num_leaves": leaves}, data, BOOSTING_ROUNDS, callbacks=[stop_if_abandoned])
 
 
 @cache

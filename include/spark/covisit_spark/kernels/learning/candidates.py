@@ -78,8 +78,8 @@ class CandidateScores(NamedTuple):
     likest: Array  # per slot: that item's vote
     mixed: Array  # per slot: its score in the fixed mix
     size: Array  # one cell: how many slots are in use
-    emptied: Array  # one cell: how many slots are in use or ready for it
-    found: Array  # the slots of the items that `_find_slots` was last given
+    ready: Array  # one cell: how many slots are in use, or empty and ready for use
+    last_slots: Array  # the slots of the items that `_find_slots` was last given
 
 
 class SortBuffers(NamedTuple):
@@ -153,19 +153,19 @@ def choose(
 
 @allocator
 def _new_scores(item_count: int, capacity: int, width: int) -> CandidateScores:
-    room = 2 * capacity + SLOTS_PER_BLOCK  # `_find_slots` makes room for all its items, though some have slots
+    slot_count = 2 * capacity + SLOTS_PER_BLOCK  # `_find_slots` makes room for all its items, though some have slots
     return CandidateScores(
         slots=np.zeros(item_count, np.int32),
-        items=np.empty(room, np.int32),
-        votes=np.empty((width, room), np.float32),
-        because=np.empty(room, np.int32),
-        strongest=np.empty(room, np.float32),
-        like=np.empty(room, np.int32),
-        likest=np.empty(room, np.float32),
+        items=np.empty(slot_count, np.int32),
+        votes=np.empty((width, slot_count), np.float32),
+        because=np.empty(slot_count, np.int32),
+        strongest=np.empty(slot_count, np.float32),
+        like=np.empty(slot_count, np.int32),
+        likest=np.empty(slot_count, np.float32),
         mixed=np.empty(capacity, np.float32),
         size=np.zeros(1, np.int64),
-        emptied=np.zeros(1, np.int64),
-        found=np.empty(capacity, np.uint32),
+        ready=np.zeros(1, np.int64),
+        last_slots=np.empty(capacity, np.uint32),
     )
 
 
@@ -174,14 +174,14 @@ def _clear(scores: CandidateScores) -> None:
     for b in scores.items[: scores.size[0]]:
         scores.slots[np.uint32(b)] = 0
     scores.size[0] = 0
-    scores.emptied[0] = 0
+    scores.ready[0] = 0
 
 
 @helper
 def _find_slots(scores: CandidateScores, items: Array) -> None:
-    """Write the items' slots to `scores.found`. An item that has none gets the next, with no votes."""
+    """Write the items' slots to `scores.last_slots`. An item that has none gets the next, with no votes."""
     size = scores.size[0]
-    while scores.emptied[0] < size + len(items):
+    while scores.ready[0] < size + len(items):
         _empty_block(scores)
     for place in range(len(items)):
         b = np.uint32(items[place])
@@ -190,13 +190,13 @@ def _find_slots(scores: CandidateScores, items: Array) -> None:
         scores.items[np.uint64(size)] = b
         size += is_new
         scores.slots[b] += is_new * size
-        scores.found[place] = scores.slots[b] - 1
+        scores.last_slots[place] = scores.slots[b] - 1
     scores.size[0] = size
 
 
 @helper
 def _empty_block(scores: CandidateScores) -> None:
-    first = scores.emptied[0]
+    first = scores.ready[0]
     stop = first + SLOTS_PER_BLOCK
     _clear_votes(scores.votes, first, stop)
     for slot in range(np.uint64(first), np.uint64(stop)):
@@ -204,7 +204,7 @@ def _empty_block(scores: CandidateScores) -> None:
         scores.strongest[slot] = -np.inf
         scores.like[slot] = NULL
         scores.likest[slot] = -np.inf
-    scores.emptied[0] = stop
+    scores.ready[0] = stop
 
 
 @helper
@@ -244,13 +244,19 @@ def _span_of(links: Links, a: int, kind: int) -> slice:
 
 
 @helper
+def _follow_links(scores: CandidateScores, links: Links, a: int, kind: int) -> slice:
+    """Find the slots of the items that a's links of one kind lead to. Returns where those links are."""
+    span = _span_of(links, a, kind)
+    _find_slots(scores, links.items[span])
+    return span
+
+
+@helper
 def _add_links(scores: CandidateScores, a: int, weights: Array, links: Links, explain: bool) -> None:
     """Add history item a's votes, in a column for each kind of link and each of its `weights`."""
     for kind in range(links.kinds):
-        span = _span_of(links, a, kind)
-        strengths = links.strengths[span]
-        _find_slots(scores, links.items[span])
-        slots = scores.found[: len(strengths)]
+        strengths = links.strengths[_follow_links(scores, links, a, kind)]
+        slots = scores.last_slots[: len(strengths)]
         for weighting, weight in enumerate(weights):
             _add_votes(scores, kind * len(weights) + weighting, slots, weight, strengths)
         if explain:
@@ -260,10 +266,8 @@ def _add_links(scores: CandidateScores, a: int, weights: Array, links: Links, ex
 @helper
 def _add_likeness(scores: CandidateScores, a: int, weights: Array, alike: Links, first_column: int) -> None:
     """Add history item a's votes for the items that are like it."""
-    span = _span_of(alike, a, 0)
-    strengths = alike.strengths[span]
-    _find_slots(scores, alike.items[span])
-    slots = scores.found[: len(strengths)]
+    strengths = alike.strengths[_follow_links(scores, alike, a, 0)]
+    slots = scores.last_slots[: len(strengths)]
     for weighting, weight in enumerate(weights):
         _add_votes(scores, first_column + weighting, slots, weight, strengths)
     _note_strongest(scores.like, scores.likest, a, slots, weights[0], strengths)
@@ -282,7 +286,7 @@ def _add_votes(scores: CandidateScores, column: int, slots: Array, weight: float
 def _set_votes(scores: CandidateScores, column: int, items: Array, votes: Array) -> None:
     _find_slots(scores, items)
     for place in range(len(items)):
-        scores.votes[column, scores.found[place]] = votes[place]
+        scores.votes[column, scores.last_slots[place]] = votes[place]
 
 
 @helper
@@ -336,10 +340,8 @@ def prefetch_links(links: Links, a: int) -> None:
 def _pass_vote_on(scores: CandidateScores, a: int, from_column: int, to_column: int, links: Links) -> None:
     """Follow a's first kind of link. The items that it leads to share a's reason."""
     origin = scores.slots[a] - 1
-    span = _span_of(links, a, 0)
-    strengths = links.strengths[span]
-    _find_slots(scores, links.items[span])
-    slots = scores.found[: len(strengths)]
+    strengths = links.strengths[_follow_links(scores, links, a, 0)]
+    slots = scores.last_slots[: len(strengths)]
     _add_votes(scores, to_column, slots, scores.votes[from_column, origin], strengths)
     _give_first_reason(scores, slots, scores.because[origin])
 

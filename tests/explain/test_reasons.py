@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import pandas as pd
@@ -12,7 +12,7 @@ import pytest
 
 from covisit import config, fit
 from covisit.explain.facts import Item, Listed, Pair
-from covisit.explain.verdict import explain
+from covisit.explain.verdict import explain, with_left_out
 from covisit_spark.settings.method import MEASURES
 from memory.test_against_reference import synthetic
 from memory.test_lists_against_reference import random_grouping
@@ -218,18 +218,29 @@ def check(shop, a, b):
     return rules
 
 
+def check_fee(shop, a, b, fees):
+    """No event of a fee counts, so it is in no list. Its own list holds only fill."""
+    verdict = with_left_out(partial(explain, shop, a, b), a, b, dict.fromkeys(fees, "not_product").get)
+    assert verdict.shared == 0 and (verdict.place and verdict.place.rank) == shop.rank(a, b)
+    if b not in fees:
+        return []
+    assert verdict.place is None and verdict.reasons[0].rule == "left out"
+    return ["left out"]
+
+
 def check_shops(kind, seeds):
     blamed = Counter()
     for seed in seeds:
         rng = random.Random(seed)
         shop = random_shop(rng, kind)
-        # No event of a fee counts, and `explain` says so from a table that these shops lack.
         fees = reference_lists.not_products(shop.events) if kind is GroupShop else set()
         for a in rng.sample(shop.truth.everything, 2):
             allowed, others = shop.truth.allowed([a]), [item for item in shop.truth.everything if item != a]
             for b in [*rng.sample(allowed, min(len(allowed), 3)), rng.choice(others)]:
                 if fees.isdisjoint((a, b)):
                     blamed.update(check(shop, a, b))
+                else:
+                    blamed.update(check_fee(shop, a, b, fees))
     return set(blamed)
 
 
@@ -242,7 +253,7 @@ def test_every_reason_is_true():
 def test_every_reason_is_true_in_many_more_shops():
     blamed = check_shops(Shop, range(20, 200)) | check_shops(GroupShop, range(15, 200))
     lacking = {"min_co_count", "min_users", *(f"no shared {unit}s" for unit in reference_lists.KINDS)}
-    assert blamed == {*HARD, *lacking, "cap", "top_n", "fill", "in by listed", "in by fill"}
+    assert blamed == {*HARD, *lacking, "left out", "cap", "top_n", "fill", "in by listed", "in by fill"}
 
 
 def test_a_stale_list_is_described_as_it_was_published():

@@ -77,7 +77,7 @@ def build(warehouse):
 
 def _build(warehouse):
     """Day 1 merges the SVD with Jaccard. Day 2 is live, since a refresh of it without the block list was undone."""
-    folder = Path(os.environ["COVISIT_HOME"], "shop")
+    folder = Path(os.environ["COVISIT_HOME"], "explained_shop")  # `covisit demo shop` has "shop"
     folder.mkdir(parents=True)  # fails at once for the tests that follow a failed build
     events = [(*pair, "2024-03-01 10:00") for pair in PAIRS if pair not in LATE[:3]]
     events += [(*pair, "2024-03-02 10:00") for pair in LATE]

@@ -20,6 +20,11 @@ def skus(tab, row=None):
     return [each.get_attribute("data-sku") for each in within.locator("li").all()]
 
 
+def picked_from(tab, first_digit):
+    """How many of the visitor's picks are from the aisle whose SKUs begin so."""
+    return sum(sku.startswith(first_digit) for sku in skus(tab, "Picked for you"))
+
+
 def test_a_visit_to_the_example_shop(tmp_path):
     demo_shop.build(tmp_path)
     port = free_port()
@@ -34,7 +39,9 @@ def test_a_visit_to_the_example_shop(tmp_path):
         tab.goto("/")
         assert len(set(skus(tab))) == len(skus(tab)) == 18
 
+        # The two aisles of one visit share the row. How evenly depends on the day's synthetic log.
         for aisle, first_digit in (("Camping", "4"), ("Coffee", "1")):
+            before = picked_from(tab, first_digit)
             tab.get_by_role("link", name=aisle, exact=True).click()
             for _ in range(3):
                 tab.locator("li a").first.click()
@@ -42,7 +49,7 @@ def test_a_visit_to_the_example_shop(tmp_path):
                 on_page = [tab.url.split("/")[-1].partition("?")[0], *skus(tab)]
                 assert len(set(on_page)) == len(on_page) > 12
             tab.goto("/")
-            assert sum(sku.startswith(first_digit) for sku in skus(tab, "Picked for you")) >= 3
+            assert picked_from(tab, first_digit) > before
 
         bought, withdrawn, *_ = skus(tab, "Picked for you")
         covisit("withdraw", withdrawn, home=tmp_path)

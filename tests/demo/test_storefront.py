@@ -39,8 +39,8 @@ def test_a_visit_to_the_example_shop(tmp_path):
         tab.goto("/")
         assert len(set(skus(tab))) == len(skus(tab)) == 18
 
-        # The two aisles of one visit share the row. How evenly depends on the day's synthetic log.
-        for aisle, first_digit in (("Camping", "4"), ("Coffee", "1")):
+        # The second aisle shares the row with the first. How evenly depends on the day's log.
+        for aisle, first_digit, at_least in (("Camping", "4", 3), ("Coffee", "1", 1)):
             before = picked_from(tab, first_digit)
             tab.get_by_role("link", name=aisle, exact=True).click()
             for _ in range(3):
@@ -50,6 +50,7 @@ def test_a_visit_to_the_example_shop(tmp_path):
                 assert len(set(on_page)) == len(on_page) > 12
             tab.goto("/")
             assert picked_from(tab, first_digit) > before
+            assert picked_from(tab, first_digit) >= at_least
 
         bought, withdrawn, *_ = skus(tab, "Picked for you")
         covisit("withdraw", withdrawn, home=tmp_path)

@@ -46,7 +46,7 @@ def deadline(notify: Notify) -> DeadlineAlert | None:
 
 
 def _executor_runs_callbacks() -> bool:
-    """An executor that does not, such as KubernetesExecutor, crashes the scheduler each time that it is handed one."""
+    """An executor that does not, such as an older KubernetesExecutor, crashes the scheduler when handed one."""
     from airflow.executors.executor_loader import ExecutorLoader
 
     try:

@@ -19,9 +19,10 @@ SETTINGS = {"serving": {"store": "postgres"}}
 
 def python():
     """With Kubernetes's executor too, so that one environment serves the tests of both."""
-    providers = (f"apache-airflow-providers-{name}" for name in ("celery", "cncf-kubernetes", "postgres", "redis"))
+    providers = (f"apache-airflow-providers-{name}" for name in ("celery", "postgres", "redis"))
+    kubernetes = "apache-airflow-providers-cncf-kubernetes==12.0.0"  # its executor runs callbacks from 12.1 on
     same = (f"{name}=={version(name)}" for name in ("apache-airflow", "pyspark"))
-    return str(fetch.python("executors", *providers, *same))
+    return str(fetch.python("executors", *providers, kubernetes, *same))
 
 
 @contextmanager

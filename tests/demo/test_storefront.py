@@ -39,7 +39,7 @@ def test_a_visit_to_the_example_shop(tmp_path):
         tab.goto("/")
         assert len(set(skus(tab))) == len(skus(tab)) == 18
 
-        # The second aisle shares the row with the first. How evenly depends on the day's log.
+        # The second aisle shares the row with the first. How evenly depends on the day's synthetic log.
         for aisle, first_digit, at_least in (("Camping", "4", 3), ("Coffee", "1", 1)):
             before = picked_from(tab, first_digit)
             tab.get_by_role("link", name=aisle, exact=True).click()

@@ -16,15 +16,15 @@ ITEMS = [f"x{number:02}" for number in range(20)]
 
 
 class Shop:
-    def __init__(self, warehouse, folder):
-        self.warehouse, self.folder = warehouse, folder
+    def __init__(self, warehouse, folder, database="rolled"):
+        self.warehouse, self.folder, self.database = warehouse, folder, database
         self.log = [
             {"user": user, "item": item, "time": f"{day(number)} 10:00"}
             for number in (1, 2, 3)
             for user, item in visits(number, cities="x")
         ]
         self.values = METHOD | {
-            "database": "rolled",
+            "database": database,
             "sources": [{"path": str(write(folder / "log.csv", self.log))}],
             "catalogue": {"path": str(folder / "items.csv")},
             "lists": {"trending": False},
@@ -45,14 +45,13 @@ class Shop:
         log = pd.DataFrame(row for row in self.log if row["time"] < str(day(number + 1)))
         model = covisit.fit(log, block=without, **METHOD)
         columns = "item_id, rank, similar_id, score, source, co_count"
-        similar = self.warehouse.rows(f"SELECT {columns} FROM rolled.similar_items ORDER BY 1, 2")
+        similar = self.warehouse.rows(f"SELECT {columns} FROM {self.database}.similar_items ORDER BY 1, 2")
         assert_same(model.similar_items(), similar)
         store = open_store(self.settings())
         assert store.release().ds == str(day(number))
         assert not {entry["item_id"] for entry in store.get("best_sellers", ["all"])["all"]} & set(without)
-        assert not {item for (item,) in self.warehouse.rows("SELECT item_id FROM rolled.user_recommendations")} & {
-            *without
-        }
+        offered = self.warehouse.rows(f"SELECT item_id FROM {self.database}.user_recommendations")
+        assert not {item for (item,) in offered} & set(without)
 
 
 def test_what_has_been_withdrawn_stays_out_through_every_rollback(warehouse, tmp_path):
@@ -89,3 +88,19 @@ def test_what_has_been_withdrawn_stays_out_through_every_rollback(warehouse, tmp
     write(tmp_path / "log.csv", [row | {"time": f"{day(0)} 10:00"} for row in shop.log])
     with pytest.raises(CovisitError, match="The events end on 2024-02-29, but the lists of 2024-03-01 are live"):
         shop.run(day="latest")
+
+
+def test_a_store_that_missed_a_rollback_follows_the_next_run_though_its_build_has_expired(warehouse, tmp_path):
+    shop = Shop(warehouse, tmp_path, database="missed")
+    shop.values["retention"] = {"days": 0}
+    without_store = shop.settings(serving={"store": "none"})
+    shop.stock()
+    shop.run(day=str(day(1)))
+    shop.run(day=str(day(3)))
+    shop.run(without_store, mode="rollback")
+    shop.run(without_store, mode="refresh")  # which expires the third day's build
+    assert open_store(shop.settings()).release().ds == str(day(3))
+
+    shop.run(day=str(day(2)))
+
+    shop.assert_live(2, without=[])

@@ -46,7 +46,7 @@ def newer_release(settings: Settings, build_log: BuildLog, ds: str) -> Baseline 
 
 
 def foreign_release(settings: Settings, build_log: BuildLog) -> Baseline | None:
-    """The store's release, if this warehouse does not have it, and has none of a later day."""
+    """The store's release, if this warehouse does not have it, and has published nothing in its place."""
     if settings.serving.store == "none":
         return None
     with suppress(StoreUnavailable, CovisitError):  # `serve` reports a store that is down or damaged
@@ -55,10 +55,12 @@ def foreign_release(settings: Settings, build_log: BuildLog) -> Baseline | None:
         if release is None or release.ds > horizon().date().isoformat():
             return None
         entry = build_log.latest.get(release.build_id)
-        if (entry and entry.status != "expired") or (build_log.live and build_log.live.ds > release.ds):
-            return None
+        live = build_log.live
         if entry:
-            return Baseline.of(entry)
+            # With a live build the log decides, even for an earlier day: the store may have missed a rollback.
+            return Baseline.of(entry) if entry.status == "expired" and live is None else None
+        if live and live.ds > release.ds:
+            return None
         if found:
             return records.parse(Baseline, found[_KEY])
         keys = {name: store.size(name) for name in (SIMILAR_ITEMS, USER_RECOMMENDATIONS)}
